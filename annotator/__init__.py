@@ -1,0 +1,1 @@
+"""Annotator finds and fixes wrong point labels."""

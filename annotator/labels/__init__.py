@@ -1,0 +1,1 @@
+"""Data sets, points, findings and edits, as arrays and frozen dataclasses."""

@@ -1,0 +1,67 @@
+"""What an audit says about the labels of one image."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+
+class Kind(StrEnum):
+    MISSING = "missing"
+    DUPLICATE = "duplicate"
+    SHIFTED = "shifted"
+    STRAY = "stray"
+    SWAPPED = "swapped"
+    MISMATCH = "mismatch"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One likely mistake with its fix. All lengths are pixels of the image as displayed."""
+
+    image: str
+    kind: Kind
+    x: float
+    y: float
+    score: float  # log-odds of being right, before the data set's Calibration
+    spacing: float  # the local scale; two places within half of it are the same object
+    reason: str
+    point_id: int | None = None  # None for a missing point and for a mismatch
+    partner_id: int | None = None  # the point of a duplicate pair that stays
+    fix: tuple[float, float] | None = None  # where a shifted point belongs
+    gamma: float | None = None
+    label: str = ""
+    transform: tuple[float, ...] | None = None  # a mismatch's 2×3 affine matrix, row by row, that makes the points fit
+    replacement: tuple[tuple[float, float], ...] | None = None  # the model's points, for a mismatch with no transform
+
+
+@dataclass(frozen=True, eq=False)
+class ImageAudit:
+    """The findings of one image, with the figures that came up on the way."""
+
+    findings: tuple[Finding, ...]
+    gamma: np.ndarray  # (N,) float32: the predicted mass that each point owns, in the order of the points
+    count: float  # the predicted number of objects
+    agreement: float  # from 0 to 1: how well the labels as a whole fit what the model sees; NaN with too few points
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """Values on a grid of square cells that starts at the image's top left corner."""
+
+    values: np.ndarray  # (rows, columns) float32
+    cell: float  # the side of a cell in image pixels
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Turns scores into the probability that a finding is right, for one data set."""
+
+    lines: Mapping[Kind, tuple[float, float]] = field(default_factory=dict)  # slope and offset, in log-odds
+    rates: Mapping[Kind, float] = field(default_factory=dict)  # estimated mistakes for each labelled point
+    unseen: Mapping[Kind, float] = field(default_factory=dict)  # the part of each rate too faint to become findings
+
+    def confidence(self, kind: Kind, scores: np.ndarray | float) -> np.ndarray:
+        slope, offset = self.lines.get(kind, (1.0, 0.0))
+        return 0.5 + 0.5 * np.tanh((slope * np.asarray(scores) + offset) / 2)

@@ -1,0 +1,39 @@
+"""The points of one image."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Parallel arrays, one row a point. An optional column is None where no point has it.
+
+    A point read from a file has its position in that file's order as its id, so that a writer can find it again.
+    """
+
+    ids: np.ndarray  # (N,) int64, stable across edits
+    xy: np.ndarray  # (N, 2) float64 pixels, x to the right and y down, in the image as displayed
+    label: np.ndarray | None = None  # (N,) str objects: the class or joint name, "" for none
+    instance: np.ndarray | None = None  # (N,) int64, -1 for none
+    track: np.ndarray | None = None  # (N,) int64, -1 for none
+    size: np.ndarray | None = None  # (N, 2) float64 width and height, NaN for none
+    visibility: np.ndarray | None = None  # (N,) float64 as the file has it, NaN for none
+    extra: Mapping[str, np.ndarray] = field(default_factory=dict)  # other columns of the file, as (N,) str objects
+
+    @classmethod
+    def at(cls, xy: ArrayLike) -> Self:
+        """Plain points, numbered in order."""
+        places = np.asarray(xy, np.float64).reshape(-1, 2)
+        return cls(np.arange(len(places), dtype=np.int64), places)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The points that an index array or a mask picks."""
+        columns = {name: column[rows] for name, column in vars(self).items() if isinstance(column, np.ndarray)}
+        return type(self)(**columns, extra={name: column[rows] for name, column in self.extra.items()})

@@ -1,0 +1,1 @@
+"""Networks, losses, crop sampling, the training loop and tiled prediction."""

@@ -1,0 +1,1 @@
+"""The mathematics of label noise: kernels, moments, ownership, weights and planted mistakes."""

@@ -1,0 +1,1 @@
+"""What a review leaves on disk: the edit log, the cache of findings, and the models."""
