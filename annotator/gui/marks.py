@@ -1,0 +1,128 @@
+"""How findings are drawn. Each kind has its own shape, and every shape goes around the object, never over it."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QIcon, QPainter, QPainterPath, QPen, QPixmap, QPolygonF, QTransform
+
+from annotator.gui import theme
+from annotator.labels.findings import Finding, Kind
+
+KIND_NAMES = {kind: kind.value.capitalize() for kind in Kind}
+FIX_NAMES = {
+    Kind.MISSING: "Add a point",
+    Kind.DUPLICATE: "Delete one",
+    Kind.SHIFTED: "Move it",
+    Kind.STRAY: "Delete it",
+    Kind.SWAPPED: "Swap the names",
+    Kind.MISMATCH: "Refit the labels",
+}
+POINT_COLOUR = "#2ff5b0"
+SHADOW = QColor(0, 0, 0, 170)  # under every line, so that it shows on any background
+
+
+def draw_finding(
+    painter: QPainter,
+    finding: Finding,
+    to_screen: Callable[[float, float], QPointF],
+    radius: float,
+    partner: tuple[float, float] | None = None,
+    bold: bool = True,
+) -> None:
+    """Draw the finding's shape and, if bold, its fix. `partner` is the point of a duplicate pair that stays."""
+    place = to_screen(finding.x, finding.y)
+    target = to_screen(*finding.fix) if finding.fix else place
+    path = shape(finding.kind, target, radius)
+    if finding.fix:
+        path.addPath(_arrow(place, target, head=7 if bold else 4))
+    if bold and finding.kind in (Kind.DUPLICATE, Kind.STRAY):
+        path.addPath(_cross(place, 4.5, diagonal=True))
+    if bold and finding.kind is Kind.MISSING:
+        path.addPath(_cross(place, 4, diagonal=False))
+    if bold and partner:
+        path.addEllipse(to_screen(*partner), 6, 6)
+    stroke(painter, path, theme.BRIGHT_KINDS[finding.kind], 2 if bold else 1.2)
+
+
+def draw_points(painter: QPainter, screen_xy: np.ndarray) -> None:
+    """A few labelled points, as on a crop. The image view has a faster way for thousands."""
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(QPen(SHADOW, 1))
+    painter.setBrush(QColor(POINT_COLOUR))
+    for x, y in screen_xy.tolist():
+        painter.drawEllipse(QPointF(x, y), 3, 3)
+
+
+def stroke(painter: QPainter, path: QPainterPath, colour: str, width: float) -> None:
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.strokePath(path, _pen(SHADOW, width + 2))
+    painter.strokePath(path, _pen(QColor(colour), width))
+
+
+def shape(kind: Kind, centre: QPointF, radius: float) -> QPainterPath:
+    return QTransform(radius, 0, 0, radius, centre.x(), centre.y()).map(_unit_shape(kind))
+
+
+def kind_icon(kind: Kind) -> QIcon:
+    return _icon(kind, theme.current().kind(kind))
+
+
+@cache
+def _icon(kind: Kind, colour: str) -> QIcon:
+    pixmap = QPixmap(64, 64)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        centre = QPointF(32, 39 if kind is Kind.STRAY else 32)
+        painter.strokePath(shape(kind, centre, 21), _pen(QColor(colour), 7))
+    return QIcon(pixmap)
+
+
+@cache
+def _unit_shape(kind: Kind) -> QPainterPath:
+    path = QPainterPath()
+    match kind:
+        case Kind.MISSING:
+            path.addEllipse(QPointF(), 1.1, 1.1)
+        case Kind.DUPLICATE:
+            path.addRect(QRectF(-1, -1, 2, 2))
+        case Kind.SHIFTED:
+            path.addPolygon(_regular(4, 1.3))
+        case Kind.STRAY:
+            path.addPolygon(_regular(3, 1.45))
+        case Kind.SWAPPED:
+            path.addPolygon(_regular(6, 1.15))
+        case Kind.MISMATCH:
+            path.addRect(QRectF(-1.1, -1.1, 1.5, 1.5))
+            path.addRect(QRectF(-0.4, -0.4, 1.5, 1.5))
+    return path
+
+
+def _regular(corners: int, radius: float) -> QPolygonF:
+    angles = (2 * math.pi * corner / corners for corner in range(corners + 1))
+    return QPolygonF([QPointF(radius * math.sin(angle), -radius * math.cos(angle)) for angle in angles])
+
+
+def _cross(centre: QPointF, arm: float, diagonal: bool) -> QPainterPath:
+    path = QPainterPath()
+    for x, y in ((1, 1), (1, -1)) if diagonal else ((1, 0), (0, 1)):
+        path.moveTo(centre - QPointF(x, y) * arm)
+        path.lineTo(centre + QPointF(x, y) * arm)
+    return path
+
+
+def _arrow(start: QPointF, end: QPointF, head: float) -> QPainterPath:
+    path = QPainterPath(start)
+    path.lineTo(end)
+    back = QLineF(end, start)
+    for turn in (-28, 28):
+        path.moveTo(end)
+        path.lineTo(end + QLineF.fromPolar(min(head, back.length()), back.angle() + turn).p2())
+    return path
+
+
+def _pen(colour: QColor, width: float) -> QPen:
+    return QPen(colour, width, Qt.PenStyle.SolidLine, Qt.PenCapStyle.RoundCap, Qt.PenJoinStyle.RoundJoin)

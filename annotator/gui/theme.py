@@ -1,0 +1,134 @@
+"""The dark and light looks."""
+
+from dataclasses import asdict, dataclass
+from string import Template
+
+from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtGui import QColor, QIcon, QPainter, QPalette, QPixmap
+from PySide6.QtSvg import QSvgRenderer
+from PySide6.QtWidgets import QApplication
+
+from annotator.bundled import RESOURCES
+from annotator.labels.findings import Kind
+
+# Hues after Okabe and Ito's palette for colour-blind eyes: bright over photos and dark panels, deep on light panels.
+BRIGHT_KINDS = {
+    Kind.MISSING: "#ffd83d",
+    Kind.DUPLICATE: "#f590d0",
+    Kind.SHIFTED: "#5cc4ff",
+    Kind.STRAY: "#ff7a33",
+    Kind.SWAPPED: "#b9a5ff",
+    Kind.MISMATCH: "#f2f2f2",
+}
+_DEEP_KINDS = {
+    Kind.MISSING: "#a67c00",
+    Kind.DUPLICATE: "#b8438c",
+    Kind.SHIFTED: "#0072b2",
+    Kind.STRAY: "#d0500a",
+    Kind.SWAPPED: "#6a4fd0",
+    Kind.MISMATCH: "#444a54",
+}
+_ICON_PIXELS = 72  # a multiple of the sizes that icons are shown at, so they stay sharp at any density
+
+
+@dataclass(frozen=True)
+class Theme:
+    """Colours as hex strings."""
+
+    dark: bool
+    window: str
+    panel: str
+    canvas: str  # around the picture
+    raised: str  # buttons, and whatever the mouse is over
+    border: str
+    text: str
+    muted: str
+    accent: str
+    chosen: str  # behind a selected row
+    good: str
+    warn: str
+    bad: str
+
+    def kind(self, kind: Kind) -> str:
+        """The colour of a kind of finding on a panel or a plot."""
+        return (BRIGHT_KINDS if self.dark else _DEEP_KINDS)[kind]
+
+
+DARK = Theme(
+    dark=True,
+    window="#1b1e23",
+    panel="#22262c",
+    canvas="#111316",
+    raised="#30353d",
+    border="#383e47",
+    text="#e4e7eb",
+    muted="#98a1ad",
+    accent="#3b7fe0",
+    chosen="#28405f",
+    good="#4cc79a",
+    warn="#e8b341",
+    bad="#f07a62",
+)
+LIGHT = Theme(
+    dark=False,
+    window="#f1f3f5",
+    panel="#ffffff",
+    canvas="#d9dde2",
+    raised="#e4e8ec",
+    border="#ccd2d9",
+    text="#1c2128",
+    muted="#5d6773",
+    accent="#1f66cc",
+    chosen="#d6e5fb",
+    good="#0b7d59",
+    warn="#956400",
+    bad="#bf3a1e",
+)
+_current = DARK
+
+
+def current() -> Theme:
+    return _current
+
+
+def apply(theme: Theme) -> None:
+    """Give the whole program this look. Every widget then gets a PaletteChange event."""
+    global _current
+    app = QApplication.instance()
+    assert isinstance(app, QApplication)
+    if not app.styleSheet():
+        app.setStyle("Fusion")
+    elif theme is _current:
+        return
+    _current = theme
+    app.setPalette(_palette(theme))
+    sheet = Template((RESOURCES / "style.qss").read_text(encoding="utf-8"))
+    app.setStyleSheet(sheet.substitute(asdict(theme), icons=(RESOURCES / "icons").as_posix()))
+
+
+def icon(name: str, colour: str | None = None) -> QIcon:
+    """One of the line icons in resources/icons, in the colour of text unless another is given."""
+    drawing = (RESOURCES / "icons" / f"{name}.svg").read_text(encoding="utf-8")
+    pixmap = QPixmap(_ICON_PIXELS, _ICON_PIXELS)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        QSvgRenderer(QByteArray(drawing.replace("currentColor", colour or _current.text).encode())).render(painter)
+    return QIcon(pixmap)
+
+
+def _palette(theme: Theme) -> QPalette:
+    palette = QPalette(QColor(theme.raised), QColor(theme.window))
+    role = QPalette.ColorRole
+    for colour, roles in (
+        (theme.text, (role.WindowText, role.Text, role.ButtonText, role.ToolTipText, role.HighlightedText)),
+        (theme.panel, (role.Base, role.ToolTipBase)),
+        (theme.window, (role.AlternateBase,)),
+        (theme.muted, (role.PlaceholderText,)),
+        (theme.chosen, (role.Highlight,)),
+        (theme.accent, (role.Link, role.Accent)),
+    ):
+        for each in roles:
+            palette.setColor(each, QColor(colour))
+    for each in (role.WindowText, role.Text, role.ButtonText):
+        palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(theme.muted))
+    return palette
