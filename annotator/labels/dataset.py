@@ -1,10 +1,20 @@
 """A data set: its images, and a way to read each one's points."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from annotator.labels.points import Points
+
+
+@dataclass(frozen=True, slots=True)
+class Orientation:
+    """How an image's EXIF rotation stands to its points."""
+
+    upright: bool = True  # whether the points refer to the image after the rotation
+    doubt: str = ""  # what to tell the user where the evidence does not settle it
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,8 +24,19 @@ class Sample:
     name: str  # the path relative to the data set, with "/"; "clip.mp4#120" for a frame
     source: Path | None  # None where the labels name an image that was not found
     label_file: Path | None  # None where the image has no labels, which differs from having no points
-    frame: int | None = None
-    upright: bool = True  # whether the points refer to the image after its EXIF rotation
+    frame: int | None = None  # counted from 0, in a video or stack
+    # Asked late, because the answer may take a look at the image.
+    orient: Callable[["Sample"], Orientation] = field(default=lambda _: Orientation(), compare=False, repr=False)
+
+    @property
+    def upright(self) -> bool:
+        """Whether the points refer to the image after its EXIF rotation."""
+        return self.orient(self).upright
+
+    @property
+    def doubt(self) -> str:
+        """Why the points may be shown off their objects; empty where there is no such doubt."""
+        return self.orient(self).doubt
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,3 +59,6 @@ class Dataset:
     samples: tuple[Sample, ...]  # in natural order
     problems: tuple[Problem, ...]  # those seen while pairing; `read_points` raises InputError for a broken file
     read_points: Callable[[Sample], Points]
+    # (H, W) bool, true where objects are meant to be labelled; None where that is the whole image
+    read_region: Callable[[Sample], np.ndarray | None] = lambda _: None
+    sequence: bool = False  # whether the format says that the images are consecutive frames

@@ -1,0 +1,158 @@
+"""Image files as arrays that can be shown."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from annotator.errors import InputError
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"})
+VIDEO_SUFFIXES = frozenset({".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v"})
+MAX_PIXELS = 300_000_000
+Image.MAX_IMAGE_PIXELS = None  # its limit is below a 100-megapixel photo; MAX_PIXELS takes its place
+
+_DECODERS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
+_CLIPPED_PERCENT = 0.02  # of a deep image at each end of its range, so that a hot pixel does not darken the rest
+_BACKDROP = (128, 128, 128)  # behind transparent pixels; both dark and light objects show on it
+_UNDONE_BY = {6: 8, 8: 6}  # the other orientations undo themselves
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """What a file says of itself before it is decoded."""
+
+    width: int  # as stored, before any EXIF rotation
+    height: int
+    orientation: int = 1  # the EXIF value, 1 to 8
+
+    def size(self, upright: bool) -> tuple[int, int]:
+        """Width and height, after the EXIF rotation or before it."""
+        return (self.height, self.width) if upright and self.orientation > 4 else (self.width, self.height)
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def read_header(path: Path) -> Header:
+    if is_video(path):
+        from annotator.imaging import video
+
+        return Header(*video.frame_size(path))
+    with opened_image(path) as image:
+        return _header(image)
+
+
+def image_size(path: Path, *, upright: bool = True) -> tuple[int, int]:
+    """Width and height, from the header alone."""
+    return read_header(Path(path)).size(upright)
+
+
+def frame_count(path: Path) -> int:
+    """The frames of a video or the pages of a TIFF stack; 1 for a plain image."""
+    if is_video(path):
+        from annotator.imaging import video
+
+        return video.frame_count(path)
+    with opened_image(path) as image:
+        return getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+
+
+def read_image(path: Path, *, upright: bool = True, frame: int | None = None) -> np.ndarray:
+    """(H, W, 3) uint8 RGB. `frame` counts from 0 in a video or a stack. Deep images are stretched to be seen."""
+    path = Path(path)
+    if is_video(path):
+        from annotator.imaging import video
+
+        return video.read_frame(path, frame or 0)
+    with opened_image(path) as image:
+        if frame:
+            image.seek(frame)
+        orientation = _header(image).orientation
+        pixels = _deep_colour(path, frame or 0) if _is_deep_colour(image) else _visible(image)
+        if image.format == "TIFF":  # both TIFF decoders turn the image themselves
+            orientation = 1 if upright else _UNDONE_BY.get(orientation, orientation)
+        elif not upright:
+            orientation = 1
+    return np.require(oriented(pixels, orientation), requirements="CW")
+
+
+def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of stored pixels as an EXIF orientation displays them."""
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+@contextmanager
+def opened_image(path: Path) -> Iterator[Image.Image]:
+    """The file in Pillow, within the pixel limit. Whatever goes wrong inside becomes a message that names it."""
+    try:
+        with Image.open(path, formats=_DECODERS) as image:
+            _header(image)
+            yield image
+    except UnidentifiedImageError:
+        raise InputError(f"{path}: is damaged, or is not a JPEG, PNG, TIFF, BMP or WebP image") from None
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
+        raise InputError(f"{path}: cannot be read as an image: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _header(image: Image.Image) -> Header:
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"{width} × {height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    # Asking a PNG with no EXIF block for one would decode it.
+    tags = image.getexif() if image.format == "TIFF" or "exif" in image.info else {}
+    orientation = tags.get(ExifTags.Base.Orientation, 1)
+    if orientation not in range(1, 9):
+        orientation = 1
+    if image.format == "TIFF":
+        width, height = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
+    return Header(width, height, int(orientation))
+
+
+def _visible(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):
+        return np.repeat(_stretched(np.asarray(image))[..., None], 3, axis=2)
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        if layer.getbbox():  # some cameras leave the whole alpha channel at zero
+            image = Image.new("RGB", layer.size, _BACKDROP)
+            image.paste(layer, mask=layer)
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _is_deep_colour(image: Image.Image) -> bool:
+    """Pillow keeps only the high byte of these, which leaves a 12-bit micrograph black."""
+    return image.mode in ("RGB", "RGBA") and any(
+        depth in str(tile.args) for tile in getattr(image, "tile", ()) for depth in (";16B", ";16L", ";16N")
+    )
+
+
+def _deep_colour(path: Path, frame: int) -> np.ndarray:
+    import cv2
+
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    decoded, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), flags, range=(frame, frame + 1))
+    if not decoded:
+        raise ValueError("its pixels are damaged or cut short")
+    return _stretched(pages[0][..., ::-1])
+
+
+def _stretched(pixels: np.ndarray) -> np.ndarray:
+    step = max(1, int(np.sqrt(pixels.shape[0] * pixels.shape[1] / 1e6)))
+    some = pixels[::step, ::step]
+    some = some[np.isfinite(some)]
+    if not some.size:
+        return np.zeros(pixels.shape, np.uint8)
+    low, high = np.percentile(some, [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT])
+    if high <= low:  # a few spots on a flat ground
+        low, high = float(some.min()), float(some.max())
+    scaled = pixels.astype(np.float32)
+    scaled -= low
+    scaled *= 255 / ((high - low) or 1)
+    return np.nan_to_num(scaled, copy=False).clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
