@@ -1,0 +1,67 @@
+"""Fixtures that every package's tests may use."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from annotator.scenes.crowd import crowd_scene
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+_USER_FOLDERS = (
+    "HOME",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_STATE_HOME",
+    "WIN_PD_OVERRIDE_APPDATA",
+    "WIN_PD_OVERRIDE_LOCAL_APPDATA",
+)
+
+
+def _move_home(home):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in _USER_FOLDERS:
+            patch.setenv(name, str(home))
+        yield home
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _suite_home(tmp_path_factory):
+    """Covers fixtures that outlive one test, which are set up before `user_home`."""
+    yield from _move_home(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def user_home(tmp_path_factory):
+    """An empty folder that stands in for the user's settings, data, cache and logs."""
+    yield from _move_home(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data sets. Tests only read it."""
+    folder = Path(os.environ.get("ANNOTATOR_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
+    if not folder.is_dir():
+        pytest.skip(f"no real data in {folder}; set ANNOTATOR_DATA to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _crowds(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("crowds")
+    for number in range(1, 5):
+        scene = crowd_scene(np.random.default_rng([31, number]), 384, 288)
+        Image.fromarray(scene.pixels).save(folder / f"crowd_{number}.jpg", quality=92)
+        np.savetxt(folder / f"crowd_{number}.txt", scene.xy, fmt="%.2f")
+    return folder
+
+
+@pytest.fixture
+def crowd_folder(_crowds, tmp_path):
+    """A data set of the test's own: crowd_1.jpg to crowd_4.jpg, 384×288, with exact `x y` labels beside them."""
+    return Path(shutil.copytree(_crowds, tmp_path / "crowds"))
