@@ -1,0 +1,238 @@
+"""The widget that shows a picture and its marks, and moves around it."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRect, QRectF, QSize, Qt, Signal
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QWidget
+
+from annotator.gui import theme
+from annotator.gui.view import colours, scene
+from annotator.gui.view.camera import Camera
+from annotator.gui.view.dots import Dots, Room
+from annotator.gui.view.layers import Backdrop, BackdropLayer, DotLayer
+from annotator.gui.view.picture import Picture
+from annotator.gui.view.scene import Others, Scene
+from annotator.labels.findings import Finding, Kind
+from annotator.labels.points import Points
+
+MOST_ZOOM = 64.0
+SPACINGS_IN_VIEW = 11  # across the view's shorter side, around a finding: the object and enough of its neighbours
+MOST_FINDING_ZOOM = 10.0  # beyond it a small object is only blur
+KEPT_IN_VIEW = 60  # logical pixels of the picture that no pan can push off the screen
+SELECTED_COLOUR = "#ffffff"
+GHOST_COLOUR = theme.BRIGHT_KINDS[Kind.MISSING]
+
+
+class Canvas(QWidget):
+    moved = Signal()  # the camera, or the picture under it
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setMinimumSize(320, 200)
+        self.camera = Camera(density=self.devicePixelRatioF())
+        self.scene = Scene()
+        self.others = Others()
+        self.room = Room(self.scene.points.xy, 1, 1)
+        self.bare = False  # the marks are hidden
+        self._message = ""
+        self._fitted = True
+        self._backdrop, self._dots = BackdropLayer(), DotLayer()
+        self.set_backdrop(around=theme.current().canvas)
+
+    @property
+    def backdrop(self) -> Backdrop:
+        return self._backdrop.shown
+
+    @property
+    def picture(self) -> Picture | None:
+        return self.backdrop.picture
+
+    def show_picture(self, picture: Picture | None, shown: Scene, message: str = "") -> None:
+        """Start on another image. With no picture, the message stands in its place."""
+        self._message = message
+        self.set_backdrop(picture=picture, map=None, outside=None)
+        self.scene, self.others = shown, Others()
+        self._measure_room()
+        self._restamp(None)
+        self.moved.emit()
+
+    def set_backdrop(self, **changes: Any) -> None:
+        if (changed := replace(self.backdrop, **changes)) != self.backdrop:
+            self._backdrop.show(changed)
+            self.update()
+
+    def set_scene(self, **changes: Any) -> None:
+        before = self.scene
+        changed = {name for name, value in changes.items() if not _same(value, getattr(before, name))}
+        if not changed:
+            return
+        self.scene = replace(before, **changes)
+        if not self.scene.by_gamma:
+            changed.discard("gamma")
+        if abs(len(self.scene.points) - self.room.points) > 10 + self.room.points / 5:
+            self._measure_room()
+            self._restamp(None)
+        elif changed == {"points"}:
+            self._restamp(_differences(before.points, self.scene.points))
+        elif changed - {"current", "regions"}:
+            self._restamp(None)
+        elif changed:
+            self.update()
+
+    def set_others(self, findings: tuple[Finding, ...]) -> None:
+        if findings != self.others.findings:
+            self.others = Others(findings)
+            self.update()
+
+    def hide_marks(self, hidden: bool) -> None:
+        self.bare = hidden
+        self.update()
+
+    def seen(self) -> QRectF:
+        """The part of the picture's plane that is in view."""
+        return self.camera.covered(QRect(QPoint(), self._device_size()))
+
+    def fit(self) -> None:
+        if self.picture:
+            self.centre_on(self.picture.width / 2, self.picture.height / 2, self._fitting_zoom())
+        self._fitted = True
+
+    def frame(self, finding: Finding) -> None:
+        """Centre on a finding, at a zoom that suits the size of its object."""
+        if finding.kind is Kind.MISMATCH:
+            self.fit()
+            return
+        x, y = finding.fix or (finding.x, finding.y)
+        span = max(SPACINGS_IN_VIEW * finding.spacing, 2 * math.dist((x, y), (finding.x, finding.y)), 1)
+        zoom = min(min(self.width(), self.height()) / span, MOST_FINDING_ZOOM)
+        self.centre_on((x + finding.x) / 2, (y + finding.y) / 2, max(zoom, self._fitting_zoom()))
+
+    def centre_on(self, x: float, y: float, zoom: float | None = None) -> None:
+        self._look(self.camera.placing(x, y, QRectF(self.rect()).center(), zoom or self.camera.zoom))
+
+    def zoom_by(self, factor: float, around: QPointF | None = None) -> None:
+        around = QRectF(self.rect()).center() if around is None else around
+        zoom = min(max(self.camera.zoom * factor, min(self._fitting_zoom() / 2, 1)), MOST_ZOOM)
+        self._look(self._held(self.camera.placing(*self.camera.to_picture(around), around, zoom)))
+
+    def pan_by(self, step: QPointF) -> None:
+        camera, whole = self.camera, (step * self.camera.density).toPoint()
+        self._look(self._held(replace(camera, left=camera.left + whole.x(), top=camera.top + whole.y())))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.devicePixelRatioF() != self.camera.density:  # the window went to another screen
+            centre, zoom = self._centre(self.size()), self.camera.zoom
+            self.camera = replace(self.camera, density=self.devicePixelRatioF())
+            self.centre_on(*centre, zoom)
+        with QPainter(self) as painter:
+            self._backdrop.paint(painter, self.camera, self._device_size())
+            if self.picture is None:
+                painter.setPen(QColor(theme.current().muted))
+                flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+                painter.drawText(self.rect().adjusted(40, 0, -40, 0), flags, self._message)
+            elif not self.bare:
+                self.draw_marks(painter)
+
+    def draw_marks(self, painter: QPainter) -> None:
+        camera, seen = self.camera, self.seen()
+        scene.draw_regions(painter, self.scene.regions, camera)
+        self._dots.paint(painter, camera, self._device_size())
+        scene.draw_others(painter, self.others, self.scene.current, camera, seen)
+        if self.scene.by_gamma:
+            scene.draw_gamma_figures(painter, self.scene, camera, seen)
+        scene.draw_current(painter, self.scene, camera)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self._fitted:
+            self.fit()
+        elif event.oldSize().isValid():
+            self.centre_on(*self._centre(event.oldSize()))
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange:
+            self.set_backdrop(around=theme.current().canvas)
+
+    def _centre(self, size: QSize) -> tuple[float, float]:
+        return self.camera.to_picture(QPointF(size.width() / 2, size.height() / 2))
+
+    def _device_size(self) -> QSize:
+        return QSize(math.ceil(self.width() * self.camera.density), math.ceil(self.height() * self.camera.density))
+
+    def _fitting_zoom(self) -> float:
+        return min(self.width() / self.picture.width, self.height() / self.picture.height) if self.picture else 1.0
+
+    def _held(self, camera: Camera) -> Camera:
+        """The nearest camera from which the picture is not lost from view."""
+        if self.picture is None:
+            return camera
+        size, kept = self._device_size(), round(KEPT_IN_VIEW * camera.density)
+        left = min(max(camera.left, kept - round(self.picture.width * camera.scale)), size.width() - kept)
+        top = min(max(camera.top, kept - round(self.picture.height * camera.scale)), size.height() - kept)
+        return replace(camera, left=left, top=top)
+
+    def _look(self, camera: Camera) -> None:
+        self.camera, self._fitted = camera, False
+        self.update()
+        self.moved.emit()
+
+    def _measure_room(self) -> None:
+        width, height = (self.picture.width, self.picture.height) if self.picture else (1, 1)
+        self.room = Room(self.scene.points.xy, width, height)
+
+    def _restamp(self, places: np.ndarray | None) -> None:
+        """Have the dots drawn again: around these places of the picture, or everywhere."""
+        self._dots.shown = self._layered_dots()
+        if places is None:
+            self._dots.spoil()
+            self.update()
+        elif len(places):
+            corners = (self.camera.to_screen(*corner.tolist()) for corner in (places.min(0), places.max(0)))
+            area = QRectF(*corners).adjusted(-8, -8, 8, 8) & QRectF(self.rect())
+            density = self.camera.density
+            self._dots.spoil(QRectF(area.topLeft() * density, area.size() * density).toAlignedRect())
+            self.update(self.rect() if self.scene.by_gamma else area.toAlignedRect())
+
+    def _layered_dots(self) -> tuple[Dots, ...]:
+        shown, points = self.scene, self.scene.points
+        if shown.by_gamma and shown.gamma is not None:
+            steps = colours.GAMMA_SCALE.steps(shown.gamma, colours.GAMMA_STEPS)
+            layers = [Dots(points.xy, self.room, colours.GAMMA_PALETTE, steps)]
+        else:
+            layers = [Dots(points.xy, self.room, colours.CLASSES, colours.class_steps(points.label, shown.classes))]
+        if len(shown.selected):
+            chosen = points.xy[np.isin(points.ids, shown.selected)]
+            layers.append(Dots(chosen, self.room, (SELECTED_COLOUR,), larger=2))
+        if shown.ghosts is not None and self.picture:
+            room = Room(shown.ghosts, self.picture.width, self.picture.height)
+            layers.append(Dots(shown.ghosts, room, (GHOST_COLOUR,)))
+        return tuple(layers)
+
+
+def _same(new: object, old: object) -> bool:
+    if isinstance(new, np.ndarray) and isinstance(old, np.ndarray):
+        return new is old or (new.shape == old.shape and new.tobytes() == old.tobytes())
+    if isinstance(new, tuple) and isinstance(old, tuple):
+        return len(new) == len(old) and all(map(_same, new, old))
+    return new is old or (isinstance(new, str) and new == old)
+
+
+def _differences(before: Points, after: Points) -> np.ndarray | None:
+    """The places where two versions of an image's points differ: all between their common start and common end."""
+    common = min(len(before), len(after))
+    if not common or before.label is not None or after.label is not None:
+        return None
+
+    def agreeing(one: np.ndarray, other: np.ndarray) -> int:
+        unequal = one != other
+        first = int(unequal.argmax())
+        return first // 2 if unequal[first] else common
+
+    old, new = before.xy.reshape(-1), after.xy.reshape(-1)
+    start = agreeing(old[: 2 * common], new[: 2 * common])
+    end = 0 if start == common else min(agreeing(old[::-1][: 2 * common], new[::-1][: 2 * common]), common - start)
+    return np.concatenate([before.xy[start : len(before) - end], after.xy[start : len(after) - end]])

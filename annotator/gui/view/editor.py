@@ -1,0 +1,293 @@
+"""The image view with its gestures. It changes no point itself: it asks, by its signals."""
+
+import time
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+import numpy as np
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRect, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QFocusEvent, QMouseEvent, QNativeGestureEvent, QPainter, QPainterPath, QWheelEvent
+
+from annotator.gui import marks
+from annotator.gui.view import scene
+from annotator.gui.view.camera import rows_inside
+from annotator.gui.view.canvas import Canvas
+from annotator.labels.findings import Kind
+from annotator.labels.points import Points
+
+ZOOM_STEP = 1.25
+DRAG_START = 4  # logical pixels that a press may wander and still be a click
+REACH = 9  # logical pixels within which the mouse is on a point
+LEAST_ROOM_TO_GRAB = 14  # logical pixels between points; where they are closer, a drag pans and moves none by accident
+WAKING_SECONDS = 0.2  # the click that brings the window to the front adds no point
+NONE_SELECTED = np.empty(0, np.int64)
+
+
+class Gesture(Enum):
+    PAN = auto()
+    MOVE = auto()
+    NUDGE = auto()
+    BAND = auto()
+    REGION = auto()
+
+
+@dataclass
+class _Drag:
+    gesture: Gesture
+    button: Qt.MouseButton
+    trail: list[QPointF]  # from the press to where the mouse is
+    row: int | None  # the point that was pressed on
+    points: Points  # as they were at the press
+    begun: bool = False
+    rows: np.ndarray = field(default_factory=lambda: NONE_SELECTED)  # of the points being moved
+
+
+class Editor(Canvas):
+    add_asked = Signal(float, float)
+    move_asked = Signal(object, object)  # ids, and their new (N, 2) places
+    delete_asked = Signal(object)  # ids
+    nudge_asked = Signal(float, float)  # the current finding's fix belongs here
+    regions_asked = Signal(object)  # all of the image's regions, as they should be
+    finding_picked = Signal(int)  # a position among the other findings
+    pointed = Signal(object)  # the place of the picture under the mouse, or None
+    selection_changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setMouseTracking(True)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
+        self.setAccessibleName("Image")
+        self.setCursor(Qt.CursorShape.CrossCursor)
+        self.drawing_regions = False
+        self._drag: _Drag | None = None
+        self._hover: tuple[tuple[float, float], str] | None = None  # the point under the mouse, and its caption
+        self._woken = 0.0
+
+    @property
+    def dragging(self) -> bool:
+        return self._drag is not None and self._drag.gesture is Gesture.MOVE and self._drag.begun
+
+    def select(self, ids: np.ndarray = NONE_SELECTED) -> None:
+        self.set_scene(selected=ids)
+        self.selection_changed.emit()
+
+    def let_go(self) -> None:
+        """Forget the gesture under way and the point under the mouse, as the points are no longer those they saw."""
+        drag, self._drag = self._drag, None
+        if drag and drag.begun:
+            self.set_scene(points=drag.points)
+            self.update()
+        self._set_hover(None)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if self.picture is None or self._drag:
+            return
+        place, left = event.position(), event.button() == Qt.MouseButton.LeftButton
+        row = None if self.bare else self._point_at(place)
+        if not left or self.bare:
+            gesture = Gesture.PAN
+        elif self.drawing_regions:
+            gesture = Gesture.REGION
+        elif event.modifiers() & (Qt.KeyboardModifier.ShiftModifier | Qt.KeyboardModifier.ControlModifier):
+            gesture = Gesture.BAND
+        elif row is not None and self._can_grab(row):
+            gesture = Gesture.MOVE
+        else:
+            gesture = Gesture.NUDGE if self._on_fix(place) else Gesture.PAN
+        self._drag = _Drag(gesture, event.button(), [place], row, self.scene.points)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if event.button() != Qt.MouseButton.RightButton:  # a bounce of the button must not delete a neighbour too
+            self.mousePressEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        drag, place = self._drag, event.position()
+        if drag is None:
+            self._set_hover(None if self.bare or self.picture is None else self._point_at(place))
+            self.pointed.emit(self.camera.to_picture(place))
+            return
+        if not drag.begun:
+            if QLineF(drag.trail[0], place).length() < DRAG_START:
+                return
+            self._begin(drag)
+        step = place - drag.trail[-1]
+        drag.trail.append(place)
+        match drag.gesture:
+            case Gesture.PAN:
+                self.pan_by(step)
+            case Gesture.MOVE:
+                xy = drag.points.xy.copy()
+                xy[drag.rows] = self._dragged_to(drag)
+                self.set_scene(points=replace(drag.points, xy=xy))
+            case Gesture.NUDGE:
+                self.nudge_asked.emit(*self.camera.to_picture(place))
+            case _:
+                self.update()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        drag = self._drag
+        if drag is None or event.button() != drag.button:
+            return
+        self.let_go()
+        if not drag.begun:
+            self._click(drag)
+        elif drag.gesture is Gesture.MOVE:
+            self.move_asked.emit(drag.points.ids[drag.rows], self._dragged_to(drag))
+        elif drag.gesture is Gesture.BAND:
+            corners = (QPointF(*self.camera.to_picture(drag.trail[end])) for end in (0, -1))
+            caught = drag.points.ids[rows_inside(drag.points.xy, QRectF(*corners).normalized())]
+            adding = event.modifiers() & Qt.KeyboardModifier.ControlModifier
+            self.select(np.union1d(self.scene.selected, caught) if adding else caught)
+        elif drag.gesture is Gesture.REGION:
+            region = np.array([self.camera.to_picture(corner) for corner in self._corners(drag)])
+            if np.ptp(region, axis=0).min() * self.camera.zoom >= DRAG_START:
+                self.regions_asked.emit((*self.scene.regions, region))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if self._drag and self._drag.gesture is not Gesture.PAN:
+            return
+        self._set_hover(None)
+        touchpad = event.phase() != Qt.ScrollPhase.NoScrollPhase and not event.pixelDelta().isNull()
+        if touchpad and not event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            self.pan_by(QPointF(event.pixelDelta()))
+        else:
+            self.zoom_by(ZOOM_STEP ** (event.angleDelta().y() / 120), event.position())
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QNativeGestureEvent) and event.gestureType() == Qt.NativeGestureType.ZoomNativeGesture:
+            self.zoom_by(1 + event.value(), event.position())
+            return True
+        return super().event(event)
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        if event.reason() == Qt.FocusReason.ActiveWindowFocusReason:
+            self._woken = time.monotonic()
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._set_hover(None)
+        self.pointed.emit(None)
+
+    def draw_marks(self, painter: QPainter) -> None:
+        super().draw_marks(painter)
+        drag = self._drag
+        if drag and drag.begun and drag.gesture in (Gesture.BAND, Gesture.REGION):
+            path = scene.outline(self._corners(drag))
+            painter.fillPath(path, QColor(255, 255, 255, 35))
+            marks.stroke(painter, path, "white", 1)
+        if self._hover:
+            place, caption = self._hover
+            ring = QPainterPath()
+            ring.addEllipse(self.camera.to_screen(*place), 7, 7)
+            marks.stroke(painter, ring, "white", 1.2)
+            if caption:
+                scene.draw_tag(painter, self.camera.to_screen(*place) + QPointF(14, 10), caption)
+
+    def _begin(self, drag: _Drag) -> None:
+        drag.begun = True
+        self._set_hover(None)
+        if drag.gesture is Gesture.PAN:
+            self.setCursor(Qt.CursorShape.ClosedHandCursor)
+        elif drag.gesture is Gesture.MOVE and drag.row is not None:
+            chosen = np.isin(drag.points.ids, self.scene.selected)
+            drag.rows = np.flatnonzero(chosen) if chosen[drag.row] else np.array([drag.row])
+
+    def _click(self, drag: _Drag) -> None:
+        x, y = self.camera.to_picture(drag.trail[0])
+        hit = NONE_SELECTED if drag.row is None else drag.points.ids[[drag.row]]
+        if self.bare or self.picture is None or drag.button == Qt.MouseButton.MiddleButton:
+            return
+        if drag.button == Qt.MouseButton.RightButton:
+            if self.drawing_regions:
+                self._remove_regions_at(x, y)
+            elif len(hit):
+                self.delete_asked.emit(self.scene.selected if hit[0] in self.scene.selected else hit)
+        elif drag.gesture is Gesture.BAND:
+            self.select(np.setxor1d(self.scene.selected, hit))
+        elif drag.gesture is Gesture.REGION:
+            return
+        elif (position := self._finding_at(drag.trail[0])) is not None:
+            self.finding_picked.emit(position)
+        elif len(hit) or len(self.scene.selected):
+            self.select(hit)
+        elif 0 <= x <= self.picture.width and 0 <= y <= self.picture.height:
+            if time.monotonic() - self._woken > WAKING_SECONDS:
+                self.add_asked.emit(x, y)
+
+    def _remove_regions_at(self, x: float, y: float) -> None:
+        kept = tuple(region for region in self.scene.regions if not _holds(region, x, y))
+        if len(kept) < len(self.scene.regions):
+            self.regions_asked.emit(kept)
+
+    def _dragged_to(self, drag: _Drag) -> np.ndarray:
+        assert self.picture
+        start = drag.points.xy[drag.rows]
+        shift = np.array((drag.trail[-1] - drag.trail[0]).toTuple()) / self.camera.zoom
+        # Points stop at the picture's edge as one body; any that were outside already may stay so.
+        size = np.array((self.picture.width, self.picture.height))
+        return start + shift.clip(np.minimum(-start.min(0), 0), np.maximum(size - start.max(0), 0))
+
+    def _corners(self, drag: _Drag) -> list[QPointF]:
+        """A region follows the mouse once the trail curves back; a plain diagonal drag is a rectangle."""
+        start, end = drag.trail[0], drag.trail[-1]
+        travelled = sum(QLineF(one, other).length() for one, other in zip(drag.trail, drag.trail[1:], strict=False))
+        if drag.gesture is Gesture.REGION and travelled > 1.6 * QLineF(start, end).length():
+            return drag.trail
+        return [start, QPointF(end.x(), start.y()), end, QPointF(start.x(), end.y())]
+
+    def _room_at(self, x: float, y: float) -> float:
+        """Logical pixels between the points around a place of the picture."""
+        return float(self.room.at(np.array([[x, y]]))[0]) * self.camera.zoom
+
+    def _point_at(self, place: QPointF) -> int | None:
+        x, y = self.camera.to_picture(place)
+        reach = min(max(self._room_at(x, y) / 2.5, 1.5), REACH) / self.camera.zoom
+        xy = self.scene.points.xy
+        rows = np.flatnonzero(np.abs(xy[:, 0] - x) <= reach)
+        distances = np.hypot(*(xy[rows] - (x, y)).T)
+        return int(rows[distances.argmin()]) if len(rows) and distances.min() <= reach else None
+
+    def _can_grab(self, row: int) -> bool:
+        points = self.scene.points
+        return points.ids[row] in self.scene.selected or self._room_at(*points.xy[row]) >= LEAST_ROOM_TO_GRAB
+
+    def _on_fix(self, place: QPointF) -> bool:
+        finding = self.scene.current
+        if finding is None or finding.kind not in (Kind.MISSING, Kind.SHIFTED):
+            return False
+        fix = self.camera.to_screen(*(finding.fix or (finding.x, finding.y)))
+        return QLineF(fix, place).length() <= scene.shape_radius(finding, self.camera, True)
+
+    def _finding_at(self, place: QPointF) -> int | None:
+        """A finding is picked by its outline, which leaves its middle free for adding and selecting points."""
+        if self._on_fix(place):
+            return None
+        for position in self.others.marked(self.seen()):
+            finding = self.others.findings[position]
+            distance = QLineF(self.camera.to_screen(finding.x, finding.y), place).length()
+            radius = scene.shape_radius(finding, self.camera, False)
+            if (0.7 * radius if radius > REACH else 0) <= distance <= 1.3 * radius:
+                return position
+        return None
+
+    def _set_hover(self, row: int | None) -> None:
+        points, gamma = self.scene.points, self.scene.gamma
+        hover = None
+        if row is not None:
+            words = [] if points.label is None else [points.label[row]]
+            if gamma is not None and not np.isnan(gamma[row]):
+                words.append(f"γ {gamma[row]:.2f}")
+            hover = (tuple(points.xy[row].tolist()), "  ".join(filter(None, words)))
+        shape = Qt.CursorShape.CrossCursor if row is None else Qt.CursorShape.PointingHandCursor
+        if self.cursor().shape() != shape:
+            self.setCursor(shape)
+        if hover != self._hover:
+            for place, caption in filter(None, (hover, self._hover)):
+                corner = self.camera.to_screen(*place).toPoint()
+                width = 36 + self.fontMetrics().horizontalAdvance(caption)
+                self.update(QRect(corner.x() - 11, corner.y() - 11, width, 24 + self.fontMetrics().height()))
+            self._hover = hover
+
+
+def _holds(region: np.ndarray, x: float, y: float) -> bool:
+    return scene.outline([QPointF(*corner) for corner in region.tolist()]).contains(QPointF(x, y))
