@@ -1,0 +1,92 @@
+"""Gaussian kernels on a grid, as row factors times column factors, so that no points × cells array is needed.
+
+Points are (..., N, 2) as x, y. A batch is padded with points at `NOWHERE`, whose kernels are zero.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+NOWHERE = -1e5
+_CUT = -30.0  # a smaller exponent gives zero: products of such factors would be denormal, which CPUs take slowly
+_TILE = 96  # cells a side, for whole images
+_REACH = 5.0  # in kernel widths
+
+
+class Grid(NamedTuple):
+    rows: int
+    columns: int
+    stride: float  # px
+
+    @classmethod
+    def of(cls, cells: Tensor, stride: float) -> Self:
+        return cls(cells.shape[-2], cells.shape[-1], stride)
+
+    def centres(self, device: torch.device) -> Tensor:
+        """(rows × columns, 2) cell centres as x, y, row by row."""
+        ys, xs = ((torch.arange(count, device=device) + 0.5) * self.stride for count in (self.rows, self.columns))
+        return torch.cartesian_prod(ys, xs).flip(-1)
+
+
+class Kernels(NamedTuple):
+    """One Gaussian of peak 1 for each point."""
+
+    down: Tensor  # (..., N, rows)
+    across: Tensor  # (..., N, columns)
+
+    @classmethod
+    def at(cls, xy: Tensor, grid: Grid, width: float | Tensor) -> Self:
+        """`width` is the standard deviation in pixels: one number, or (..., N)."""
+        width = width[..., None] if isinstance(width, Tensor) else width
+
+        def factor(places: Tensor, count: int) -> Tensor:
+            centres = (torch.arange(count, device=xy.device, dtype=xy.dtype) + 0.5) * grid.stride
+            exponent = -0.5 * ((centres - places[..., None]) / width).square()
+            return exponent.clamp(min=_CUT).exp() * (exponent > _CUT)
+
+        return cls(factor(xy[..., 1], grid.rows), factor(xy[..., 0], grid.columns))
+
+    def normalised(self) -> Self:
+        """Kernels that each sum to 1 on the grid, at its borders too."""
+        return type(self)(*(factor / factor.sum(-1, keepdim=True).clamp(min=1e-20) for factor in self))
+
+    def draw(self, heights: Tensor | None = None) -> Tensor:
+        """The sum of the kernels, (..., rows, columns)."""
+        return (self.down if heights is None else self.down * heights[..., None]).mT @ self.across
+
+    def read(self, cells: Tensor) -> Tensor:
+        """The sum of a map under each kernel, (..., N)."""
+        return ((self.down @ cells) * self.across).sum(-1)
+
+
+def is_point(xy: Tensor) -> Tensor:
+    """False for the padding of a batch."""
+    return xy[..., 0] > NOWHERE / 2
+
+
+class Tile(NamedTuple):
+    cells: tuple[slice, slice]
+    grid: Grid
+    rows: Tensor  # which points reach it
+    xy: Tensor  # those points, from the tile's corner
+
+
+def tiles(xy: Tensor, grid: Grid, width: float) -> Iterator[Tile]:
+    """Cut one whole image's grid into tiles, so that the work grows with the points and not with points × area."""
+    reach = _REACH * width
+
+    def near(places: Tensor, start: int, count: int) -> Tensor:
+        return (places > start * grid.stride - reach) & (places < (start + count) * grid.stride + reach)
+
+    for top in range(0, grid.rows, _TILE):
+        height = min(_TILE, grid.rows - top)
+        band = near(xy[:, 1], top, height).nonzero()[:, 0]
+        for left in range(0, grid.columns, _TILE):
+            length = min(_TILE, grid.columns - left)
+            rows = band[near(xy[band, 0], left, length)]
+            if len(rows):
+                cells = (slice(top, top + height), slice(left, left + length))
+                corner = xy.new_tensor([left, top]) * grid.stride
+                yield Tile(cells, Grid(height, length, grid.stride), rows, xy[rows] - corner)

@@ -1,0 +1,36 @@
+"""Loss weights as a rising curve of distance: the published shortcut for the exact weights."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from annotator.labels.spacing import NEIGHBOURS
+from annotator.noise.kernels import Grid, is_point
+
+
+class Sigmoid(NamedTuple):
+    lowest: float
+    midpoint: float  # px
+    softness: float  # px
+
+    def __call__(self, distance: Tensor) -> Tensor:
+        return self.lowest + (1 - self.lowest) * torch.sigmoid((distance - self.midpoint) / self.softness)
+
+
+class SigmoidWeights(NamedTuple):
+    """The defaults fit the exact weights of the default noise on perspective crowds."""
+
+    cell: Sigmoid = Sigmoid(0.09, 29.4, 4.65)
+    point: Sigmoid = Sigmoid(0.02, 20.0, 7.0)
+
+    def of_cells(self, xy: Tensor, grid: Grid) -> Tensor:
+        """By the distance to the nearest point."""
+        distance = torch.cdist(grid.centres(xy.device).to(xy.dtype), xy).amin(-1)
+        return self.cell(distance).unflatten(-1, (grid.rows, grid.columns))
+
+    def of_points(self, xy: Tensor) -> Tensor:
+        """By the mean distance to the three nearest other points; 1 for a point alone."""
+        distance = torch.cdist(xy, xy).masked_fill(~is_point(xy)[..., None, :], torch.inf)
+        nearest = distance.topk(min(NEIGHBOURS + 1, xy.shape[-2]), largest=False).values[..., 1:]
+        return self.point(nearest.nan_to_num(posinf=torch.nan).nanmean(-1).nan_to_num(nan=torch.inf))
