@@ -1,0 +1,24 @@
+"""`annotator report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from annotator.cli.options import DatasetArgument, ImagesOption, InputFormatOption, ProjectOption
+
+
+def report(
+    dataset: DatasetArgument,
+    out: Annotated[Path, typer.Argument(metavar="OUT.html", help="The page to write.", show_default=False)],
+    project: ProjectOption = None,
+    input_format: InputFormatOption = None,
+    images: ImagesOption = None,
+) -> None:
+    """Write one page on the labels' quality, what was changed and what is left, and a CSV of every change."""
+    from annotator.workflows.report import write_report
+    from annotator.workflows.workspace import Workspace
+
+    with Workspace.open(dataset, project=project, input_format=input_format, images=images, read_only=True) as opened:
+        table = write_report(opened, out)
+    typer.echo(f"Wrote {out}, and every change to {table}.")
