@@ -1,1 +1,3 @@
-"""Annotator finds and fixes wrong point labels."""
+"""Annotator finds and fixes wrong point labels. Its Python interface is `annotator.api`."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,36 @@
+"""The Python interface: all that the commands and the window do. torch is imported only when a network runs."""
+
+from annotator.errors import CancelledError, InputError
+from annotator.labels.findings import Finding, Kind
+from annotator.labels.points import Points
+from annotator.workflows.auditing import audit, write_findings
+from annotator.workflows.counting import count, write_counts
+from annotator.workflows.describing import describe
+from annotator.workflows.history import changes, decisions
+from annotator.workflows.overview import overview
+from annotator.workflows.ranking import Entry, Filter, View
+from annotator.workflows.report import write_report
+from annotator.workflows.training import train
+from annotator.workflows.workspace import Workspace
+
+__all__ = [
+    "CancelledError",
+    "Entry",
+    "Filter",
+    "Finding",
+    "InputError",
+    "Kind",
+    "Points",
+    "View",
+    "Workspace",
+    "audit",
+    "changes",
+    "count",
+    "decisions",
+    "describe",
+    "overview",
+    "train",
+    "write_counts",
+    "write_findings",
+    "write_report",
+]

@@ -1,0 +1,69 @@
+"""`annotator audit`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from annotator.cli import options
+from annotator.cli.output import check_writable, counted, image_progress, list_problems
+
+if TYPE_CHECKING:
+    from annotator.workflows.workspace import Workspace
+
+SURE = 0.9
+
+
+class Finder(StrEnum):
+    CRITIC = "critic"
+    DENSITY = "density"
+
+
+def audit(
+    dataset: options.DatasetArgument,
+    out: Annotated[Path | None, typer.Option(metavar="F.csv", help="Write the findings, surest first.")] = None,
+    model: options.ModelOption = None,
+    finder: Annotated[Finder, typer.Option(help="The trained critic, or point-wise density alone.")] = Finder.CRITIC,
+    project: options.ProjectOption = None,
+    input_format: options.InputFormatOption = None,
+    images: options.ImagesOption = None,
+    device: options.DeviceOption = options.Device.AUTO,
+    seed: options.SeedOption = 0,
+) -> None:
+    """Find mistakes. It saves as it goes, and a second run looks only at what has changed."""
+    from annotator.workflows import auditing
+    from annotator.workflows.workspace import Workspace
+
+    with Workspace.open(
+        dataset, project=project, input_format=input_format, images=images, read_only=True, keep_results=True
+    ) as workspace:
+        check_writable(out, workspace)
+        with image_progress("Auditing") as show:
+            findings = auditing.audit(workspace, model, finder.value, device.value, show, seed)
+        if out:
+            auditing.write_findings(findings, out)
+        list_problems(workspace.problems())
+        _summarise(workspace)
+    if out:
+        typer.echo(f"Wrote {counted(len(findings), 'finding')} to {out}.")
+
+
+def _summarise(workspace: "Workspace") -> None:
+    from annotator.workflows.overview import overview
+    from annotator.workflows.queue import KINDS, Filter
+
+    figures = overview(workspace)
+    images, points = int(figures.audited.sum()), int(figures.points[figures.audited].sum())
+    typer.echo(f"Audited {counted(images, 'image')} with {counted(points, 'point')}.")
+    if workspace.queue.retrain_first:
+        typer.echo("Retrain first: the model does not know these objects. Run `annotator train`, then audit again.")
+        return
+    sure = workspace.queue.view(Filter(min_confidence=SURE)).kinds
+    typer.echo(f"{'kind':<10}{'findings':>10}{f'at {SURE} or more':>16}{'mistakes left':>15}")
+    for code, kind in enumerate(KINDS):
+        if figures.by_kind[kind]:
+            numbers = f"{figures.by_kind[kind]:>10,}{(sure == code).sum():>16,}{figures.left_by_kind[kind]:>15,.0f}"
+            typer.echo(f"{kind:<10}{numbers}")
+    share = f" ({figures.total_left / points:.1%} of the points)" if points else ""
+    typer.echo(f"Estimated to be left: {counted(round(figures.total_left), 'mistake')}{share}.")

@@ -1,0 +1,43 @@
+"""`annotator count`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from annotator.cli import options
+from annotator.cli.output import check_writable, counted, image_progress, list_problems
+
+
+def count(
+    dataset: options.DatasetArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="F.csv", help="Write the counts here, and do not list them.")
+    ] = None,
+    model: options.ModelOption = None,
+    project: options.ProjectOption = None,
+    input_format: options.InputFormatOption = None,
+    images: options.ImagesOption = None,
+    device: options.DeviceOption = options.Device.AUTO,
+    seed: options.SeedOption = 0,
+) -> None:
+    """Count the objects in each image. The labels are used only for the errors."""
+    from annotator.workflows import counting
+    from annotator.workflows.workspace import Workspace
+
+    with Workspace.open(dataset, project=project, input_format=input_format, images=images, read_only=True) as opened:
+        check_writable(out, opened)
+        with image_progress("Counting") as show:
+            counts = counting.count(opened, model, device.value, show, seed)
+        list_problems(list(opened.broken.values()))
+    if out:
+        counting.write_counts(counts, out)
+    else:
+        typer.echo(f"{'count':>10}{'labelled':>10}  image")
+        for image, predicted, labelled in counts:
+            typer.echo(f"{predicted:>10.1f}{'' if labelled is None else labelled:>10}  {image}")
+    total = round(sum(one.predicted for one in counts))
+    typer.echo(f"Counted {counted(total, 'object')} in {counted(len(counts), 'image')}.")
+    if errors := counting.errors(counts):
+        labelled_images = counted(sum(one.labelled is not None for one in counts), "labelled image")
+        typer.echo(f"MAE {errors[0]:.2f}, RMSE {errors[1]:.2f} on {labelled_images}.")

@@ -1,0 +1,43 @@
+"""`annotator info`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from annotator.cli.options import DatasetArgument, ImagesOption, InputFormatOption, ProjectOption
+from annotator.cli.output import list_problems
+
+
+def info(
+    dataset: DatasetArgument,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+    project: ProjectOption = None,
+    input_format: InputFormatOption = None,
+    images: ImagesOption = None,
+) -> None:
+    """Show a data set's format, sizes and problems."""
+    from annotator.workflows.describing import describe
+    from annotator.workflows.workspace import Workspace
+
+    with Workspace.open(dataset, project=project, input_format=input_format, images=images, read_only=True) as opened:
+        found = describe(opened)
+    if as_json:
+        typer.echo(json.dumps(asdict(found) | {"problems": list(map(str, found.problems))}, indent=2))
+        return
+    per_image = "{:,} to {:,} an image".format(*found.points_per_image or (0, 0))
+    lines = {
+        "Format": found.format,
+        "Images": f"{found.images:,} ({found.labelled_images:,} with labels)",
+        "Sizes": " to ".join(dict.fromkeys(f"{width}×{height}" for width, height in found.image_sizes or ())),
+        "Points": f"{found.points:,} ({per_image})" if found.points else "0",
+        "Outside": found.points_outside and f"{found.points_outside:,} of the points are outside their image",
+        "Classes": ", ".join(f"{name} ({number:,})" for name, number in found.classes.items()),
+        "Edited": found.edited_images and f"{found.edited_images:,} of the images",
+        "Project": found.project,
+    }
+    for title, text in lines.items():
+        if text:
+            typer.echo(f"{title:<9}{text}")
+    list_problems(found.problems, err=False)

@@ -1,0 +1,85 @@
+"""What commands print while they work, and after."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from annotator.errors import InputError
+
+if TYPE_CHECKING:
+    from annotator.workflows.progress import Progress
+    from annotator.workflows.workspace import Workspace
+
+_LISTED = 20
+_LINE_EVERY = 10.0  # seconds, where the output is a log
+
+Show = Callable[[float, str, float | None], None]  # the share done, a few words, the seconds left
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Show]:
+    """A bar on a terminal, and a line now and then elsewhere. Both go to standard error."""
+    if not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def line(_: float, words: str, seconds_left: float | None) -> None:
+            nonlocal last
+            if time.monotonic() - last > _LINE_EVERY:
+                last = time.monotonic()
+                typer.echo(f"{title}: {_with_time(words, seconds_left)}", err=True)
+
+        yield line
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, TextColumn
+    from rich.progress import Progress as Bar
+
+    columns = (TextColumn(title), BarColumn(), TextColumn("{task.description}", markup=False))
+    with Bar(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("starting", total=None)
+        yield lambda share, words, left: bar.update(task, total=1, completed=share, description=_with_time(words, left))
+
+
+@contextmanager
+def image_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
+    with progress(title) as show:
+        yield lambda now: show(now.done / now.total, f"{now.done:,} of {now.total:,} images", now.seconds_left)
+
+
+def _with_time(words: str, seconds_left: float | None) -> str:
+    return words if seconds_left is None else f"{words}, {timedelta(seconds=round(seconds_left))} left"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def list_problems(problems: Sequence[object], *, err: bool = True) -> None:
+    if problems:
+        typer.echo(f"{counted(len(problems), 'problem')}:", err=err)
+    for problem in problems[:_LISTED]:
+        typer.echo(f"  {problem}", err=err)
+    if len(problems) > _LISTED:
+        typer.echo(f"  and {len(problems) - _LISTED:,} more; `annotator info --json` lists them all", err=err)
+
+
+def check_writable(out: Path | None, workspace: "Workspace") -> None:
+    """Refuse now what would fail after the work, or would destroy part of the data set."""
+    if out is None:
+        return
+    if out.is_dir():
+        raise InputError(f"{out}: is a folder. Give the name of a file.")
+    own = {path for sample in workspace.dataset.samples for path in (sample.source, sample.label_file) if path}
+    if out.exists() and any(path.name.lower() == out.name.lower() and path.samefile(out) for path in own):
+        raise InputError(f"{out}: is part of the data set, and would be overwritten. Give another name.")
+    folder = next(folder for folder in out.absolute().parents if folder.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{out}: cannot be written, because {folder} is not a folder that you may write to")

@@ -1,0 +1,150 @@
+"""What a person does to the labels: changes to points, decisions on findings, and marks."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from annotator.labels.findings import Finding
+from annotator.labels.points import Points
+
+FIRST_ADDED_ID = 1 << 32  # far above any position in a file
+BY_HAND = "by hand"
+
+_BLANKS: dict[str, Any] = {"instance": -1, "track": -1, "size": (np.nan, np.nan), "visibility": np.nan}
+
+
+class PointState(NamedTuple):
+    """One point at one moment."""
+
+    x: float
+    y: float
+    label: str = ""
+    rest: str = ""  # its other columns as JSON, so that a deleted point comes back whole even after a write-back
+
+    @property
+    def place(self) -> tuple[float, float]:
+        return self.x, self.y
+
+
+class Change(NamedTuple):
+    image: str
+    point_id: int
+    before: PointState | None  # None: the point is added
+    after: PointState | None  # None: the point is deleted
+    cause: str = BY_HAND  # or the kind of the finding that was accepted
+
+
+class Verdict(StrEnum):
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    UNSURE = "unsure"
+
+
+class Decision(NamedTuple):
+    finding: Finding
+    verdict: Verdict
+    confidence: float  # as it was shown
+    model: str  # whose finding it was: scores of different models do not compare
+    note: str = ""
+    bulk: bool = False  # accepted with many others, unseen
+
+
+class MarkKind(StrEnum):
+    DONE = "done"
+    REGIONS = "regions"
+    LOCKED = "locked"
+
+
+class Mark(NamedTuple):
+    kind: MarkKind
+    target: str  # an image, or the folder of a lock
+    value: Any  # JSON data
+
+
+@dataclass(frozen=True)
+class Edit:
+    """All that one key press does. It is saved, and undone, as a whole."""
+
+    title: str
+    changes: Sequence[Change] = ()
+    decisions: Sequence[Decision] = ()
+    marks: Sequence[Mark] = ()
+
+    def images(self) -> list[str]:
+        names = [change.image for change in self.changes] + [decision.finding.image for decision in self.decisions]
+        names += [mark.target for mark in self.marks if mark.kind != MarkKind.LOCKED]
+        return list(dict.fromkeys(names))
+
+
+def rows_of(points: Points, ids: Sequence[int] | np.ndarray) -> np.ndarray:
+    """The row of each id, or -1. The points are in the order of their ids."""
+    wanted = np.asarray(ids, np.int64)
+    if not len(points):
+        return np.full(len(wanted), -1)
+    rows = np.minimum(np.searchsorted(points.ids, wanted), len(points) - 1)
+    return np.where(points.ids[rows] == wanted, rows, -1)
+
+
+def states_of(points: Points, ids: Sequence[int] | np.ndarray) -> list[PointState | None]:
+    """The state of each id, or None where there is no such point."""
+    columns = {name: column for name in _BLANKS if (column := getattr(points, name)) is not None}
+
+    def state(row: int) -> PointState:
+        rest = {name: column[row].tolist() for name, column in columns.items()}
+        if points.extra:
+            rest["extra"] = {name: column[row] for name, column in points.extra.items()}
+        x, y = points.xy[row].tolist()
+        return PointState(x, y, "" if points.label is None else points.label[row], json.dumps(rest) if rest else "")
+
+    return [state(row) if row >= 0 else None for row in rows_of(points, ids).tolist()]
+
+
+def with_states(points: Points, states: Mapping[int, PointState | None]) -> Points:
+    """The points with these ids set, added or (for None) deleted, still in the order of their ids."""
+    rows = dict(zip(states, rows_of(points, list(states)).tolist(), strict=True))
+    living = {point_id: state for point_id, state in states.items() if state}
+    if points.label is None and any(state.label for state in living.values()):
+        points = replace(points, label=np.full(len(points), "", object))
+    if changed := {rows[point_id]: state for point_id, state in living.items() if rows[point_id] >= 0}:
+        points = _overwrite(points, changed)
+    if deleted := [rows[point_id] for point_id in states if point_id not in living and rows[point_id] >= 0]:
+        points = points.take(np.delete(np.arange(len(points)), deleted))
+    if added := {point_id: living[point_id] for point_id in sorted(living) if rows[point_id] < 0}:
+        points = _insert(points, added)
+    return points
+
+
+def _overwrite(points: Points, by_row: Mapping[int, PointState]) -> Points:
+    xy, label = points.xy.copy(), points.label
+    xy[list(by_row)] = [state.place for state in by_row.values()]
+    if label is not None:
+        label = label.copy()
+        label[list(by_row)] = [state.label for state in by_row.values()]
+    return replace(points, xy=xy, label=label)
+
+
+def _insert(points: Points, added: Mapping[int, PointState]) -> Points:
+    where = np.searchsorted(points.ids, list(added))
+    rests = [json.loads(state.rest) if state.rest else {} for state in added.values()]
+    values = {name: [rest.get(name, blank) for rest in rests] for name, blank in _BLANKS.items()}
+    values |= {
+        "ids": list(added),
+        "xy": [state.place for state in added.values()],
+        "label": [state.label for state in added.values()],
+    }
+
+    def grown(column: np.ndarray, new: list) -> np.ndarray:
+        return np.insert(column, where, np.array(new, column.dtype), axis=0)
+
+    columns = {
+        name: grown(column, new) for name, new in values.items() if (column := getattr(points, name)) is not None
+    }
+    extra = {
+        name: grown(column, [rest.get("extra", {}).get(name, "") for rest in rests])
+        for name, column in points.extra.items()
+    }
+    return Points(**columns, extra=extra)

@@ -1,0 +1,101 @@
+"""The findings of one image as columns, so that a data set's hundreds of thousands need no object each."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from math import isnan, nan
+from typing import Self
+
+import numpy as np
+
+from annotator.labels.findings import Finding, Kind
+from annotator.project.log_rows import as_tuples
+
+KINDS = tuple(Kind)
+CODES = {kind: code for code, kind in enumerate(KINDS)}
+
+RECORD = np.dtype(
+    [
+        *((name, "<f8") for name in ("x", "y", "score", "spacing", "fix_x", "fix_y", "gamma")),  # NaN for none
+        *((name, "<i8") for name in ("point_id", "partner_id")),  # -1 for none
+        ("edit", "<i8"),  # the image's edit number when the finding was made
+        ("kind", "i1"),
+        ("state", "i1"),
+    ]
+)
+
+
+class State(IntEnum):
+    OPEN = 0
+    UNSURE = 1
+    CLOSED = 2  # decided, settled by an edit, or where nobody wants findings; an undo can open it again
+
+
+@dataclass(frozen=True, eq=False)
+class FindingTable:
+    records: np.ndarray  # (N,) RECORD
+    reasons: list[str]
+    labels: list[str]
+    whole_fixes: list[list | None]  # a mismatch's transform and replacement
+
+    @classmethod
+    def of(cls, findings: Sequence[Finding], edit: int) -> Self:
+        return cls(
+            np.array([_record(finding, edit) for finding in findings], RECORD),
+            [finding.reason for finding in findings],
+            [finding.label for finding in findings],
+            [[f.transform, f.replacement] if f.kind == Kind.MISMATCH else None for f in findings],
+        )
+
+    @classmethod
+    def decode(cls, records: bytes, texts: str) -> Self:
+        table = cls(np.frombuffer(records, RECORD), *json.loads(texts))
+        if len(table.reasons) != len(table):
+            raise ValueError("the findings and their reasons differ in number")
+        return table
+
+    def encode(self) -> tuple[bytes, str]:
+        return self.records.tobytes(), json.dumps([self.reasons, self.labels, self.whole_fixes], default=float)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def take(self, mask: np.ndarray) -> Self:
+        rows = np.flatnonzero(mask).tolist()
+        texts = ([column[row] for row in rows] for column in (self.reasons, self.labels, self.whole_fixes))
+        return type(self)(self.records[mask], *texts)  # type: ignore[arg-type]
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            np.concatenate([self.records, other.records]),
+            self.reasons + other.reasons,
+            self.labels + other.labels,
+            self.whole_fixes + other.whole_fixes,
+        )
+
+    def finding(self, image: str, row: int) -> Finding:
+        x, y, score, spacing, fix_x, fix_y, gamma, point_id, partner_id, _, kind, _ = self.records[row].item()
+        transform, replacement = map(as_tuples, self.whole_fixes[row] or (None, None))
+        return Finding(
+            image,
+            KINDS[kind],
+            x,
+            y,
+            score,
+            spacing,
+            self.reasons[row],
+            point_id=None if point_id < 0 else point_id,
+            partner_id=None if partner_id < 0 else partner_id,
+            fix=None if isnan(fix_x) else (fix_x, fix_y),
+            gamma=None if isnan(gamma) else gamma,
+            label=self.labels[row],
+            transform=transform,
+            replacement=replacement,
+        )
+
+
+def _record(finding: Finding, edit: int) -> tuple:
+    ids = (-1 if point_id is None else point_id for point_id in (finding.point_id, finding.partner_id))
+    numbers = (finding.x, finding.y, finding.score, finding.spacing, *(finding.fix or (nan, nan)))
+    return (*numbers, nan if finding.gamma is None else finding.gamma, *ids, edit, CODES[finding.kind], State.OPEN)

@@ -1,0 +1,50 @@
+"""What the edit log says about one image."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import NamedTuple
+
+from annotator.labels.edits import FIRST_ADDED_ID, Change, Decision, PointState
+from annotator.labels.points import Points
+
+
+class Import(NamedTuple):
+    """The points that an image's edits refer to: its label file as last seen."""
+
+    points: Points  # in the file's order, with our ids
+    digest: str  # changes only with news from outside, so that findings outlive our own write-back
+
+
+@dataclass(eq=False)
+class History:
+    imported: Import | None = None  # None before any edit
+    states: dict[int, PointState | None] = field(default_factory=dict)  # every point ever changed, as it is now
+    changes: list[tuple[int, Change]] = field(default_factory=list)  # with their steps, undos and redos among them
+    decisions: list[tuple[int, Decision]] = field(default_factory=list)  # with their steps, undone ones among them
+    next_id: int = FIRST_ADDED_ID
+
+    def record(self, step: int, change: Change, *, merged: bool) -> None:
+        self.states[change.point_id] = change.after
+        self.next_id = max(self.next_id, change.point_id + 1)
+        if not merged:
+            self.changes.append((step, change))
+
+    def adopt(self, imported: Import) -> None:
+        self.imported = imported
+        self.next_id = max(self.next_id, int(imported.points.ids.max(initial=0)) + 1)
+
+    def since(self, step: int) -> list[Change]:
+        """The net effect of the edits after a step: an edit and its undo leave nothing."""
+        start = bisect_right(self.changes, step, key=itemgetter(0))
+        return net(change for _, change in self.changes[start:])
+
+
+def net(changes: Iterable[Change]) -> list[Change]:
+    """One change for each point of an image that ends up different."""
+    merged: dict[int, Change] = {}
+    for change in changes:
+        first = merged.get(change.point_id)
+        merged[change.point_id] = change._replace(before=first.before) if first else change
+    return [change for change in merged.values() if change.before != change.after]

@@ -1,0 +1,111 @@
+"""Which folder holds the project of a data set."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from annotator.errors import InputError
+from annotator.labels.dataset import Dataset
+from annotator.project.files import write_text
+
+FOLDER = ".annotator"
+_ORIGIN = "origin.json"
+
+
+def locate(dataset: Dataset, *, writing: bool) -> Path:
+    """The project's folder, which need not exist yet: inside the data set, or else in the user's data folder."""
+    inside = dataset.root.resolve() / FOLDER
+    home = away = _away_from(inside.parent)
+    if not away.exists() and not inside.exists() and (earlier := _moved_project(dataset)):
+        home = _rename(earlier, away) if writing else earlier
+    elif not away.exists() and _writable(inside):
+        home = inside
+    elif not away.exists() and inside.is_dir():  # the project came with a data set that is read-only here
+        home = _copy(inside, away) if writing else inside
+    # One folder can hold several sets of labels for the same images, and each needs its own edit log.
+    candidates = (home if number == 1 else home / f"labels-{number}" for number in count(1))
+    return next(folder for folder in candidates if _serves(folder, dataset))
+
+
+def establish(folder: Path, dataset: Dataset) -> None:
+    """Create the project's folder, and note which data set it is for."""
+    origin = {"version": 1, "root": str(dataset.root.resolve()), "images": _fingerprint(dataset)}
+    known = _origin(folder)
+    origin["label_file"] = known["label_file"] if _still_there(known, dataset) else next(_label_files(dataset), "")
+    if known != origin:
+        write_text(folder / _ORIGIN, json.dumps(origin))
+
+
+def _rename(earlier: Path, away: Path) -> Path:
+    try:
+        return earlier.rename(away)
+    except OSError as error:
+        raise InputError(f"{earlier}: cannot be renamed to {away}: {error.strerror}") from error
+
+
+def _copy(inside: Path, away: Path) -> Path:
+    draft = away.with_name(f"{away.name}.partial")
+    try:
+        draft.mkdir(parents=True, exist_ok=True)
+        for source in filter(Path.is_file, inside.rglob("*")):  # not copytree, which keeps folders read-only
+            target = draft / source.relative_to(inside)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+        return draft.rename(away)
+    except OSError as error:
+        raise InputError(f"{inside}: cannot be copied to {away}: {error.strerror}") from error
+
+
+def _away_from(root: Path) -> Path:
+    from platformdirs import user_data_path
+
+    key = hashlib.sha256(os.fsencode(root)).hexdigest()[:12]
+    return user_data_path("annotator", appauthor=False) / "projects" / f"{root.name}-{key}"
+
+
+def _writable(path: Path) -> bool:
+    existing = path if path.exists() else path.parent
+    # The mode counts as well, because an administrator's access says nothing of what the owner meant.
+    return os.access(existing, os.W_OK) and bool(existing.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP))
+
+
+def _moved_project(dataset: Dataset) -> Path | None:
+    """The project of a read-only data set with these very images that is no longer where it was."""
+    for path in sorted(_away_from(dataset.root).parent.glob(f"*/{_ORIGIN}")):
+        origin = _origin(path.parent)
+        if origin and not Path(origin["root"]).exists() and origin["images"] == _fingerprint(dataset):
+            return path.parent
+    return None
+
+
+def _serves(folder: Path, dataset: Dataset) -> bool:
+    origin = _origin(folder)
+    return not _still_there(origin, dataset) or origin["label_file"] in _label_files(dataset)
+
+
+def _still_there(origin: dict, dataset: Dataset) -> bool:
+    return bool(origin.get("label_file")) and (dataset.root / origin["label_file"]).exists()
+
+
+def _origin(folder: Path) -> dict:
+    try:
+        return json.loads((folder / _ORIGIN).read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _label_files(dataset: Dataset) -> Iterator[str]:
+    for sample in dataset.samples:
+        if sample.label_file:
+            yield Path(os.path.relpath(sample.label_file, dataset.root)).as_posix()
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    """The names of the images and the sizes of a few: many sets call their images 1.jpg, 2.jpg and so on."""
+    sizes = [sample.source.stat().st_size for sample in dataset.samples[:8] if sample.source]
+    return hashlib.sha256(json.dumps([sizes, [sample.name for sample in dataset.samples]]).encode()).hexdigest()[:32]

@@ -1,0 +1,242 @@
+"""The edit log: every step that anyone took, in order. Rows are only ever added, even by an undo."""
+
+import getpass
+import json
+import os
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from annotator.errors import InputError
+from annotator.labels.edits import Change, Decision, Edit, Mark, MarkKind, Verdict
+from annotator.project import log_file, log_rows
+from annotator.project.history import History, Import
+
+Action = Literal["do", "undo", "redo", "merge"]
+
+
+class Step(NamedTuple):
+    action: Action
+    title: str
+    who: str
+    at: float  # seconds since 1970
+
+    @property
+    def when(self) -> datetime:
+        return _local_time(self.at)
+
+
+class Note(NamedTuple):
+    data: dict
+    who: str
+    when: datetime
+
+
+class Judged(NamedTuple):
+    step: int
+    model: str
+    kind: str
+    score: float
+    accepted: bool
+
+
+class EditLog:
+    """Not safe for two threads at once. A snapshot takes steps like any log, but forgets them when it closes."""
+
+    def __init__(self, path: Path, *, snapshot: bool) -> None:
+        self.path = path
+        self.who = _user()
+        self.steps: dict[int, Step] = {}
+        self.undoable: list[int] = []
+        self.redoable: list[int] = []
+        self.undone: set[int] = set()
+        self.last_step: dict[str, int] = {}  # each image's edit number: the last step in which a person touched it
+        self.edited: set[str] = set()  # the images whose points were changed
+        self._marks: dict[MarkKind, dict[str, list[tuple[int, Any]]]] = {kind: {} for kind in MarkKind}
+        self._histories: dict[str, History] = {}
+        self._judged: list[Judged] = []
+        self._judged_up_to = 0
+        try:
+            self._db = log_file.connect(path, snapshot=snapshot)
+            self._load()
+        except sqlite3.Error as error:
+            raise log_file.unreadable(path, error) from error
+
+    def _load(self) -> None:
+        for step, action, _, *rest in self._db.execute("SELECT * FROM steps ORDER BY id"):
+            self._take(step, Step(action, *rest))
+        for image, step, points in self._db.execute("SELECT image, max(step), max(points) FROM touches GROUP BY image"):
+            self._touch(image, step, points)
+        for step, kind, target, value in self._db.execute("SELECT * FROM marks ORDER BY rowid"):
+            self._marks[kind].setdefault(target, []).append((step, json.loads(value)))
+        self._verdicts: Counter[str] = Counter()
+        for step, verdict, number in self._db.execute("SELECT step, verdict, count() FROM decisions GROUP BY 1, 2"):
+            self._verdicts[verdict] += number * (step not in self.undone)
+        saved = self._db.execute("SELECT value FROM bookmark").fetchone()
+        self.bookmark: dict = json.loads(saved[0]) if saved else {}  # saved with the next step, and on closing
+        self._saved_bookmark = self.bookmark
+
+    def close(self) -> None:
+        try:
+            with self._transaction():
+                pass
+        except InputError:
+            pass  # only the bookmark is lost
+        self._db.close()
+
+    def append(
+        self, edit: Edit, imports: Mapping[str, Import], action: Action = "do", target: int | None = None
+    ) -> None:
+        """Save one step, or raise and change nothing. An undo or a redo holds the changes that it makes."""
+        histories = {image: self.history(image) for image in (*edit.images(), *imports)}
+        moved = {change.image for change in edit.changes}
+        touched = [] if action == "merge" else edit.images()
+        number, step = len(self.steps) + 1, Step(action, edit.title, self.who, time.time())
+        new = edit.decisions if action == "do" else ()
+        marks = edit.marks if action == "do" else ()
+        with self._transaction():
+            self._insert("steps", [(number, action, target, *step[1:])])
+            self._insert("touches", [(number, image, image in moved) for image in touched])
+            self._insert("imports", [(None, *log_rows.import_row(*item)) for item in imports.items()])
+            self._insert("changes", [log_rows.change_row(number, change) for change in edit.changes])
+            self._insert("decisions", [log_rows.decision_row(number, decision) for decision in new])
+            self._insert("marks", [(number, mark.kind.value, mark.target, json.dumps(mark.value)) for mark in marks])
+        self._take(number, step)
+        for image in touched:
+            self._touch(image, number, image in moved)
+        for image, points in imports.items():
+            histories[image].adopt(points)
+        for change in edit.changes:
+            histories[change.image].record(number, change, merged=action == "merge")
+        for decision in new:
+            histories[decision.finding.image].decisions.append((number, decision))
+        for decision in edit.decisions:
+            self._verdicts[decision.verdict] += -1 if action == "undo" else 1
+        for mark in marks:
+            self._marks[mark.kind].setdefault(mark.target, []).append((number, mark.value))
+
+    def edit_of(self, step: int) -> Edit:
+        """What a step did."""
+        marks = self._db.execute("SELECT kind, target, value FROM marks WHERE step = ?", (step,))
+        return Edit(
+            self.steps[step].title,
+            [change for _, change in self._changes("step = ?", step)],
+            [decision for _, decision in self._decisions("step = ?", step)],
+            [Mark(MarkKind(kind), target, json.loads(value)) for kind, target, value in marks],
+        )
+
+    def undo_of(self, step: int) -> int:
+        """The step that last undid this one."""
+        query = "SELECT id FROM steps WHERE action = 'undo' AND target = ? ORDER BY id DESC"
+        return self._db.execute(query, (step,)).fetchone()[0]
+
+    def history(self, image: str) -> History:
+        if image not in self._histories:
+            history = self._histories[image] = History()
+            if image in self.last_step:
+                query = "SELECT ids, xy, labels, digest FROM imports WHERE image = ? ORDER BY id"
+                for row in self._db.execute(query, (image,)):
+                    history.adopt(log_rows.read_import(*row))
+                for step, change in self._changes("image = ?", image):
+                    history.record(step, change, merged=self.steps[step].action == "merge")
+                history.decisions = self._decisions("image = ?", image)
+        return self._histories[image]
+
+    def decisions_on(self, image: str) -> list[tuple[int, Decision]]:
+        """Those in force, oldest first, with their steps."""
+        return [item for item in self.history(image).decisions if item[0] not in self.undone]
+
+    def mark(self, kind: MarkKind, target: str) -> Any:
+        """The value in force, or None."""
+        values = reversed(self._marks[kind].get(target, ()))
+        return next((value for step, value in values if step not in self.undone), None)
+
+    def marked(self, kind: MarkKind) -> list[str]:
+        return [target for target in self._marks[kind] if self.mark(kind, target)]
+
+    def count(self, verdict: Verdict) -> int:
+        return self._verdicts[verdict]
+
+    def judged(self, model: str) -> list[Judged]:
+        """This model's findings that a person looked at and accepted or rejected."""
+        query = """SELECT step, model, kind, score, verdict = 'accepted' FROM decisions
+            WHERE step > ? AND verdict != 'unsure' AND NOT bulk ORDER BY step"""
+        self._judged += map(Judged._make, self._db.execute(query, (self._judged_up_to,)))
+        self._judged_up_to = len(self.steps)
+        return [one for one in self._judged if one.model == model and one.step not in self.undone]
+
+    def in_force(self, step: int) -> bool:
+        """Whether it is a person's own step, as against an undo or a merge, and has not been undone."""
+        return self.steps[step].action == "do" and step not in self.undone
+
+    def changes_in_force(self) -> list[tuple[int, Change]]:
+        return [item for item in self._changes("1") if self.in_force(item[0])]
+
+    def decisions_in_force(self) -> list[tuple[int, Decision]]:
+        return [item for item in self._decisions("1") if item[0] not in self.undone]
+
+    def add_note(self, topic: str, data: dict) -> None:
+        with self._transaction():
+            self._insert("notes", [(topic, json.dumps(data), self.who, time.time())])
+
+    def notes(self, topic: str) -> list[Note]:
+        rows = self._db.execute("SELECT data, who, at FROM notes WHERE topic = ? ORDER BY rowid", (topic,))
+        return [Note(json.loads(data), who, _local_time(at)) for data, who, at in rows]
+
+    def _take(self, number: int, step: Step) -> None:
+        self.steps[number] = step
+        if step.action == "do":
+            self.undoable.append(number)
+            self.redoable.clear()
+        elif step.action == "undo":
+            self.redoable.append(self.undoable.pop())
+            self.undone.add(self.redoable[-1])
+        elif step.action == "redo":
+            self.undoable.append(self.redoable.pop())
+            self.undone.remove(self.undoable[-1])
+
+    def _touch(self, image: str, step: int, points: bool) -> None:
+        self.last_step[image] = step
+        if points:
+            self.edited.add(image)
+
+    def _changes(self, condition: str, *values: object) -> list[tuple[int, Change]]:
+        rows = self._db.execute(f"SELECT * FROM changes WHERE {condition} ORDER BY rowid", values)
+        return list(map(log_rows.read_change, rows))
+
+    def _decisions(self, condition: str, *values: object) -> list[tuple[int, Decision]]:
+        rows = self._db.execute(f"SELECT * FROM decisions WHERE {condition} ORDER BY rowid", values)
+        return list(map(log_rows.read_decision, rows))
+
+    def _insert(self, table: str, rows: list[tuple]) -> None:
+        if rows:
+            self._db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            with self._db:
+                yield
+                if self.bookmark != self._saved_bookmark:
+                    self._db.execute("REPLACE INTO bookmark VALUES (1, ?)", (json.dumps(self.bookmark),))
+        except sqlite3.Error as error:
+            raise InputError(
+                f"{self.path}: this edit could not be saved, so it was not made: {error}. Earlier edits are safe."
+            ) from error
+        self._saved_bookmark = self.bookmark
+
+
+def _local_time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC).astimezone()
+
+
+def _user() -> str:
+    try:
+        return os.environ.get("ANNOTATOR_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

@@ -1,0 +1,56 @@
+"""Changes, decisions and imported points as rows of the edit log, and back."""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from annotator.labels.edits import Change, Decision, PointState, Verdict
+from annotator.labels.findings import Finding, Kind
+from annotator.labels.points import Points
+from annotator.project.history import Import
+
+_NO_POINT = (None, None, None)
+_FINDING_FIELDS = [field.name for field in fields(Finding)]
+
+
+def change_row(step: int, change: Change) -> tuple:
+    image, point_id, before, after, cause = change
+    rest = next(state.rest for state in (after, before) if state)
+    return (step, image, point_id, *(before or _NO_POINT)[:3], *(after or _NO_POINT)[:3], rest, cause)
+
+
+def read_change(row: tuple) -> tuple[int, Change]:
+    step, image, point_id, x, y, label, new_x, new_y, new_label, rest, cause = row
+    before = None if x is None else PointState(x, y, label, rest)
+    after = None if new_x is None else PointState(new_x, new_y, new_label, rest)
+    return step, Change(image, point_id, before, after, cause)
+
+
+def decision_row(step: int, decision: Decision) -> tuple:
+    finding, verdict, confidence, model, note, bulk = decision
+    text = json.dumps({name: value for name in _FINDING_FIELDS if (value := getattr(finding, name)) is not None})
+    return (step, finding.image, finding.kind.value, verdict.value, finding.score, confidence, model, note, bulk, text)
+
+
+def read_decision(row: tuple) -> tuple[int, Decision]:
+    step, _, kind, verdict, _, confidence, model, note, bulk, text = row
+    finding = Finding(**{name: as_tuples(value) for name, value in json.loads(text).items()} | {"kind": Kind(kind)})
+    return step, Decision(finding, Verdict(verdict), confidence, model, note, bool(bulk))
+
+
+def as_tuples(value: object) -> Any:
+    """JSON data with its lists frozen again."""
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
+
+
+def import_row(image: str, imported: Import) -> tuple:
+    points, digest = imported
+    labels = None if points.label is None else json.dumps(points.label.tolist())
+    return image, points.ids.astype("<i8").tobytes(), points.xy.astype("<f8").tobytes(), labels, digest
+
+
+def read_import(ids: bytes, xy: bytes, labels: str | None, digest: str) -> Import:
+    label = None if labels is None else np.array(json.loads(labels), object)
+    return Import(Points(np.frombuffer(ids, "<i8"), np.frombuffer(xy, "<f8").reshape(-1, 2), label), digest)

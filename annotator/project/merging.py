@@ -1,0 +1,123 @@
+"""Merging a label file that changed outside the program with the edits made inside it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from annotator.labels.edits import Change, PointState, states_of, with_states
+from annotator.labels.points import Points
+from annotator.project.history import History
+
+ROUNDING = 1.0  # px in x and in y: as far as saving a file with whole numbers moves a point
+REACH = 16.0  # px: a point that moved farther than this counts as one deleted and one added
+OUTSIDE = "outside"
+
+
+@dataclass(frozen=True, eq=False)
+class Merge:
+    imported: Points  # the new file, with our ids
+    changes: list[Change]  # to the points that we have edited; the others simply follow the file
+    news: int  # points that the file adds, moves, renames or deletes, our own write-back aside
+    conflicts: int  # points that both sides changed, in different ways
+
+
+def by_id(points: Points) -> Points:
+    ordered = bool((points.ids[:-1] < points.ids[1:]).all())
+    return points if ordered else points.take(np.argsort(points.ids))
+
+
+def same_points(one: Points, other: Points) -> bool:
+    """Whether they have the same places and classes, in the same order."""
+    return np.array_equal(one.xy, other.xy) and _labels(one) == _labels(other)
+
+
+def merge(image: str, history: History, last_seen: Points, file: Points) -> Merge:
+    """A three-way merge, point by point. Where both sides changed a point, it is kept: at our place if we moved it."""
+    base = by_id(last_seen)
+    ours = with_states(base, history.states)
+    imported = replace(file, ids=_identify(file, ours, base, history.next_id))
+    ids = np.union1d(np.union1d(base.ids, imported.ids), ours.ids)
+    sides = (states_of(points, ids) for points in (base, ours, by_id(imported)))
+    changes, news, conflicts = [], 0, 0
+    for point_id, old, our, their in zip(ids.tolist(), *sides, strict=True):
+        if not _alike(their, old) and not _alike(their, our):
+            news += 1
+            conflicts += not _alike(our, old)
+        if point_id in history.states and _core(result := _resolve(old, our, their)) != _core(our):
+            changes.append(Change(image, point_id, our, result, OUTSIDE))
+    return Merge(imported, changes, news, conflicts)
+
+
+def _resolve(old: PointState | None, our: PointState | None, their: PointState | None) -> PointState | None:
+    if _core(our) == _core(old):
+        return their
+    if their is None:
+        return our
+    if our is None:
+        return None if _alike(their, old) else their
+    we_moved = old is None or our.place != old.place
+    written_back = _near(their, our) and (old is None or their.place != old.place)
+    x, y = our.place if we_moved and not written_back else their.place
+    return PointState(x, y, our.label if our.label != (old.label if old else "") else their.label, their.rest)
+
+
+def _identify(file: Points, ours: Points, base: Points, next_id: int) -> np.ndarray:
+    """Our id for each of the file's points: of the point at the very same place, or else close by, or a new one."""
+    rows_at = defaultdict(list)
+    for row, key in enumerate(_keys(file)):
+        rows_at[key].append(row)
+    found, taken = defaultdict(list), set()
+    for side in (ours, base):
+        for point_id, key in zip(side.ids.tolist(), _keys(side), strict=True):
+            if point_id not in taken and len(found[key]) < len(rows_at.get(key, ())):
+                found[key].append(point_id)
+                taken.add(point_id)
+    ids = np.full(len(file), -1, np.int64)
+    for key, group in found.items():
+        for row, point_id in zip(rows_at.get(key, ()), sorted(group), strict=False):
+            ids[row] = point_id
+    known_ids, known_xy = np.concatenate([ours.ids, base.ids]), np.concatenate([ours.xy, base.xy])
+    free = ~np.isin(known_ids, ids)
+    if free.any() and (ids < 0).any():
+        _pair_nearest(file.xy, ids, known_xy[free], known_ids[free])
+    ids[ids < 0] = next_id + np.arange((ids < 0).sum())
+    return ids
+
+
+def _pair_nearest(xy: np.ndarray, ids: np.ndarray, free_xy: np.ndarray, free_ids: np.ndarray) -> None:
+    """Fill in the negative `ids`, closest pairs first, within half the way to a point's own nearest neighbour."""
+    from scipy.spatial import KDTree
+
+    rows = np.flatnonzero(ids < 0)
+    reach = np.clip(KDTree(xy).query(xy[rows], k=[2])[0][:, 0] / 2, ROUNDING * 2**0.5, REACH)
+    distances, nearest = KDTree(free_xy).query(xy[rows], k=[1, 2, 3, 4])
+    which, rank = np.nonzero(distances <= reach[:, None])
+    taken = set()
+    for pair in np.argsort(distances[which, rank], kind="stable"):
+        row, point_id = rows[which[pair]], free_ids[nearest[which[pair], rank[pair]]]
+        if ids[row] < 0 and point_id not in taken:
+            ids[row] = point_id
+            taken.add(point_id)
+
+
+def _labels(points: Points) -> list[str]:
+    return [""] * len(points) if points.label is None else points.label.tolist()
+
+
+def _keys(points: Points) -> list[tuple[float, float, str]]:
+    return list(zip(points.xy[:, 0].tolist(), points.xy[:, 1].tolist(), _labels(points), strict=True))
+
+
+def _core(state: PointState | None) -> tuple | None:
+    return state and state[:3]
+
+
+def _near(one: PointState, other: PointState) -> bool:
+    return abs(one.x - other.x) <= ROUNDING and abs(one.y - other.y) <= ROUNDING
+
+
+def _alike(one: PointState | None, other: PointState | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return _near(one, other) and one.label == other.label

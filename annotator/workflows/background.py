@@ -1,0 +1,322 @@
+"""The scheduler behind a window: the image on screen, then the next ones, then the audit, then training."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from annotator.errors import InputError
+from annotator.labels.findings import Map
+from annotator.workflows.calibrating import recalibrate
+from annotator.workflows.checking import can_audit, check, needs_audit
+from annotator.workflows.events import Event, Topic
+from annotator.workflows.maps import MapKind
+from annotator.workflows.on_screen import Predictions, Product, Products
+from annotator.workflows.progress import Pace
+from annotator.workflows.training_process import TrainingProcess, TrainingStatus
+from annotator.workflows.worker import Job, Worker
+from annotator.workflows.workspace import Workspace
+
+if TYPE_CHECKING:
+    from annotator.workflows.inspecting import Inspector
+
+PREFETCHED = 3  # images
+SHORT_QUEUE = 200  # open findings; with fewer the audit goes on during training, so that there is work to review
+_CALIBRATE_EVERY = 2.0  # seconds, at most
+_SWITCH_INTERVAL = 0.0005  # seconds that a key press waits for the interpreter each time; Python's own is 0.005
+_STEP_ASIDE_AFTER = 2.0  # seconds; a prediction that has not taken this long is soon done, and not worth throwing away
+
+
+@dataclass(frozen=True)
+class AuditStatus:
+    done: int = 0
+    total: int = 0
+    seconds_left: float | None = None
+    running: bool = True
+    device: str = ""  # empty until a model has been loaded
+    error: str = ""  # why nothing can be audited
+
+
+class Background:
+    """Every method returns at once. Results are announced through the workspace.
+
+    Four threads keep slow work from holding up quick work: `files` reads, `network` makes predictions, `rerun` works
+    from predictions that are already made, and `tally` calibrates and saves.
+    """
+
+    def __init__(self, workspace: Workspace, device: str = "auto", seed: int = 0) -> None:
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        self.training = TrainingStatus()
+        self._workspace, self._device, self._seed = workspace, device, seed
+        self._trainer: TrainingProcess | None = None
+        self._inspector: Inspector | None = None
+        self._products = Products(workspace)
+        self._focus: str | None = None
+        self._to_decode: deque[str] = deque()
+        self._to_prefetch: deque[str] = deque()
+        self._edited: dict[str, None] = {}  # in order, the latest last
+        self._paused = self._closing = False
+        self._calibrated_at = 0.0
+        self._start_over()
+        jobs = {
+            "files": self._file_job,
+            "network": self._network_job,
+            "rerun": self._rerun_job,
+            "tally": self._tally_job,
+        }
+        self._workers = [Worker(name, next_job, self._fail) for name, next_job in jobs.items()]
+        self._unsubscribe = workspace.subscribe(self._hear)
+        for worker in self._workers:
+            worker.start()
+
+    def close(self) -> None:
+        self._closing = True
+        self._unsubscribe()
+        for worker in self._workers:
+            worker.end()
+        if self._trainer:
+            self._trainer.close()
+        for worker in self._workers:
+            worker.join()
+
+    def focus(self, name: str | None, upcoming: Sequence[str] = ()) -> None:
+        """Say which image is on screen, and which are likely to follow."""
+        soon = [other for other in dict.fromkeys(upcoming) if other != name][:PREFETCHED]
+        self._focus = name
+        self._to_decode, self._to_prefetch = deque(filter(None, [name, *soon])), deque(soon)
+        self._wake()
+
+    def map(self, name: str, kind: MapKind) -> Map | None:
+        """None while it is being made: ask again on Topic.MAPS."""
+        made = self._products.get(name, MapKind(kind))
+        self._wake()
+        return cast(Map | None, made)
+
+    def proposals(self, name: str) -> np.ndarray | None:
+        """The model's own points, (N, 2). None while they are being made: ask again on Topic.MAPS."""
+        made = self._products.get(name, "proposals")
+        self._wake()
+        return cast(np.ndarray | None, made)
+
+    def pause(self, paused: bool = True) -> None:
+        """Hold the audit. The image on screen is still served."""
+        self._paused = paused
+        self._pace.restart()
+        self._report()
+
+    @property
+    def status(self) -> AuditStatus:
+        with self._workspace.lock:
+            queue, left = self._workspace.queue, len(self._pending)
+            done = len(queue.audits.keys() - self._pending.keys())
+            unfinished = bool(left or self._unchecked or queue.calibrated != queue.changes)
+            total = done + left + sum(name not in queue.audits for name in self._unchecked)
+        running = unfinished and not self._paused and not self._error
+        device = self._inspector.device if self._inspector else ""
+        return AuditStatus(done, total, self._pace.seconds_for(left) if running else None, running, device, self._error)
+
+    def retrain(self, minutes: float | None = None, steps: int | None = None) -> None:
+        """Start training on the labels as they now stand, unless it is running."""
+        self._workspace.require_writer()
+        if not self.training.running:
+            self._trained(TrainingStatus("starting", self.status.device))
+            options = {"minutes": minutes, "steps": steps, "device": self._device, "seed": self._seed}
+            self._trainer = TrainingProcess(self._workspace, options, self._trained)
+
+    def stop_training(self) -> None:
+        """End training early, and keep what it has learnt if that passes the held-out check."""
+        if self._trainer:
+            self._trainer.stop()
+
+    def cancel_training(self) -> None:
+        if self._trainer:
+            self._trainer.cancel()
+
+    def _trained(self, status: TrainingStatus) -> None:
+        if not status.running and not self._closing:
+            self._workspace.follow_active_model()
+            self._pace.restart()
+        self.training = status
+        self._workspace.announce(Topic.TRAINING)
+
+    def _hear(self, event: Event) -> None:
+        with self._workspace.lock:
+            new_model = self._predictions.model != self._workspace.queue.model
+            if event.topic in (Topic.POINTS, Topic.FINDINGS) and event.images:
+                for name in event.images:
+                    self._edited.pop(name, None)
+                    self._edited[name] = None
+            elif event.topic == Topic.POINTS or (event.topic == Topic.MODELS and new_model):
+                self._start_over()
+            elif event.topic != Topic.MODELS:
+                return
+        if event.topic != Topic.FINDINGS:
+            self._workspace.announce(Topic.MAPS, event.images)
+        self._wake()
+
+    def _start_over(self) -> None:
+        """With another model, or after the data set was read again."""
+        self._error = ""
+        self._unchecked = deque(self._workspace.names)
+        self._pending: dict[str, None] = {}
+        self._predictions, self._pace = Predictions(self._workspace.queue.model), Pace()
+
+    def _wake(self) -> None:
+        for worker in self._workers:
+            worker.wake()
+
+    def _report(self) -> None:
+        self._workspace.announce(Topic.AUDIT)
+        self._wake()
+
+    def _fail(self, message: str) -> None:
+        if message != self._error:
+            self._error = message
+            self._workspace.announce(Topic.AUDIT)
+
+    @contextmanager
+    def _about(self, name: str) -> Iterator[None]:
+        """A broken file is listed among the workspace's problems, and holds up nothing else."""
+        try:
+            yield
+        except InputError:
+            if self._workspace.has_image(name) and name not in self._workspace.broken:
+                raise
+            self._products.give_up(name)
+        self._take_stock(name)
+
+    def _take_stock(self, name: str) -> None:
+        with self._workspace.lock:
+            if needs_audit(self._workspace, name):
+                self._pending[name] = None
+            elif self._pending.pop(name, True) is None:
+                self._pace.tick()
+                self._report()
+
+    def _file_job(self) -> Job | None:
+        if waiting := self._to_decode:
+            return partial(self._decode, waiting.popleft())
+        if request := next((request for request, asked in self._products.wanted.items() if not asked), None):
+            return partial(self._recall, *request)
+        return self._check_next if self._unchecked else None
+
+    def _decode(self, name: str) -> None:
+        with suppress(InputError):
+            self._workspace.pixels(name)
+            self._workspace.points(name)
+
+    def _recall(self, name: str, product: Product) -> None:
+        with self._about(name):
+            self._products.recall(name, product)
+        self._wake()
+
+    def _check_next(self) -> None:
+        unchecked = self._unchecked
+        with self._about(name := unchecked[0]):
+            check(self._workspace, name)
+        with self._workspace.lock:
+            unchecked.popleft()
+        if len(unchecked) % 200 == 0:
+            self._workspace.announce(Topic.FINDINGS)  # the counts
+            self._report()
+
+    def _network_job(self) -> Job | None:
+        if self._error:
+            return None
+        if name := self._urgent():
+            return partial(self._look, name, wanted=True)
+        training = self.training.running
+        if not training and self._lacks_prediction(self._focus):
+            return partial(self._look, self._focus, wanted=True)
+        while not training and (soon := self._to_prefetch) and self._predictions.room_for > PREFETCHED:
+            if self._lacks_prediction(name := soon.popleft()):
+                return partial(self._look, name, wanted=True)
+        queue = self._workspace.queue
+        if self._paused or not self._pending or (training and (queue.retrain_first or len(queue.view()) > SHORT_QUEUE)):
+            return None
+        with self._workspace.lock:
+            name = next((name for name in self._pending if name not in self._predictions), None)
+        return partial(self._look, name, wanted=False) if name else None
+
+    def _urgent(self) -> str | None:
+        """The image whose map, proposals or findings a person is waiting for."""
+        asked = [name for (name, _), recalled in self._products.wanted.items() if recalled]
+        stale = [self._focus] if self._focus and needs_audit(self._workspace, self._focus) else []
+        return next(filter(self._lacks_prediction, asked + stale), None)
+
+    def _lacks_prediction(self, name: str | None) -> bool:
+        workspace = self._workspace
+        if name is None or name in self._predictions or name in workspace.broken or not workspace.has_image(name):
+            return False
+        return can_audit(workspace, name) or any(name == other for other, _ in self._products.wanted)
+
+    def _look(self, name: str, *, wanted: bool) -> None:
+        workspace, inspector, started = self._workspace, self._ready_inspector(), time.monotonic()
+        predictions = self._predictions
+        if inspector.key != predictions.model:
+            time.sleep(0.01)  # the model is being changed
+            return
+
+        def should_stop() -> bool:
+            if self._closing or inspector.key != workspace.queue.model:
+                return True
+            return time.monotonic() - started > _STEP_ASIDE_AFTER and self._urgent() not in (None, name)
+
+        with self._about(name):
+            identity = workspace.image_identity(name)
+            pixels = workspace.pixels(name) if wanted else workspace.decode(name)
+            seen = inspector.look(name, pixels, identity, should_stop)
+            if needs_audit(workspace, name):
+                inspector.catch_up(name, seen)
+            if wanted or name == self._focus:
+                predictions.keep(name, seen, sparing=None if name == self._urgent() else self._focus)
+            else:
+                predictions.keep_if_room(name, seen)
+        self._wake()
+
+    def _ready_inspector(self) -> "Inspector":
+        from annotator.workflows.inspecting import Inspector
+
+        if not self._inspector or self._inspector.key != self._workspace.queue.model:
+            self._inspector = Inspector(self._workspace, self._device, self._seed)
+            self._report()
+        return self._inspector
+
+    def _rerun_job(self) -> Job | None:
+        with self._workspace.lock:
+            if self._edited:
+                name = self._focus if self._focus in self._edited else next(reversed(self._edited))
+                del self._edited[name]
+                return partial(self._catch_up, name)
+            if not self._error and (stale := self._predictions.among(self._pending)):
+                return partial(self._catch_up, stale)
+        request = next((request for request in self._products.wanted if request[0] in self._predictions), None)
+        return partial(self._make, *request) if request and not self._error else None
+
+    def _catch_up(self, name: str) -> None:
+        with self._about(name):
+            seen, inspector = self._predictions.get(name), self._inspector
+            if seen and inspector and seen.model == inspector.key and needs_audit(self._workspace, name):
+                inspector.catch_up(name, seen)
+
+    def _make(self, name: str, product: Product) -> None:
+        with self._about(name):
+            if seen := self._predictions.get(name):
+                self._products.make(name, product, seen)
+
+    def _tally_job(self) -> Job | None:
+        queue = self._workspace.queue
+        due = time.monotonic() - self._calibrated_at > _CALIBRATE_EVERY
+        return self._tally if due and queue.calibrated != queue.changes and not self._error else None
+
+    def _tally(self) -> None:
+        recalibrate(self._workspace)
+        self._workspace.queue.save()
+        self._calibrated_at = time.monotonic()
+        self._report()

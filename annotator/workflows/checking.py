@@ -1,0 +1,56 @@
+"""Telling which images need an audit, without loading a model."""
+
+from typing import TYPE_CHECKING
+
+from annotator.errors import InputError
+from annotator.labels.findings import Kind
+from annotator.project import files
+from annotator.project.finding_table import CODES
+
+if TYPE_CHECKING:
+    from annotator.workflows.workspace import Workspace
+
+
+def check(workspace: "Workspace", name: str) -> None:
+    """Count an image's points, and drop its findings if its files have changed. Unchanged files are not read."""
+    queue, sample = workspace.queue, workspace.sample(name)
+    audit = queue.audits.get(name)
+    try:
+        with workspace.noting_problems(name):
+            label_stamp = files.stamp(sample.label_file) if sample.label_file else ""
+            if not audit or audit.source.label_stamp != label_stamp or not is_current(workspace, name):
+                workspace.points(name)
+            if not audit or files.stamp(workspace.image_file(name)) == audit.source.image_stamp:
+                return
+        stamp, digest = workspace.image_identity(name)
+    except InputError:
+        queue.forget(name)
+        return
+    with workspace.lock:
+        if (audit := queue.audits.get(name)) and audit.source.image_digest == digest:
+            queue.restamp(name, audit.source._replace(image_stamp=stamp))
+        else:
+            queue.forget(name)
+
+
+def is_current(workspace: "Workspace", name: str) -> bool:
+    """Whether the image has findings, and they are of its points as they stand."""
+    with workspace.lock:
+        audit, edit = workspace.queue.audits.get(name), workspace.edit_number(name)
+        if not audit or audit.refreshed == edit:
+            return bool(audit)
+        return not has_mismatch(workspace, name) and not workspace.log.history(name).since(audit.refreshed)
+
+
+def has_mismatch(workspace: "Workspace", name: str) -> bool:
+    """Then any step on the image, even a rejection, calls for an audit of the whole."""
+    audit = workspace.queue.audits.get(name)
+    return audit is not None and bool((audit.table.records["kind"] == CODES[Kind.MISMATCH]).any())
+
+
+def can_audit(workspace: "Workspace", name: str) -> bool:
+    return name not in workspace.broken and workspace.sample(name).source is not None and workspace.has_labels(name)
+
+
+def needs_audit(workspace: "Workspace", name: str) -> bool:
+    return workspace.has_image(name) and not is_current(workspace, name) and can_audit(workspace, name)

@@ -1,0 +1,85 @@
+"""Predicted counts, for which the labels are never looked at."""
+
+import csv
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from annotator.errors import InputError
+from annotator.formats.writing import spreadsheet_text
+from annotator.saving import replacing
+from annotator.workflows.progress import Pace, Progress, ahead
+from annotator.workflows.workspace import Workspace
+
+if TYPE_CHECKING:
+    from annotator.learning.prediction import Prediction
+
+
+class Count(NamedTuple):
+    image: str
+    predicted: float
+    labelled: int | None  # None where the image has no labels
+
+
+def count(
+    workspace: Workspace,
+    model: Path | str | None = None,
+    device: str = "auto",
+    on_progress: Callable[[Progress], object] | None = None,
+    seed: int = 0,
+) -> list[Count]:
+    """Count with the active model, or with the one in the file `model`. Broken files go to `workspace.problems()`."""
+    names = [sample.name for sample in workspace.dataset.samples if sample.source]
+    if not names:
+        raise InputError(f"{workspace.dataset.root}: its images were not found. Say where they are with --images.")
+
+    from annotator.workflows.inspecting import guarded_predict, ready_model
+
+    ready = ready_model(Path(model) if model else workspace.models.active.path, device, seed)
+    counts, pace = [], Pace()
+    pace.tick()
+    for number, (name, pixels) in enumerate(ahead(workspace.decode, names), 1):
+        with suppress(InputError), workspace.noting_problems(name):
+            prediction = guarded_predict(ready, name, pixels.result(), None)
+            region = workspace.dataset.read_region(workspace.sample(name))
+            counts.append(Count(name, count_within(prediction, region), _labelled(workspace, name)))
+        pace.tick()
+        if on_progress:
+            on_progress(Progress(number, len(names), pace.seconds_for(len(names) - number)))
+    if not counts:
+        raise InputError(f"{workspace.dataset.root}: there is nothing to count: {workspace.broken[names[0]]}")
+    return counts
+
+
+def count_within(prediction: "Prediction", region: np.ndarray | None) -> float:
+    """Only the data set's region of interest counts, where it has one."""
+    if region is None:
+        return prediction.count
+    density = prediction.density
+    rows, columns = (
+        np.minimum(((np.arange(cells) + 0.5) * density.cell).astype(int), side - 1)
+        for cells, side in zip(density.values.shape, region.shape, strict=True)
+    )
+    return float(density.values[region[np.ix_(rows, columns)]].sum())
+
+
+def errors(counts: Sequence[Count]) -> tuple[float, float] | None:
+    """MAE and RMSE over the labelled images, if there are any."""
+    gaps = np.array([one.predicted - one.labelled for one in counts if one.labelled is not None])
+    return (float(np.abs(gaps).mean()), float(np.sqrt((gaps**2).mean()))) if len(gaps) else None
+
+
+def write_counts(counts: Sequence[Count], out: Path | str) -> None:
+    width = 3 if errors(counts) else 2
+    rows = [(spreadsheet_text(one.image), f"{one.predicted:.2f}", one.labelled) for one in counts]
+    with replacing(Path(out)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(row[:width] for row in [("image", "count", "labelled"), *rows])
+
+
+def _labelled(workspace: Workspace, name: str) -> int | None:
+    with suppress(InputError):
+        return len(workspace.points(name)) if workspace.has_labels(name) else None
+    return None

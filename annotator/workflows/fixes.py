@@ -1,0 +1,59 @@
+"""The changes that accepting a finding makes."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from annotator.errors import InputError
+from annotator.labels.edits import Change, PointState, states_of
+from annotator.labels.findings import Finding, Kind
+from annotator.labels.points import Points
+from annotator.workflows.editing import additions, places
+
+
+def is_routine(finding: Finding) -> bool:
+    """Whether it may be accepted unseen: not a mismatch that would throw the image's points away, or has no fix."""
+    return finding.kind != Kind.MISMATCH or finding.transform is not None
+
+
+def fix(finding: Finding, points: Points, next_id: int, at: ArrayLike | None = None) -> list[Change]:
+    """`at` takes the place of the proposed position of a missing or shifted point."""
+    name, kind = finding.image, finding.kind
+
+    def existing(*ids: int | None) -> list[tuple[int, PointState]]:
+        wanted = [point_id for point_id in ids if point_id is not None]
+        return list(zip(wanted, filter(None, states_of(points, wanted)), strict=True))
+
+    def moved(pairs: list[tuple[int, PointState]], xy: ArrayLike) -> list[Change]:
+        targets = zip(pairs, places(xy), strict=True)
+        return [Change(name, point_id, old, old._replace(x=x, y=y), kind) for (point_id, old), (x, y) in targets]
+
+    def deleted(pairs: list[tuple[int, PointState]]) -> list[Change]:
+        return [Change(name, point_id, old, None, kind) for point_id, old in pairs]
+
+    match kind:
+        case Kind.MISSING:
+            place = (finding.x, finding.y) if at is None else at
+            return additions(name, next_id, place, finding.label or _nearest_class(points, place), kind)
+        case Kind.DUPLICATE | Kind.STRAY:
+            return deleted(existing(finding.point_id))
+        case Kind.SHIFTED if finding.fix:
+            return moved(existing(finding.point_id), finding.fix if at is None else at)
+        case Kind.SWAPPED if finding.partner_id is not None:
+            pair = existing(finding.point_id, finding.partner_id)
+            both = zip(pair, reversed(pair), strict=True)
+            return [Change(name, own, old, old._replace(label=other.label), kind) for (own, old), (_, other) in both]
+        case Kind.MISMATCH if finding.transform is not None:
+            matrix = np.reshape(finding.transform, (2, 3))
+            return moved(existing(*points.ids.tolist()), points.xy @ matrix[:, :2].T + matrix[:, 2])
+        case Kind.MISMATCH if finding.replacement is not None:
+            label = finding.label or _nearest_class(points, (finding.x, finding.y))
+            return deleted(existing(*points.ids.tolist())) + additions(name, next_id, finding.replacement, label, kind)
+    raise InputError(f"{name}: this finding has no fix. Mend the points by hand, or reject it.")
+
+
+def _nearest_class(points: Points, place: ArrayLike) -> str:
+    """In a data set with classes a new point needs one, and its neighbour's is the best guess."""
+    if points.label is None or not len(points):
+        return ""
+    x, y = places(place)[0]
+    return points.label[((points.xy[:, 0] - x) ** 2 + (points.xy[:, 1] - y) ** 2).argmin()]

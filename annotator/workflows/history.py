@@ -1,0 +1,80 @@
+"""Who decided what, and every change: the steps in force, without those that were undone."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from annotator.labels.edits import Change, Decision, Verdict
+from annotator.labels.findings import Kind
+from annotator.project.finding_table import FindingTable
+from annotator.workflows.settling import same_mistake
+from annotator.workflows.workspace import Workspace
+
+
+class DecisionRow(NamedTuple):
+    image: str
+    kind: Kind
+    verdict: Verdict
+    x: float
+    y: float
+    label: str
+    confidence: float
+    note: str
+    bulk: bool
+    who: str
+    when: datetime
+
+
+class ChangeRow(NamedTuple):
+    image: str
+    point_id: int
+    action: Literal["add", "move", "delete", "class"]
+    x: float | None  # None for an added point
+    y: float | None
+    label: str | None
+    new_x: float | None  # None for a deleted point
+    new_y: float | None
+    new_label: str | None
+    cause: str  # the kind of the finding, or "by hand"
+    who: str
+    when: datetime
+
+
+def decisions(workspace: Workspace) -> list[DecisionRow]:
+    """Oldest first. An "unsure" that was decided later is left out."""
+    with workspace.lock:
+        log = workspace.log
+        made = [item for item in log.decisions_in_force() if not _overtaken(*item, workspace)]
+    rows = []
+    for number, (finding, verdict, confidence, _, note, bulk) in made:
+        step, place = log.steps[number], (finding.x, finding.y, finding.label)
+        rows.append(
+            DecisionRow(finding.image, finding.kind, verdict, *place, confidence, note, bulk, step.who, step.when)
+        )
+    return rows
+
+
+def changes(workspace: Workspace) -> list[ChangeRow]:
+    """Oldest first."""
+    with workspace.lock:
+        made, steps = workspace.log.changes_in_force(), workspace.log.steps
+    rows = []
+    for number, change in made:
+        before, after = ((state or (None, None, None))[:3] for state in (change.before, change.after))
+        signed = (change.cause, steps[number].who, steps[number].when)
+        rows.append(ChangeRow(change.image, change.point_id, _action(change), *before, *after, *signed))
+    return rows
+
+
+def _overtaken(step: int, decision: Decision, workspace: Workspace) -> bool:
+    if decision.verdict != Verdict.UNSURE:
+        return False
+    later = [made.finding for number, made in workspace.log.decisions_on(decision.finding.image) if number > step]
+    return bool(same_mistake(FindingTable.of([decision.finding], 0).records, FindingTable.of(later, 0).records)[0] >= 0)
+
+
+def _action(change: Change) -> Literal["add", "move", "delete", "class"]:
+    if change.before is None:
+        return "add"
+    if change.after is None:
+        return "delete"
+    return "class" if change.before.place == change.after.place else "move"

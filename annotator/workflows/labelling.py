@@ -1,0 +1,137 @@
+"""Each image's points as they stand: its label file, with the edits of the log on top."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from cachetools import LRUCache
+
+from annotator.errors import InputError
+from annotator.labels.dataset import Sample
+from annotator.labels.edits import FIRST_ADDED_ID, Change, Edit, MarkKind, rows_of, with_states
+from annotator.labels.points import Points
+from annotator.project import files
+from annotator.project.history import Import
+from annotator.project.merging import Merge, by_id, merge, same_points
+from annotator.workflows.events import Topic
+
+if TYPE_CHECKING:
+    from annotator.workflows.workspace import Workspace
+
+KEPT_POINTS = 1_000_000  # in memory; the rest are read again when they are needed
+
+
+@dataclass(frozen=True, eq=False)
+class LabelFile:
+    """One image's part of a label file, as it was read."""
+
+    points: Points  # in the file's order, with our ids, which stay when the file is reordered
+    positions: np.ndarray  # the ids that the file's reader gave the same points
+    stamp: str
+    digest: str
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    file: LabelFile
+    points: Points  # as they stand, in the order of their ids
+
+
+class Labelling:
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace = workspace
+        self._kept: LRUCache[str, Labels] = LRUCache(KEPT_POINTS, lambda kept: min(len(kept.points) + 50, KEPT_POINTS))
+        self.counts: dict[str, int] = {}  # of every image read so far
+        self.classes: set[str] = set()
+
+    def of(self, name: str) -> Labels:
+        """The file is read outside the lock, so that a worker reading a large one keeps no key waiting."""
+        workspace = self._workspace
+        with workspace.lock:
+            if name in self._kept:
+                return self._kept[name]
+            dataset, sample = workspace.dataset, workspace.sample(name)
+        with workspace.noting_problems(name):
+            stamp = files.stamp(sample.label_file) if sample.label_file else ""
+            read = dataset.read_points(sample)
+        with workspace.lock:
+            if name in self._kept or dataset is not workspace.dataset:
+                return self.of(name)
+            file = self._reconcile(sample, read, stamp)
+            labels = Labels(file, with_states(by_id(file.points), workspace.log.history(name).states))
+            self._keep(name, labels)
+            self.classes.update(() if labels.points.label is None else labels.points.label.tolist())
+            workspace.saw_label_file(name, file)
+            return labels
+
+    def exist(self, name: str) -> bool:
+        """Whether an image has labels at all. One that is marked done with no points is known to be empty."""
+        log = self._workspace.log
+        if self._workspace.sample(name).label_file or log.mark(MarkKind.DONE, name):
+            return True
+        if name not in log.last_step:
+            return False
+        history = log.history(name)
+        return any(history.states.values()) or bool(history.imported and history.imported.points)
+
+    def for_export(self, name: str) -> Points:
+        """Numbered as the file now is: its points by their positions, then the added ones."""
+        labels = self.of(name)
+        rows = rows_of(labels.points, labels.file.points.ids)
+        ids = FIRST_ADDED_ID + np.arange(len(labels.points))
+        ids[rows[rows >= 0]] = labels.file.positions[rows >= 0]
+        return by_id(replace(labels.points, ids=ids))
+
+    def apply(self, name: str, labels: Labels, changes: Iterable[Change]) -> None:
+        states = {change.point_id: change.after for change in changes}
+        self._keep(name, replace(labels, points=with_states(labels.points, states)))
+        self.classes.update(state.label for state in states.values() if state)
+
+    def files(self) -> list[tuple[str, LabelFile]]:
+        """Those in memory."""
+        return [(name, self._kept[name].file) for name in list(self._kept)]
+
+    def forget(self) -> None:
+        self._kept.clear()
+        self.counts.clear()
+
+    def _keep(self, name: str, labels: Labels) -> None:
+        self._kept[name] = labels
+        self.counts[name] = len(labels.points)
+
+    def _reconcile(self, sample: Sample, read: Points, stamp: str) -> LabelFile:
+        workspace, name = self._workspace, sample.name
+        history = workspace.log.history(name)
+        if history.imported is None:
+            return LabelFile(read, read.ids, stamp, _digest(read))
+        last_seen, digest = history.imported
+        if sample.label_file is None:
+            if len(last_seen):
+                workspace.notice(name, "its label file is gone; these are the points that it last had, with your edits")
+            return LabelFile(last_seen, FIRST_ADDED_ID * 2 + np.arange(len(last_seen)), stamp, digest)
+        if same_points(last_seen, read):
+            return LabelFile(replace(read, ids=last_seen.ids), read.ids, stamp, digest)
+        merged = merge(name, history, last_seen, read)
+        imported = Import(merged.imported, _digest(merged.imported) if merged.news else digest)
+        try:
+            workspace.log.append(Edit("Merge a changed label file", merged.changes), {name: imported}, "merge")
+        except InputError as error:
+            raise InputError(f"{sample.label_file}: has changed, and cannot be merged. {error}") from error
+        if merged.news:
+            workspace.notice(name, _describe(merged))
+        workspace.announce(Topic.POINTS, [name])
+        return LabelFile(merged.imported, read.ids, stamp, imported.digest)
+
+
+def _digest(points: Points) -> str:
+    labels = "" if points.label is None else repr(points.label.tolist())
+    return hashlib.sha256(points.ids.tobytes() + points.xy.tobytes() + labels.encode()).hexdigest()[:32]
+
+
+def _describe(merged: Merge) -> str:
+    text = f"its labels changed outside Annotator, and were merged with your edits (points changed: {merged.news})"
+    if merged.conflicts:
+        text += f". Points changed on both sides: {merged.conflicts}; each was kept, at your place if you moved it"
+    return text

@@ -1,0 +1,131 @@
+"""What is kept in memory for the images on screen and soon to be: predictions, and the maps made from them."""
+
+import threading
+from collections.abc import Container
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from cachetools import LRUCache
+
+from annotator.labels.findings import Map
+from annotator.workflows.events import Topic
+from annotator.workflows.maps import MapKind, make_map
+from annotator.workflows.workspace import Workspace
+
+if TYPE_CHECKING:
+    from annotator.workflows.inspecting import Seen
+
+KEPT_PREDICTION_BYTES = 500_000_000
+_KEPT_PRODUCTS = 8
+
+Product = MapKind | Literal["proposals"]
+
+
+class Predictions:
+    """The most recently used, for one model. One that is larger than the bound is kept alone."""
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self._lock = threading.Lock()
+        self._kept: LRUCache[str, Seen] = LRUCache(KEPT_PREDICTION_BYTES, _weight)
+        self._last_weight = 0
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._kept
+
+    def get(self, name: str) -> "Seen | None":
+        with self._lock:
+            return self._kept.get(name)
+
+    def among(self, names: Container[str]) -> str | None:
+        with self._lock:
+            return next((name for name in self._kept if name in names), None)
+
+    def keep(self, name: str, seen: "Seen", *, sparing: str | None) -> None:
+        """Whatever else has to make room, the image `sparing` stays."""
+        with self._lock:
+            self._last_weight = _weight(seen)
+            spared = self._kept.get(sparing) if sparing and sparing != name else None
+            if spared is None or _weight(spared) + _weight(seen) <= KEPT_PREDICTION_BYTES:
+                self._kept[name] = seen
+
+    def keep_if_room(self, name: str, seen: "Seen") -> None:
+        if self._kept.currsize + _weight(seen) <= KEPT_PREDICTION_BYTES / 2:
+            self.keep(name, seen, sparing=None)
+
+    @property
+    def room_for(self) -> int:
+        """About how many fit."""
+        return KEPT_PREDICTION_BYTES // max(self._last_weight, 1)
+
+
+class Products:
+    """Maps and proposals, each good for one model and one state of the labels."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._lock = threading.Lock()
+        self._made: LRUCache[tuple, Map | np.ndarray] = LRUCache(_KEPT_PRODUCTS)
+        self.wanted: dict[tuple[str, Product], bool] = {}  # whether the cache on disk has been asked
+
+    def get(self, name: str, product: Product) -> Map | np.ndarray | None:
+        key = self._key(name, product)
+        with self._lock:
+            if key not in self._made:
+                # Only the image last asked about is on screen.
+                self.wanted = {(name, product): False} | {
+                    request: asked for request, asked in self.wanted.items() if request[0] == name
+                }
+            return self._made.get(key)
+
+    def recall(self, name: str, product: Product) -> None:
+        """Take a map from an earlier visit, which needs no model."""
+        with self._lock:
+            if (name, product) in self.wanted:
+                self.wanted = self.wanted | {(name, product): True}
+        key = self._key(name, product)
+        if _stored(product):
+            grid = self._workspace.cache.map(self._disk_key(key, self._workspace.image_identity(name)[1]))
+            if grid:
+                self._deliver(key, grid)
+
+    def make(self, name: str, product: Product, seen: "Seen") -> None:
+        key = (*self._key(name, product)[:-1], seen.model)
+        if isinstance(product, MapKind):
+            self._deliver(key, grid := make_map(product, seen.prediction, self._workspace.points(name).xy))
+            if _stored(product):
+                self._workspace.cache.save_map(self._disk_key(key, seen.image[1]), grid)
+        else:
+            from annotator.audit.proposals import propose
+
+            self._deliver(key, propose(seen.prediction))
+
+    def give_up(self, name: str) -> None:
+        with self._lock:
+            self.wanted = {request: asked for request, asked in self.wanted.items() if request[0] != name}
+
+    def _deliver(self, key: tuple, made: Map | np.ndarray) -> None:
+        with self._lock:
+            self._made[key] = made
+            self.wanted = {request: asked for request, asked in self.wanted.items() if request != key[:2]}
+        self._workspace.announce(Topic.MAPS, [key[0]])
+
+    def _key(self, name: str, product: Product) -> tuple:
+        workspace, labels = self._workspace, None
+        if isinstance(product, MapKind) and product.follows_labels and name not in workspace.broken:
+            basis = workspace.queue.basis(name)
+            labels = (basis.labels.file.digest, basis.edit)
+        return name, product, labels, workspace.queue.model
+
+    def _disk_key(self, key: tuple, image_digest: str) -> str:
+        name, product, _, model = key
+        sample = self._workspace.sample(name)
+        return f"{image_digest}-{sample.frame}-{sample.upright}-{model}-{product}"
+
+
+def _stored(product: Product) -> bool:
+    return isinstance(product, MapKind) and not product.follows_labels
+
+
+def _weight(seen: "Seen") -> int:
+    return min(seen.prediction.nbytes, KEPT_PREDICTION_BYTES)

@@ -1,0 +1,184 @@
+"""Deciding on findings, one at a time or many at once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from annotator.errors import InputError
+from annotator.labels.edits import Change, Decision, Edit, Verdict
+from annotator.labels.findings import Finding, Kind
+from annotator.project.finding_table import FindingTable, State
+from annotator.workflows import settling
+from annotator.workflows.fixes import fix, is_routine
+from annotator.workflows.ranking import Entry, Filter
+
+if TYPE_CHECKING:
+    from annotator.workflows.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What accepting many findings at once would do."""
+
+    entries: tuple[Entry, ...]
+    by_kind: dict[Kind, int]
+    images: int
+    expected_wrong: float
+    locked: int  # findings left out because their folder is locked
+    held_back: int  # mismatches left out because their fix would replace the points
+
+
+class Review:
+    """A decision on an entry that no longer stands does nothing, and returns False or is not counted."""
+
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace = workspace
+
+    def stands(self, entry: Entry) -> bool:
+        """Whether no edit or decision has settled it yet."""
+        with self._workspace.lock:
+            return bool(self._standing([entry]))
+
+    def accept(self, entry: Entry, at: ArrayLike | None = None) -> bool:
+        """`at` is where a missing or shifted point should go, if not where the finding says."""
+        return bool(self._decide(f"Accept a {_noun(entry)}", accept=[entry], at=at))
+
+    def reject(self, entry: Entry) -> bool:
+        return bool(self._decide(f"Reject a {_noun(entry)}", others=[entry]))
+
+    def unsure(self, entry: Entry, note: str = "") -> bool:
+        return bool(self._decide(f"Set aside a {_noun(entry)}", others=[entry], verdict=Verdict.UNSURE, note=note))
+
+    def decide(self, accept: Sequence[Entry] = (), reject: Sequence[Entry] = ()) -> int:
+        """One step for a page of findings that a person has looked at."""
+        return self._decide("Decide a page of findings", accept=accept, others=reject)
+
+    def plan(self, wanted: Filter) -> Plan:
+        entries = list(self._workspace.queue.view(wanted))
+        free = self._unlocked(entries)
+        routine = [entry for entry in free if is_routine(entry.finding)]
+        chosen: list[Entry] = []
+        for group in _by_image(routine):
+            with self._workspace.lock:
+                chosen += self._fixes(self._standing(group))[0]
+        return Plan(
+            tuple(sorted(chosen, key=lambda entry: -entry.confidence)),
+            dict(Counter(entry.finding.kind for entry in chosen)),
+            len({entry.finding.image for entry in chosen}),
+            sum(1 - entry.confidence for entry in chosen),
+            len(entries) - len(free),
+            len(free) - len(routine),
+        )
+
+    def accept_all(self, plan: Plan) -> int:
+        """One step, undone as one."""
+        entries = [entry for entry in self._unlocked(plan.entries) if is_routine(entry.finding)]
+        return self._decide("Accept many findings", accept=entries, bulk=True)
+
+    def remember(self, entry: Entry | None, wanted: Filter) -> None:
+        """Keep the place in the queue for the next visit."""
+        kinds = None if wanted.kinds is None else sorted(wanted.kinds)
+        names = ("image", "kind", "x", "y", "spacing", "point_id", "partner_id")
+        finding = entry and {name: getattr(entry.finding, name) for name in names}
+        self._workspace.log.bookmark = {"filter": asdict(wanted) | {"kinds": kinds}, "finding": finding}
+
+    def place(self) -> tuple[Filter, Entry | None]:
+        """The remembered filter and finding, or else the first finding that there is."""
+        workspace = self._workspace
+        saved = workspace.log.bookmark
+        wanted = Filter(**saved.get("filter", {}))
+        if wanted.kinds is not None:
+            wanted = replace(wanted, kinds=frozenset(map(Kind, wanted.kinds)))
+        if wanted.image is not None and not workspace.has_image(wanted.image):
+            wanted = replace(wanted, image=None)
+        if (known := saved.get("finding")) and workspace.has_image(known["image"]):
+            entry = workspace.queue.find(Finding(**known | {"kind": Kind(known["kind"])}, score=0, reason=""))
+            if entry and entry.unsure == wanted.unsure:
+                return wanted, entry
+        view = workspace.queue.view(wanted)
+        return wanted, view[0] if len(view) else None
+
+    def _decide(
+        self,
+        title: str,
+        *,
+        accept: Sequence[Entry] = (),
+        at: ArrayLike | None = None,
+        bulk: bool = False,
+        others: Sequence[Entry] = (),
+        verdict: Verdict = Verdict.REJECTED,
+        note: str = "",
+    ) -> int:
+        changes, decisions = [], []
+        with self._workspace.lock:
+            for group in _by_image(accept):
+                accepted, made = self._fixes(self._standing(group), at)
+                changes += made
+                decisions += [Decision(e.finding, Verdict.ACCEPTED, e.confidence, e.model, bulk=bulk) for e in accepted]
+            for group in _by_image(others):
+                decisions += [Decision(e.finding, verdict, e.confidence, e.model, note) for e in self._standing(group)]
+            self._workspace.edit.commit(Edit(title, changes, decisions))
+        return len(decisions)
+
+    def _standing(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Of one image's entries. They are judged by themselves, for the queue may have dropped or replaced them."""
+        workspace, name = self._workspace, entries[0].finding.image
+        try:
+            points = workspace.points(name)
+        except InputError:
+            return []
+        records = FindingTable.of([entry.finding for entry in entries], 0).records
+        records["edit"] = [entry.edit for entry in entries]
+        gone = settling.settled_since(records, workspace.log.history(name))
+        gone |= settling.decided(records, [made for _, made in workspace.log.decisions_on(name)]) == State.CLOSED
+        gone |= settling.in_regions(records, workspace.regions(name)) | workspace.is_done(name)
+        current = workspace.labels.of(name).file.digest
+        return [
+            entry
+            for entry, is_gone in zip(entries, gone.tolist(), strict=True)
+            if not is_gone and entry.labels == current and settling.anchored(entry.finding, points)
+        ]
+
+    def _fixes(self, entries: Sequence[Entry], at: ArrayLike | None = None) -> tuple[list[Entry], list[Change]]:
+        """Accept one image's entries from the surest down, leaving out those that an earlier one settles."""
+        accepted: list[Entry] = []
+        changes: list[Change] = []
+        if not entries:
+            return accepted, changes
+        name = entries[0].finding.image
+        points, next_id = self._workspace.points(name), self._workspace.log.history(name).next_id
+        entries = sorted(entries, key=lambda entry: (entry.finding.kind != Kind.MISMATCH, -entry.confidence))
+        records = FindingTable.of([entry.finding for entry in entries], 0).records
+        crowded, gone = settling.may_interfere(records), np.zeros(len(entries), bool)
+        for row, entry in enumerate(entries):
+            if gone[row]:
+                continue
+            made = fix(entry.finding, points, next_id, at)
+            next_id += sum(change.before is None for change in made)
+            accepted.append(entry)
+            changes += made
+            if entry.finding.kind == Kind.MISMATCH:
+                break
+            if len(near := crowded.get(row, ())):
+                gone[near] |= settling.settled(records[near], made)
+        return accepted, changes
+
+    def _unlocked(self, entries: Sequence[Entry]) -> list[Entry]:
+        locked = set(filter(self._workspace.is_locked, {entry.finding.image for entry in entries}))
+        return [entry for entry in entries if entry.finding.image not in locked]
+
+
+def _by_image(entries: Sequence[Entry]) -> list[list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[entry.finding.image].append(entry)
+    return list(groups.values())
+
+
+def _noun(entry: Entry) -> str:
+    kind = entry.finding.kind
+    return "mismatch" if kind == Kind.MISMATCH else f"{kind} point"

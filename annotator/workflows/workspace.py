@@ -1,0 +1,294 @@
+"""An open data set with its project."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from annotator.errors import InputError
+from annotator.formats.registry import read_dataset
+from annotator.imaging.decoding import read_image
+from annotator.labels.dataset import Dataset, Problem, Sample
+from annotator.labels.edits import MarkKind
+from annotator.labels.points import Points
+from annotator.project import files, location
+from annotator.project.cache import Cache
+from annotator.project.locking import claim
+from annotator.project.log import EditLog, Note
+from annotator.project.models import Models
+from annotator.workflows.checking import check
+from annotator.workflows.editing import Editor
+from annotator.workflows.events import Announcer, Topic
+from annotator.workflows.labelling import LabelFile, Labelling
+from annotator.workflows.queue import Queue
+from annotator.workflows.review import Review
+
+KEPT_PIXEL_BYTES = 400_000_000
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where a data set is, and how to read it."""
+
+    path: Path
+    input_format: str | None = None
+    images: Path | None = None
+    project: Path | None = None  # only where the user chose it
+
+    def read(self) -> Dataset:
+        return read_dataset(self.path, input_format=self.input_format, images=self.images)
+
+
+class Workspace(Announcer):
+    """The points as they stand, with `edit` to change them, `queue` for the findings and `review` to decide those.
+
+    Any thread may call anything. An image is given by its name: its path relative to the data set.
+    """
+
+    @classmethod
+    def open(
+        cls,
+        path: Path | str,
+        *,
+        project: Path | str | None = None,
+        input_format: str | None = None,
+        images: Path | str | None = None,
+        read_only: bool = False,
+        keep_results: bool = False,
+    ) -> Self:
+        """Open a folder or a label file.
+
+        With `read_only`, the edits are those made so far, others may go on editing, and nothing is written unless
+        `keep_results` asks for findings and models to be saved. While someone else edits, it is read-only anyway.
+        """
+        folders = (Path(folder).absolute() if folder else None for folder in (images, project))
+        address = Address(Path(path).absolute(), input_format, *folders)
+        dataset, writing = address.read(), keep_results or not read_only
+        folder = address.project or location.locate(dataset, writing=writing)
+        if writing:
+            location.establish(folder, dataset)
+        return cls(address, dataset, folder, read_only, writing)
+
+    def __init__(self, address: Address, dataset: Dataset, folder: Path, read_only: bool, writing: bool) -> None:
+        super().__init__()
+        self.address = address
+        self.project_dir = folder
+        self.lock = threading.RLock()
+        with ExitStack() as resources:
+            writer = None if read_only else claim(folder / "writer.lock")
+            if writer:
+                resources.callback(writer.release)
+            self.read_only = writer is None
+            self.log = EditLog(folder / "edits.sqlite", snapshot=self.read_only)
+            resources.callback(self.log.close)
+            self.cache = Cache(folder / "cache.sqlite", writable=writing)
+            resources.callback(self.cache.close)
+            self._resources = resources.pop_all()
+        self.models = Models(folder / "models")
+        self.labels = Labelling(self)
+        self.edit = Editor(self)
+        self.review = Review(self)
+        self.broken: dict[str, Problem] = {}  # by image: those whose picture or labels cannot be read
+        self._notices: dict[str, Problem] = {}
+        self._queue: Queue | None = None
+        self._pixels: LRUCache = LRUCache(KEPT_PIXEL_BYTES, lambda pixels: min(pixels.nbytes, KEPT_PIXEL_BYTES))
+        self._decoding = threading.Condition()
+        self._decode_once = cached(self._pixels, key=str, condition=self._decoding)(self.decode)
+        self._take(dataset)
+
+    def close(self) -> None:
+        if self._queue:
+            self._queue.save()
+        with self.lock:
+            self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def queue(self) -> Queue:
+        """Loaded on first use, so that what needs no findings does not wait for them."""
+        with self.lock:
+            if self._queue is None:
+                self._queue = Queue(self)
+                self._queue.use(self.models.active.path)
+            return self._queue
+
+    def has_image(self, name: str) -> bool:
+        return name in self._indices
+
+    def index(self, name: str) -> int:
+        if name not in self._indices:
+            raise InputError(f"{name}: the data set has no such image")
+        return self._indices[name]
+
+    def sample(self, name: str) -> Sample:
+        return self.dataset.samples[self.index(name)]
+
+    def points(self, name: str) -> Points:
+        """As they stand, in the order of their ids. A broken label file raises InputError."""
+        return self.labels.of(name).points
+
+    def points_of(self, sample: Sample) -> Points | None:
+        """For a format's writer: an id is a position in the label file, or else an added point. None: no labels."""
+        return self.labels.for_export(sample.name) if self.has_labels(sample.name) else None
+
+    def has_labels(self, name: str) -> bool:
+        with self.lock:
+            return self.labels.exist(name)
+
+    def gamma(self, name: str) -> np.ndarray:
+        """The predicted mass that each point owns; NaN where it is not known."""
+        return self.queue.gamma(name, self.points(name))
+
+    def classes(self) -> list[str]:
+        """Those seen so far."""
+        with self.lock:
+            return sorted(self.labels.classes - {""})
+
+    def edited(self) -> list[str]:
+        return [name for name in self.names if name in self.log.edited]
+
+    def edit_number(self, name: str) -> int:
+        return self.log.last_step.get(name, 0)
+
+    def regions(self, name: str) -> tuple[np.ndarray, ...]:
+        return tuple(np.array(corners) for corners in self.log.mark(MarkKind.REGIONS, name) or ())
+
+    def is_done(self, name: str) -> bool:
+        return bool(self.log.mark(MarkKind.DONE, name))
+
+    def locked_folders(self) -> frozenset[str]:
+        with self.lock:
+            return frozenset(self.log.marked(MarkKind.LOCKED))
+
+    def is_locked(self, name: str) -> bool:
+        return any(not folder or name.startswith(f"{folder}/") for folder in self.locked_folders())
+
+    def pixels(self, name: str) -> np.ndarray:
+        """(H, W, 3) RGB, shared with other callers. The most recent images stay in memory."""
+        return self._decode_once(name)
+
+    def cached_pixels(self, name: str) -> np.ndarray | None:
+        with self._decoding:
+            return self._pixels.get(name)
+
+    def decode(self, name: str) -> np.ndarray:
+        """The same without keeping it, for work that passes over every image."""
+        sample = self.sample(name)
+        with self.noting_problems(name):
+            return read_image(self.image_file(name), upright=sample.upright, frame=sample.frame)
+
+    def image_file(self, name: str) -> Path:
+        if source := self.sample(name).source:
+            return source
+        raise InputError(f"{name}: the image was not found. Say where the images are with --images.")
+
+    def image_identity(self, name: str) -> tuple[str, str]:
+        """The stamp and the digest of an image's file."""
+        with self.noting_problems(name):
+            path = self.image_file(name)
+            stamp = files.stamp(path)
+            return stamp, _digest(path, stamp)
+
+    def problems(self) -> list[Problem]:
+        """Those of pairing, the broken files met so far, and the label files that were merged."""
+        with self.lock:
+            return list(dict.fromkeys([*self.dataset.problems, *self.broken.values(), *self._notices.values()]))
+
+    def check(self) -> None:
+        """Look at every file, and drop the findings of those that have changed."""
+        for name in self.names:
+            check(self, name)
+
+    def reload(self) -> None:
+        """Read the data set again, and merge what has changed in it."""
+        dataset = self.address.read()
+        with self.lock:
+            names = self.names
+            self.labels.forget()
+            self.broken.clear()
+            self._take(dataset)
+            with self._decoding:
+                self._pixels.clear()
+            if self._queue and names != self.names:
+                self._queue.relist(self._queue.ranking.calibration)
+        # A write-back is taken in at once: merged later, it would blur with changes that others make to it.
+        for name in filter(self.has_image, list(self.log.last_step)):
+            with suppress(InputError):
+                self.points(name)
+        if names != self.names:
+            self.announce(Topic.DATASET)
+        for topic in (Topic.POINTS, Topic.FINDINGS, Topic.PROBLEMS):
+            self.announce(topic)
+
+    def use_model(self, key: str) -> None:
+        """Make one of `models.all()` the active one."""
+        self.models.activate(key)
+        self.follow_active_model()
+
+    def follow_active_model(self) -> None:
+        if self._queue:
+            self._queue.use(self.models.active.path)
+        self.announce(Topic.MODELS)
+        self.announce(Topic.FINDINGS)
+
+    def note(self, topic: str, data: dict) -> None:
+        """Add a record to the edit log that is no edit, such as the result of a spot check."""
+        with self.lock:
+            self.require_writer()
+            self.log.add_note(topic, data)
+
+    def notes(self, topic: str) -> list[Note]:
+        with self.lock:
+            return self.log.notes(topic)
+
+    def require_writer(self) -> None:
+        if self.read_only:
+            raise InputError(
+                f"{self.dataset.root}: is open read-only here. If another window has it open, close that one "
+                "and open the data set again."
+            )
+
+    @contextmanager
+    def noting_problems(self, name: str) -> Iterator[None]:
+        """An InputError inside is listed among the problems, and raised all the same."""
+        try:
+            yield
+        except InputError as error:
+            sample, text = self.sample(name), str(error)
+            path = next((path for path in (sample.label_file, sample.source) if text.startswith(f"{path}: ")), None)
+            file = path.relative_to(self.dataset.root) if path and path.is_relative_to(self.dataset.root) else path
+            problem = Problem(file.as_posix() if file else name, text.removeprefix(f"{path or name}: "))
+            with self.lock:
+                known, self.broken[name] = self.broken.get(name), problem
+            if known != problem:
+                self.announce(Topic.PROBLEMS, [name])
+            raise
+
+    def notice(self, name: str, message: str) -> None:
+        self._notices[name] = Problem(name, message)
+        self.announce(Topic.PROBLEMS, [name])
+
+    def saw_label_file(self, name: str, file: LabelFile) -> None:
+        if self._queue:
+            self._queue.verify(name, file)
+
+    def _take(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.names = tuple(sample.name for sample in dataset.samples)
+        self._indices = {name: index for index, name in enumerate(self.names)}
+
+
+@cached(LRUCache(16), lock=threading.Lock())
+def _digest(path: Path, stamp: str) -> str:
+    """Remembered by the stamp, because all frames of a video share one file."""
+    return files.digest(path)
