@@ -1,6 +1,7 @@
 """The dark and light looks."""
 
 from dataclasses import asdict, dataclass
+from functools import cache
 from string import Template
 
 from PySide6.QtCore import QByteArray, Qt
@@ -108,11 +109,20 @@ def apply(theme: Theme) -> None:
 
 def icon(name: str, colour: str | None = None) -> QIcon:
     """One of the line icons in resources/icons, in the colour of text unless another is given."""
+    return _tinted(name, colour or _current.text)
+
+
+def logo() -> QIcon:
+    return QIcon(str(RESOURCES / "icons" / "annotator.svg"))
+
+
+@cache
+def _tinted(name: str, colour: str) -> QIcon:
     drawing = (RESOURCES / "icons" / f"{name}.svg").read_text(encoding="utf-8")
     pixmap = QPixmap(_ICON_PIXELS, _ICON_PIXELS)
     pixmap.fill(Qt.GlobalColor.transparent)
     with QPainter(pixmap) as painter:
-        QSvgRenderer(QByteArray(drawing.replace("currentColor", colour or _current.text).encode())).render(painter)
+        QSvgRenderer(QByteArray(drawing.replace("currentColor", colour).encode())).render(painter)
     return QIcon(pixmap)
 
 

@@ -3,8 +3,20 @@
 import html
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QLabel, QLayout, QPushButton, QSlider, QVBoxLayout, QWidget
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QDockWidget,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QMainWindow,
+    QPushButton,
+    QSlider,
+    QVBoxLayout,
+    QWidget,
+)
 
 STRETCH = None  # in a row or a column: the place that takes up the spare room
 
@@ -44,6 +56,56 @@ def plain_tip(text: str) -> str:
 def counted(number: int, noun: str) -> str:
     """Such as: 1 point; 1,200 points."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(confidence: float) -> str:
+    """Never 100%: no finding is certain."""
+    return f"{min(confidence, 0.99):.0%}"
+
+
+def menu_text(text: str) -> str:
+    """In a menu or on a button, a single ampersand would vanish and underline the next letter."""
+    return text.replace("&", "&&")
+
+
+def dock(
+    window: QMainWindow, title: str, content: QWidget, side: Qt.DockWidgetArea, closable: bool = False
+) -> QDockWidget:
+    made = QDockWidget(title, window)
+    made.setObjectName(title)
+    made.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetMovable)
+    heading = row(label(title, "heading"), STRETCH)
+    heading.setContentsMargins(10, 4 if closable else 8, 6, 0)
+    if closable:
+        heading.addWidget(button("Hide", made.hide, "link"))
+    made.setTitleBarWidget(QWidget())
+    made.titleBarWidget().setLayout(heading)
+    made.setWidget(content)
+    window.addDockWidget(side, made)
+    return made
+
+
+class KeyButton(QPushButton):
+    """A button that shows the key that does the same."""
+
+    def __init__(self, words: str, key: str, slot: Callable[[], object], role: str | None = None) -> None:
+        super().__init__(words)
+        self._key = key
+        self.setProperty("role", role)
+        self.setProperty("keyed", True)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.clicked.connect(lambda: slot())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        cap = QRectF(self.width() - 25.5, self.height() // 2 - 8.5, 17, 17)
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(self.palette().buttonText().color())
+            painter.setOpacity(0.35)
+            painter.drawRoundedRect(cap, 3, 3)
+            painter.setOpacity(0.85)
+            painter.drawText(cap, Qt.AlignmentFlag.AlignCenter, self._key)
 
 
 def row(*parts: QWidget | QLayout | None, margin: int = 0, gap: int = 6) -> QBoxLayout:

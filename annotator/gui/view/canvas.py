@@ -36,11 +36,11 @@ class Canvas(QWidget):
         self.setMinimumSize(320, 200)
         self.camera = Camera(density=self.devicePixelRatioF())
         self.scene = Scene()
-        self.others = Others()
+        self.others: Others | None = None
         self.room = Room(self.scene.points.xy, 1, 1)
         self.bare = False  # the marks are hidden
         self._message = ""
-        self._fitted = True
+        self.fitted = True
         self._backdrop, self._dots = BackdropLayer(), DotLayer()
         self.set_backdrop(around=theme.current().canvas)
 
@@ -56,7 +56,7 @@ class Canvas(QWidget):
         """Start on another image. With no picture, the message stands in its place."""
         self._message = message
         self.set_backdrop(picture=picture, map=None, outside=None)
-        self.scene, self.others = shown, Others()
+        self.scene, self.others = shown, None
         self._measure_room()
         self._restamp(None)
         self.moved.emit()
@@ -79,14 +79,14 @@ class Canvas(QWidget):
             self._restamp(None)
         elif changed == {"points"}:
             self._restamp(_differences(before.points, self.scene.points))
-        elif changed - {"current", "regions"}:
+        elif changed - {"current", "current_key", "regions"}:
             self._restamp(None)
         elif changed:
             self.update()
 
-    def set_others(self, findings: tuple[Finding, ...]) -> None:
-        if findings != self.others.findings:
-            self.others = Others(findings)
+    def set_others(self, others: Others) -> None:
+        before, self.others = self.others, others
+        if before is None or not _same((before.keys, before.xy), (others.keys, others.xy)):
             self.update()
 
     def hide_marks(self, hidden: bool) -> None:
@@ -100,7 +100,7 @@ class Canvas(QWidget):
     def fit(self) -> None:
         if self.picture:
             self.centre_on(self.picture.width / 2, self.picture.height / 2, self._fitting_zoom())
-        self._fitted = True
+        self.fitted = True
 
     def frame(self, finding: Finding) -> None:
         """Centre on a finding, at a zoom that suits the size of its object."""
@@ -109,8 +109,11 @@ class Canvas(QWidget):
             return
         x, y = finding.fix or (finding.x, finding.y)
         span = max(SPACINGS_IN_VIEW * finding.spacing, 2 * math.dist((x, y), (finding.x, finding.y)), 1)
-        zoom = min(min(self.width(), self.height()) / span, MOST_FINDING_ZOOM)
-        self.centre_on((x + finding.x) / 2, (y + finding.y) / 2, max(zoom, self._fitting_zoom()))
+        self._frame_span((x + finding.x) / 2, (y + finding.y) / 2, span)
+
+    def reveal(self, x: float, y: float) -> None:
+        """Centre on a place, near enough to tell its points apart."""
+        self._frame_span(x, y, SPACINGS_IN_VIEW * float(self.room.at(np.array([[x, y]]))[0]))
 
     def centre_on(self, x: float, y: float, zoom: float | None = None) -> None:
         self._look(self.camera.placing(x, y, QRectF(self.rect()).center(), zoom or self.camera.zoom))
@@ -142,13 +145,14 @@ class Canvas(QWidget):
         camera, seen = self.camera, self.seen()
         scene.draw_regions(painter, self.scene.regions, camera)
         self._dots.paint(painter, camera, self._device_size())
-        scene.draw_others(painter, self.others, self.scene.current, camera, seen)
+        if self.others:
+            scene.draw_others(painter, self.others, self.scene.current_key, camera, seen)
         if self.scene.by_gamma:
             scene.draw_gamma_figures(painter, self.scene, camera, seen)
         scene.draw_current(painter, self.scene, camera)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        if self._fitted:
+        if self.fitted:
             self.fit()
         elif event.oldSize().isValid():
             self.centre_on(*self._centre(event.oldSize()))
@@ -156,6 +160,10 @@ class Canvas(QWidget):
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange:
             self.set_backdrop(around=theme.current().canvas)
+
+    def _frame_span(self, x: float, y: float, span: float) -> None:
+        zoom = min(min(self.width(), self.height()) / span, MOST_FINDING_ZOOM)
+        self.centre_on(x, y, max(zoom, self._fitting_zoom()))
 
     def _centre(self, size: QSize) -> tuple[float, float]:
         return self.camera.to_picture(QPointF(size.width() / 2, size.height() / 2))
@@ -176,7 +184,7 @@ class Canvas(QWidget):
         return replace(camera, left=left, top=top)
 
     def _look(self, camera: Camera) -> None:
-        self.camera, self._fitted = camera, False
+        self.camera, self.fitted = camera, False
         self.update()
         self.moved.emit()
 
@@ -203,7 +211,9 @@ class Canvas(QWidget):
             steps = colours.GAMMA_SCALE.steps(shown.gamma, colours.GAMMA_STEPS)
             layers = [Dots(points.xy, self.room, colours.GAMMA_PALETTE, steps)]
         else:
-            layers = [Dots(points.xy, self.room, colours.CLASSES, colours.class_steps(points.label, shown.classes))]
+            layers = [
+                Dots(points.xy, self.room, colours.CLASS_PALETTE, colours.class_steps(points.label, shown.classes))
+            ]
         if len(shown.selected):
             chosen = points.xy[np.isin(points.ids, shown.selected)]
             layers.append(Dots(chosen, self.room, (SELECTED_COLOUR,), larger=2))
@@ -218,7 +228,7 @@ def _same(new: object, old: object) -> bool:
         return new is old or (new.shape == old.shape and new.tobytes() == old.tobytes())
     if isinstance(new, tuple) and isinstance(old, tuple):
         return len(new) == len(old) and all(map(_same, new, old))
-    return new is old or (isinstance(new, str) and new == old)
+    return new is old or (isinstance(new, str | int | Finding) and new == old)
 
 
 def _differences(before: Points, after: Points) -> np.ndarray | None:

@@ -16,7 +16,8 @@ TWO_SIDED = ("#ff9adcff", "#d01f78d8", "#00808080", "#d0e0701a", "#ffffe08a")
 FALLING = RISING[::-1]
 SHADE = ("#00000000", "#a0000000")
 GAMMA = ("#ff1f6fff", "#ff58b8ff", "#fff4f4f4", "#ffffb347", "#ffff5a14")
-CLASSES = (POINT_COLOUR, "#ff9f40", "#6aa9ff", "#ff7fbf", "#f4ec5a", "#b79cff", "#ffffff", "#c98b5e", "#7fe3ff")
+CLASSES = (POINT_COLOUR, "#ff9f40", "#6aa9ff", "#ff7fbf", "#f4ec5a", "#b79cff", "#c98b5e", "#7fe3ff")
+CLASS_PALETTE = (*CLASSES, "#c9ced6")  # the last is for a point with no class among points that have one
 GAMMA_STEPS = 21
 UNKNOWN = "#8b929c"
 
@@ -50,10 +51,10 @@ def class_colour(position: int) -> str:
 
 
 def class_steps(labels: np.ndarray | None, classes: tuple[str, ...]) -> np.ndarray | None:
-    """Each point's position in CLASSES. A point with no class has the first colour."""
+    """Each point's position in CLASS_PALETTE."""
     if labels is None or not classes:
         return None
-    steps = defaultdict(int, {name: position % len(CLASSES) for position, name in enumerate(classes)})
+    steps = defaultdict(lambda: len(CLASSES), {name: at % len(CLASSES) for at, name in enumerate(classes)})
     return np.fromiter(map(steps.__getitem__, labels.tolist()), np.uint8, len(labels))
 
 

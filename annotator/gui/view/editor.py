@@ -51,6 +51,7 @@ class Editor(Canvas):
     finding_picked = Signal(int)  # a position among the other findings
     pointed = Signal(object)  # the place of the picture under the mouse, or None
     selection_changed = Signal()
+    touched = Signal()  # by any button or the wheel
 
     def __init__(self) -> None:
         super().__init__()
@@ -62,6 +63,7 @@ class Editor(Canvas):
         self.drawing_regions = False
         self._drag: _Drag | None = None
         self._hover: tuple[tuple[float, float], str] | None = None  # the point under the mouse, and its caption
+        self.hovered_gamma: float | None = None
         self._woken = 0.0
 
     @property
@@ -83,6 +85,7 @@ class Editor(Canvas):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.picture is None or self._drag:
             return
+        self.touched.emit()
         place, left = event.position(), event.button() == Qt.MouseButton.LeftButton
         row = None if self.bare else self._point_at(place)
         if not left or self.bare:
@@ -147,6 +150,7 @@ class Editor(Canvas):
     def wheelEvent(self, event: QWheelEvent) -> None:
         if self._drag and self._drag.gesture is not Gesture.PAN:
             return
+        self.touched.emit()
         self._set_hover(None)
         touchpad = event.phase() != Qt.ScrollPhase.NoScrollPhase and not event.pixelDelta().isNull()
         if touchpad and not event.modifiers() & Qt.KeyboardModifier.ControlModifier:
@@ -163,6 +167,10 @@ class Editor(Canvas):
     def focusInEvent(self, event: QFocusEvent) -> None:
         if event.reason() == Qt.FocusReason.ActiveWindowFocusReason:
             self._woken = time.monotonic()
+
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        if self.bare:  # Space will be let go of somewhere else
+            self.hide_marks(False)
 
     def leaveEvent(self, event: QEvent) -> None:
         self._set_hover(None)
@@ -260,10 +268,9 @@ class Editor(Canvas):
 
     def _finding_at(self, place: QPointF) -> int | None:
         """A finding is picked by its outline, which leaves its middle free for adding and selecting points."""
-        if self._on_fix(place):
+        if self.others is None or self._on_fix(place):
             return None
-        for position in self.others.marked(self.seen()):
-            finding = self.others.findings[position]
+        for position, finding in self.others.marked(self.seen()):
             distance = QLineF(self.camera.to_screen(finding.x, finding.y), place).length()
             radius = scene.shape_radius(finding, self.camera, False)
             if (0.7 * radius if radius > REACH else 0) <= distance <= 1.3 * radius:
@@ -272,10 +279,11 @@ class Editor(Canvas):
 
     def _set_hover(self, row: int | None) -> None:
         points, gamma = self.scene.points, self.scene.gamma
-        hover = None
+        hover = self.hovered_gamma = None
         if row is not None:
             words = [] if points.label is None else [points.label[row]]
             if gamma is not None and not np.isnan(gamma[row]):
+                self.hovered_gamma = float(gamma[row])
                 words.append(f"γ {gamma[row]:.2f}")
             hover = (tuple(points.xy[row].tolist()), "  ".join(filter(None, words)))
         shape = Qt.CursorShape.CrossCursor if row is None else Qt.CursorShape.PointingHandCursor

@@ -1,14 +1,14 @@
-"""What floats in the corners of the image view: the minimap and the colour bars."""
+"""What floats in the corners of the image view: the minimap, the colour bars, and brightness and contrast."""
 
 from PySide6.QtCore import QPointF, QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QImage, QLinearGradient, QMouseEvent, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QFrame, QWidget
+from PySide6.QtWidgets import QFormLayout, QFrame, QWidget
 
 from annotator.gui import theme
 from annotator.gui.view.canvas import Canvas
 from annotator.gui.view.colours import Scale
 from annotator.gui.view.picture import Picture, as_image
-from annotator.gui.widgets import column, label, row, slider
+from annotator.gui.widgets import STRETCH, button, column, label, row, slider
 
 INSET = 10  # logical pixels from the view's edge
 MINIMAP_SIZE = QSize(160, 120)
@@ -24,13 +24,13 @@ class Minimap(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
         self.hide()
         self._canvas = canvas
-        self._wanted = True
+        self.wanted = True
         self._picture: Picture | None = None
         self._thumbnail = QImage()
         canvas.moved.connect(self._follow)
 
-    def set_wanted(self, wanted: bool) -> None:
-        self._wanted = wanted
+    def toggle(self) -> None:
+        self.wanted = not self.wanted
         self._follow()
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -67,7 +67,7 @@ class Minimap(QWidget):
         canvas, picture = self._canvas, self._canvas.picture
         slack = 2 / canvas.camera.zoom
         seen = canvas.seen().adjusted(-slack, -slack, slack, slack)
-        if not self._wanted or picture is None or seen.contains(QRectF(0, 0, picture.width, picture.height)):
+        if not self.wanted or picture is None or seen.contains(QRectF(0, 0, picture.width, picture.height)):
             self.hide()
             return
         size = QSize(picture.width, picture.height).scaled(MINIMAP_SIZE, Qt.AspectRatioMode.KeepAspectRatio)
@@ -120,15 +120,47 @@ class ColourBar(QWidget):
                 painter.drawLine(QPointF(x, bar.top() - 2), QPointF(x, bar.bottom() + 3))
 
 
-class Legend(QFrame):
-    """The colour bars of the map and of γ, and the map's opacity."""
-
+class _Card(QFrame):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__(canvas)
         self.setProperty("role", "card")
         self.setCursor(Qt.CursorShape.ArrowCursor)
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
         self.hide()
+
+
+class Tones(_Card):
+    """Brightness and contrast, of the display only."""
+
+    def __init__(self, canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self._canvas = canvas
+        self.brightness = slider(-100, 100, 0, lambda to: canvas.set_backdrop(brightness=to / 100))
+        self.contrast = slider(-100, 100, 0, lambda to: canvas.set_backdrop(contrast=to / 100))
+        form = QFormLayout(self)
+        form.addRow("Brightness", self.brightness)
+        form.addRow("Contrast", self.contrast)
+        form.addRow(row(STRETCH, button("Reset", self._reset, "link")))
+        self.setFixedWidth(250)
+        canvas.moved.connect(self._place)
+
+    def toggle(self) -> None:
+        self.setVisible(self.isHidden())
+        self._place()
+
+    def _place(self) -> None:
+        self.move(self._canvas.width() - self.width() - INSET, INSET)
+
+    def _reset(self) -> None:
+        self.brightness.setValue(0)
+        self.contrast.setValue(0)
+
+
+class Legend(_Card):
+    """The colour bars of the map and of γ, and the map's opacity."""
+
+    def __init__(self, canvas: Canvas) -> None:
+        super().__init__(canvas)
         self.map_bar, self.gamma_bar, self._waiting = ColourBar(), ColourBar(), label(role="muted")
         self.opacity = slider(
             0, 100, round(100 * canvas.backdrop.opacity), lambda to: canvas.set_backdrop(opacity=to / 100)

@@ -1,5 +1,6 @@
 """What lies over the picture, and how the parts of it that are lines and shapes are drawn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -27,6 +28,7 @@ class Scene:
     ghosts: np.ndarray | None = None  # (M, 2): where a proposal would put points
     regions: tuple[np.ndarray, ...] = ()  # (K, 2) polygons to ignore
     current: Finding | None = None
+    current_key: int | None = None
 
     def place_of(self, point_id: int | None) -> tuple[float, float] | None:
         rows = np.flatnonzero(self.points.ids == point_id) if point_id is not None else ()
@@ -41,15 +43,14 @@ class Scene:
 class Others:
     """The image's open findings, surest first."""
 
-    findings: tuple[Finding, ...] = ()
+    xy: np.ndarray  # (N, 2)
+    keys: np.ndarray  # (N,)
+    finding: Callable[[int], Finding]  # by position; asked only for those in view
 
-    @cached_property
-    def xy(self) -> np.ndarray:
-        return np.array([(finding.x, finding.y) for finding in self.findings]).reshape(-1, 2)
-
-    def marked(self, seen: QRectF) -> list[int]:
-        """The positions of those that get a shape when this part of the picture is in view."""
-        return rows_inside(self.xy, seen)[:MOST_SHAPES].tolist()
+    def marked(self, seen: QRectF) -> list[tuple[int, Finding]]:
+        """Those that get a shape when this part of the picture is in view, with their positions."""
+        found = ((position, self.finding(position)) for position in rows_inside(self.xy, seen)[:MOST_SHAPES].tolist())
+        return [(position, finding) for position, finding in found if finding.kind is not Kind.MISMATCH]
 
 
 def shape_radius(finding: Finding, camera: Camera, bold: bool) -> float:
@@ -58,10 +59,9 @@ def shape_radius(finding: Finding, camera: Camera, bold: bool) -> float:
     return min(max(radius, 15), 64) if bold else min(max(0.75 * radius, 4), 22)
 
 
-def draw_others(painter: QPainter, others: Others, current: Finding | None, camera: Camera, seen: QRectF) -> None:
-    for position in others.marked(seen):
-        finding = others.findings[position]
-        if finding.kind is Kind.MISMATCH or (current and (finding.x, finding.y) == (current.x, current.y)):
+def draw_others(painter: QPainter, others: Others, current_key: int | None, camera: Camera, seen: QRectF) -> None:
+    for position, finding in others.marked(seen):
+        if others.keys[position] == current_key:
             continue
         sprite = _shape_sprite(finding.kind, round(shape_radius(finding, camera, False)), camera.density)
         half = sprite.width() / camera.density / 2

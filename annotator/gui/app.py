@@ -1,0 +1,48 @@
+"""Starts the window."""
+
+import gc
+import logging
+import signal
+import sys
+from types import TracebackType
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication
+
+from annotator.gui.log import start_logging
+from annotator.gui.tasks import Courier, explain
+from annotator.gui.window import MainWindow
+from annotator.workflows.workspace import Workspace
+
+# Each call into Qt or numpy hands Python's lock to any busy thread, and by default waits 5 ms to get it back.
+SWITCH_SECONDS = 0.0002
+
+
+def run(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) -> int:
+    """Show the window on a data set, or with None on the welcome screen, until the user closes it."""
+    window = launch(workspace, device=device, seed=seed)
+    signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, QApplication.quit))
+    heartbeat = QTimer(window, interval=250)  # Python sees Ctrl+C only while it is running
+    heartbeat.timeout.connect(lambda: None)
+    heartbeat.start()
+    return QApplication.exec()
+
+
+def launch(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) -> MainWindow:
+    start_logging()
+    logging.getLogger(__name__).info("Started on %s", workspace.dataset.root if workspace else "the welcome screen")
+    sys.setswitchinterval(SWITCH_SECONDS)
+    app = QApplication.instance() or QApplication(["annotator"])
+    app.setApplicationName("Annotator")
+    window = MainWindow(workspace, device, seed)
+    courier = Courier(window)
+
+    def report(_kind: type[BaseException], error: BaseException, _trace: TracebackType | None) -> None:
+        message = explain(error)
+        courier.send(lambda: window.notices.post("unexpected", message, trouble=True))
+
+    sys.excepthook = report
+    window.show()
+    window.activateWindow()
+    gc.freeze()  # a full collection over all that was imported would hold up a key for tens of milliseconds
+    return window

@@ -1,0 +1,176 @@
+"""All that the window shows for one open data set: its pages, the training panel and the notices."""
+
+from importlib import import_module
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QWidget
+
+from annotator.gui.accept_all import AcceptAll
+from annotator.gui.notices import Notices
+from annotator.gui.output import Output
+from annotator.gui.review_page import ReviewPage
+from annotator.gui.session import Session
+from annotator.gui.settings import LAYOUT_VERSION, Settings
+from annotator.gui.sheets import ProblemSheet
+from annotator.gui.status import Status
+from annotator.gui.widgets import column, counted, dock
+from annotator.workflows.overview import overview
+from annotator.workflows.queue import Entry
+from annotator.workflows.workspace import Workspace
+
+# Each is imported when it is first shown: the plots' library alone takes half as long as a whole launch.
+PANELS = {
+    "sheet": ("contact_sheet", "ContactSheet"),
+    "overview": ("overview", "Overview"),
+    "spot_check": ("spot_check", "SpotCheck"),
+    "training": ("training", "TrainingPanel"),
+}
+RETRAIN_FIRST = "The model does not know these objects yet, so it lists no findings. Retrain first: it learns them from your labels."
+READ_ONLY = "This data set is open in another window or command, so this window can look but not edit."
+
+
+def panel_class(name: str) -> type:
+    module, widget = PANELS[name]
+    return getattr(import_module(f"annotator.gui.panels.{module}"), widget)
+
+
+class Desk(QMainWindow):
+    changed = Signal()  # something that the menus show
+
+    def __init__(self, workspace: Workspace, notices: Notices, settings: Settings, device: str, seed: int) -> None:
+        super().__init__()
+        self.setWindowFlags(Qt.WindowType.Widget)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
+        self.notices, self._settings = notices, settings
+        self.session = session = Session(workspace, device, seed, self)
+        self.review = ReviewPage(session)
+        self.output = Output(session, notices, self)
+        self.status = Status(self.list_problems)
+        self.page = "review"
+        self.panels: dict[str, QWidget] = {"review": self.review}
+        self.paused = self.training = False
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.review)
+        self.setCentralWidget(self._pages)
+        self._training_holder = QWidget()
+        training = dock(self, "Training", self._training_holder, Qt.DockWidgetArea.BottomDockWidgetArea, closable=True)
+        self.docks: dict[str, QDockWidget] = {**self.review.docks, "training": training}
+        self.review.restoreState(settings.state("review_layout"), LAYOUT_VERSION)
+        self.restoreState(settings.state("desk_layout"), LAYOUT_VERSION)
+        training.hide()
+        if settings.text("minimap") == "off":
+            self.review.minimap.toggle()
+
+        training.visibilityChanged.connect(self.changed)
+        self.review.editing.class_changed.connect(self.changed)
+        self.review.stage.arrived.connect(self._tell_of_image)
+        session.changed.connect(self._refresh)
+        session.edited.connect(self.changed)
+        session.audit_changed.connect(self._follow_audit)
+        session.training_changed.connect(self._follow_training)
+        session.problems_changed.connect(self._count_problems)
+        session.dataset_changed.connect(self._follow_dataset)
+        session.image_asked.connect(self._show_image)
+        session.finding_asked.connect(self._show_finding)
+        session.failed.connect(notices.error)
+        self._refresh()
+        self._count_problems()
+
+    def start(self) -> None:
+        """Show the first finding or image. The audit starts once that is on screen."""
+        workspace = self.session.workspace
+        if workspace.read_only:
+            self.notices.post("read_only", READ_ONLY, trouble=True)
+        if not any(map(workspace.has_labels, workspace.names)):
+            text = f"No labels were found for the {counted(len(workspace.names), 'image')} here."
+            self.notices.post("unlabelled", f"{text} Click to add points, or press P for the model's proposals.")
+        self.review.setFocus()
+        self.review.reviewing.start()
+
+    def finish(self) -> None:
+        self._settings.keep("review_layout", self.review.saveState(LAYOUT_VERSION))
+        self._settings.keep("desk_layout", self.saveState(LAYOUT_VERSION))
+        self._settings.keep("minimap", "on" if self.review.minimap.wanted else "off")
+        self.output.wait()
+        self.review.stage.close()
+        self.session.close()
+
+    def turn_to(self, page: str) -> None:
+        if page not in self.panels:
+            self.panels[page] = panel_class(page)(self.session)
+            self._pages.addWidget(self.panels[page])
+        self.page = page
+        self._pages.setCurrentWidget(self.panels[page])
+        self.panels[page].setFocus()
+        self.changed.emit()
+
+    def toggle_dock(self, name: str) -> None:
+        if name == "training" and name not in self.panels:
+            self.panels[name] = panel_class(name)(self.session)
+            self._training_holder.setLayout(column(self.panels[name]))
+        self.docks[name].setVisible(self.docks[name].isHidden())
+
+    def retrain(self) -> None:
+        self.session.retrain()
+        if self.docks["training"].isHidden():
+            self.toggle_dock("training")
+
+    def toggle_pause(self) -> None:
+        self.paused = not self.paused
+        self.session.background.pause(self.paused)
+        self._follow_audit()
+
+    def accept_all(self) -> None:
+        AcceptAll(self.session, self).open()
+
+    def list_problems(self) -> None:
+        ProblemSheet(self.session.workspace.problems(), self).open()
+
+    def _refresh(self) -> None:
+        workspace = self.session.workspace
+        figures = overview(workspace)
+        self.review.images.refresh(figures)
+        self.review.findings.refresh(figures)
+        unknown = workspace.queue.retrain_first
+        self.status.show_figures(None if unknown else figures)
+        self.notices.post(
+            "retrain_first", RETRAIN_FIRST if unknown and not self.training else "", {"Retrain": self.retrain}
+        )
+        self.changed.emit()
+
+    def _follow_audit(self) -> None:
+        audit = self.session.background.status
+        self.status.show_audit(audit, self.paused)
+        self.notices.post("audit", audit.error, trouble=True)
+
+    def _follow_training(self) -> None:
+        training = self.session.background.training
+        self.status.show_training(training)
+        if training.running != self.training:
+            self.training = training.running
+            # The panel tells the outcome where it is in view.
+            unseen = self.docks["training"].isHidden() and not training.running
+            self.notices.post("training", training.message if unseen else "", trouble=training.state == "failed")
+            self._refresh()
+
+    def _count_problems(self) -> None:
+        self.status.show_problems(len(self.session.workspace.problems()))
+
+    def _follow_dataset(self) -> None:
+        if self.session.image not in self.session.workspace.names:
+            self.session.image = self.review.reviewing.entry = None
+            self.review.reviewing.start()
+        self.session.note_edit()
+        self._refresh()
+
+    def _tell_of_image(self) -> None:
+        self.notices.post("image", self.review.stage.trouble if self.review.view.picture else "", trouble=True)
+        self.changed.emit()
+
+    def _show_image(self, name: str, xy: tuple[float, float] | None) -> None:
+        self.turn_to("review")
+        self.review.reviewing.show_image(name, xy)
+
+    def _show_finding(self, entry: Entry) -> None:
+        self.turn_to("review")
+        self.review.reviewing.pick(entry)

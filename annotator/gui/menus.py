@@ -1,0 +1,137 @@
+"""Builds the menus and the toolbar from the table of commands, and keeps them in step with the window."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QAction, QColor, QIcon, QKeySequence, QPixmap
+from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
+
+from annotator.gui import theme
+from annotator.gui.actions import COMMANDS, MENUS, Command, Needs
+from annotator.gui.view.colours import class_colour
+from annotator.gui.widgets import menu_text, plain_tip
+
+if TYPE_CHECKING:
+    from annotator.gui.window import MainWindow
+
+
+def native_keys(command: Command) -> list[str]:
+    return [QKeySequence(key).toString(QKeySequence.SequenceFormat.NativeText) for key in command.keys.split()]
+
+
+class Menus:
+    def __init__(self, window: "MainWindow") -> None:
+        self._window = window
+        self.actions = {name: self._action(command) for name, command in COMMANDS.items()}
+        menus = {}
+        for title, commands in MENUS.items():
+            menus[title] = menu = window.menuBar().addMenu(title)
+            for command in commands:
+                if command:
+                    menu.addAction(self.actions[command.name])
+                else:
+                    menu.addSeparator()
+        self.classes = QMenu("Class", window)
+        self.classes.aboutToShow.connect(self._list_classes)
+        menus["&Edit"].insertMenu(self.actions["new_class"], self.classes)
+        menus["&Edit"].removeAction(self.actions["new_class"])
+        window.addAction(self.actions["new_class"])
+
+        self.toolbar = QToolBar("Toolbar", window, objectName="toolbar", movable=False, iconSize=QSize(18, 18))
+        self.toolbar.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
+        self._add("open", "undo", "redo")
+        self.toolbar.addSeparator()
+        self._add("review", "sheet", "overview", "spot_check", worded=True)
+        self.toolbar.addSeparator()
+        self._maps_button = self._menu_button("Maps", menus["M&aps"], "Lay a map over the image (M)")
+        self._class_button = self._menu_button("Class", self.classes, "The class of new and selected points (1 to 9)")
+        self._add("tones", "fit", "regions", "done")
+        gap = QWidget()
+        gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        self.toolbar.addWidget(gap)
+        self._add("keys")
+        self._add("export", "retrain", worded=True)
+        self.toolbar.widgetForAction(self.actions["retrain"]).setProperty("role", "primary")
+        window.addToolBar(self.toolbar)
+        self.paint_icons()
+
+    def paint_icons(self) -> None:
+        for name, command in COMMANDS.items():
+            if command.icon:
+                self.actions[name].setIcon(theme.icon(command.icon, "white" if name == "retrain" else None))
+        self._maps_button.setIcon(theme.icon("map"))
+        self._class_button.setIcon(theme.icon("class"))
+
+    def refresh(self) -> None:
+        window, met = self._window, self._window.met()
+        unready = self._unready() if Needs.DATASET in met else set()
+        for name, command in COMMANDS.items():
+            self.actions[name].setEnabled(command.needs in met and name not in unready)
+            if command.checked:
+                self.actions[name].setChecked(Needs.DATASET in met and command.checked(window))
+        self.toolbar.setVisible(Needs.DATASET in met)
+        self._maps_button.setEnabled(Needs.IMAGE in met)
+        self._class_button.setEnabled(Needs.EDITING in met)
+        self.classes.setEnabled(Needs.EDITING in met)
+        chosen = window.review.editing.chosen_class if Needs.DATASET in met else None
+        words = self.toolbar.fontMetrics().elidedText(chosen or "Class", Qt.TextElideMode.ElideRight, 110)
+        self._class_button.setText(menu_text(words))
+
+    def _unready(self) -> set[str]:
+        """The commands that have nothing to do just now."""
+        desk = self._window.desk
+        edit = desk.session.workspace.edit
+        ready = {"undo": edit.undo_title, "redo": edit.redo_title, "retrain": not desk.training}
+        ready |= dict.fromkeys(("stop_training", "cancel_training"), desk.training)
+        return {name for name, is_ready in ready.items() if not is_ready}
+
+    def _action(self, command: Command) -> QAction:
+        action = QAction(command.text, self._window, checkable=command.checked is not None, autoRepeat=command.repeats)
+        action.setShortcuts([QKeySequence(key) for key in command.keys.split()])
+        action.setIconVisibleInMenu(False)
+        keys = "".join(f" ({key})" for key in native_keys(command)[:1])
+        action.setToolTip(plain_tip(f"{command.tip or command.text.rstrip('…')}{keys}"))
+        action.triggered.connect(lambda: self._run(command))
+        self._window.addAction(action)
+        return action
+
+    def _run(self, command: Command) -> None:
+        try:
+            command.run(self._window)
+        finally:
+            self.refresh()
+
+    def _add(self, *names: str, worded: bool = False) -> None:
+        for name in names:
+            self.toolbar.addAction(self.actions[name])
+            made = self.toolbar.widgetForAction(self.actions[name])
+            if worded and isinstance(made, QToolButton):
+                self.actions[name].setIconText(" " + COMMANDS[name].text.rstrip("…"))
+                made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+
+    def _menu_button(self, text: str, menu: QMenu, tip: str) -> QToolButton:
+        made = QToolButton(text=text, toolTip=tip, focusPolicy=Qt.FocusPolicy.NoFocus)
+        made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        made.setMenu(menu)
+        self.toolbar.addWidget(made)
+        return made
+
+    def _list_classes(self) -> None:
+        editing, menu = self._window.review.editing, self.classes
+        menu.clear()
+        choices: list[tuple[str | None, str, QIcon]] = [
+            (None, "Like the nearest point\t0", QIcon()),
+            ("", "No class", QIcon()),
+        ]
+        for at, name in enumerate(self._window.desk.session.workspace.classes()):
+            swatch = QPixmap(12, 12)
+            swatch.fill(QColor(class_colour(at)))
+            choices.append((name, menu_text(name) + (f"\t{at + 1}" if at < 9 else ""), QIcon(swatch)))
+        for choice, text, icon in choices:
+            action = menu.addAction(icon, text, partial(editing.choose_class, choice))
+            action.setCheckable(True)
+            action.setChecked(choice == editing.chosen_class)
+        menu.addSeparator()
+        menu.addAction(self.actions["new_class"])

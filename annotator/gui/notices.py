@@ -1,0 +1,57 @@
+"""Messages in a strip above the work. Unlike a dialog, none takes a key away from the user."""
+
+from collections.abc import Callable, Mapping
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame, QWidget
+
+from annotator.gui.widgets import button, column, label, row
+
+LONGEST = 600  # characters; the log has the rest
+
+
+class Notices(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: dict[str, str] = {}
+        self._strips: dict[str, QFrame] = {}
+        self._column = column(gap=0)
+        self.setLayout(self._column)
+
+    def post(
+        self, topic: str, text: str, offers: Mapping[str, Callable[[], object]] | None = None, trouble: bool = False
+    ) -> None:
+        """Show a message with buttons, in place of the last one on its topic. One that was dismissed stays so."""
+        if self.texts.get(topic) == text:
+            return
+        self.withdraw(topic)
+        if not text:
+            return
+        words = label(text if len(text) <= LONGEST else f"{text[:LONGEST]}…", wrap=True)
+        words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        words.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        words.setMinimumWidth(1)
+        strip = QFrame()
+        strip.setProperty("role", "notice")
+        strip.setProperty("trouble", trouble)
+        buttons = [button(name, slot, "primary") for name, slot in (offers or {}).items()]
+        layout = row(words, *buttons, button("Dismiss", strip.hide))
+        layout.setStretch(0, 1)
+        layout.setContentsMargins(12, 5, 8, 5)
+        strip.setLayout(layout)
+        self._column.addWidget(strip)
+        self.texts[topic], self._strips[topic] = text, strip
+
+    def error(self, text: str) -> None:
+        self.withdraw("error")
+        self.post("error", text, trouble=True)
+
+    def withdraw(self, *topics: str) -> None:
+        for topic in self._strips.keys() & topics:
+            del self.texts[topic]
+            strip = self._strips.pop(topic)
+            strip.hide()
+            strip.deleteLater()
+
+    def clear(self) -> None:
+        self.withdraw(*self._strips)

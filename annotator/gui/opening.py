@@ -1,0 +1,65 @@
+"""Opening a data set from inside the window."""
+
+from collections.abc import Callable, Mapping
+from os.path import commonpath
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from annotator.gui.settings import Settings
+from annotator.gui.tasks import while_busy
+from annotator.workflows.workspace import Workspace
+
+
+class Opening(QObject):
+    opened = Signal(object)  # a Workspace
+    failed = Signal(str)
+
+    def __init__(self, window: QWidget, settings: Settings) -> None:
+        super().__init__(window)
+        self._window, self._settings = window, settings
+
+    def ask_folder(self) -> None:
+        if chosen := QFileDialog.getExistingDirectory(
+            self._window, "Open a folder of images and labels", self._start()
+        ):
+            self.open(Path(chosen))
+
+    def ask_file(self) -> None:
+        if chosen := QFileDialog.getOpenFileName(self._window, "Open a label file", self._start())[0]:
+            self.open(Path(chosen))
+
+    def open(self, path: Path, options: Mapping[str, str] | None = None) -> None:
+        given = options or {}
+        project, images = (Path(given[name]) if name in given else None for name in ("project", "images"))
+        input_format = given.get("input_format")
+        self._load(
+            f"Opening {path.name}…",
+            lambda: Workspace.open(path, project=project, input_format=input_format, images=images),
+        )
+
+    def open_dropped(self, paths: list[str]) -> None:
+        """Several files dropped together stand for the folder that holds them."""
+        if paths:
+            self.open(Path(commonpath(paths)))
+
+    def remember(self, workspace: Workspace) -> None:
+        address = workspace.address
+        options = {"project": address.project, "input_format": address.input_format, "images": address.images}
+        self._settings.add_recent(address.path, {name: str(value) for name, value in options.items() if value})
+
+    def open_demo(self) -> None:
+        def make() -> Workspace:
+            from annotator.workflows.demo import make_demo  # brings SciPy and OpenCV
+
+            return Workspace.open(make_demo())
+
+        self._load("Drawing the demo's crowds…", make)
+
+    def _load(self, words: str, load: Callable[[], Workspace]) -> None:
+        while_busy(self._window, words, load, self.opened.emit, self.failed.emit)
+
+    def _start(self) -> str:
+        recent = self._settings.recent()
+        return str(Path(recent[0]["path"]).parent) if recent else ""

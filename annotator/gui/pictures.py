@@ -1,0 +1,66 @@
+"""Images made ready for the view ahead of time, so that a key never waits for a file."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from annotator.errors import InputError
+from annotator.gui.view import colours
+from annotator.gui.view.picture import Picture
+from annotator.labels.findings import Map
+from annotator.workflows.workspace import Workspace
+
+BUDGET_BYTES = 500_000_000  # seven pictures of 12 megapixels, or a hundred of one
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    picture: Picture
+    outside: colours.ColouredMap | None  # a shade over what the data set leaves unlabelled
+    doubt: str
+
+
+class Pictures:
+    """Used from the window's thread only."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._pool = ThreadPoolExecutor(2, thread_name_prefix="pictures")
+        self._jobs: dict[str, Future[Loaded]] = {}  # the one wanted longest ago comes first
+
+    def want(self, names: Sequence[str]) -> Future[Loaded]:
+        """Load these, the first soonest, and give up on any others that are still waiting. Returns the first."""
+        for name, job in list(self._jobs.items()):
+            if job.cancel() or (job.done() and job.exception()):  # a broken file may have been mended since
+                del self._jobs[name]
+        largest = max(map(_nbytes, self._jobs.values()), default=0)
+        wanted = list(dict.fromkeys(names))[: max(BUDGET_BYTES // max(largest, 1) - 1, 2)]
+        jobs = [(name, self._jobs.pop(name, None) or self._pool.submit(load, self._workspace, name)) for name in wanted]
+        held = sum(map(_nbytes, self._jobs.values())) + sum(_nbytes(job) or largest for _, job in jobs)
+        for name in list(self._jobs):
+            if held > BUDGET_BYTES:
+                held -= _nbytes(self._jobs.pop(name))
+        self._jobs.update(reversed(jobs))
+        return jobs[0][1]
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._jobs.clear()
+
+
+def load(workspace: Workspace, name: str) -> Loaded:
+    sample, picture = workspace.sample(name), Picture(workspace.pixels(name))
+    with suppress(InputError):  # the view asks again, and then says what is wrong with the labels
+        workspace.points(name)
+    region = workspace.dataset.read_region(sample)
+    if region is None:
+        return Loaded(picture, None, sample.doubt)
+    outside = Map((~region).astype(np.float32), picture.width / region.shape[1])
+    return Loaded(picture, colours.ColouredMap.of(outside, "", colours.SHADE), sample.doubt)
+
+
+def _nbytes(job: Future[Loaded]) -> int:
+    return job.result().picture.nbytes if job.done() and not job.exception() else 0

@@ -1,0 +1,233 @@
+"""The review loop: which finding is on screen, and what each key does to it."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from PySide6.QtCore import QObject, Signal
+
+from annotator.gui.stage import Stage
+from annotator.labels.findings import Finding, Kind
+from annotator.workflows.queue import Entry
+
+LOOK_AHEAD = 4  # images made ready before their findings come up
+REMEMBERED = 500  # findings that Back can return to
+
+
+class Reviewing(QObject):
+    """The finding on screen changes only by the user's own act; an empty view that was left alone takes the first."""
+
+    moved = Signal()  # to another finding, to none, or its fix was nudged
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage)
+        self._stage, self._session, self._view = stage, stage.session, stage.view
+        self._workspace, self._review = stage.session.workspace, stage.session.workspace.review
+        self.entry: Entry | None = None
+        self.stands = False  # there is an entry, and nothing has settled it
+        self.nudged: tuple[float, float] | None = None
+        self.verdicts: dict[int, str] = {}  # by key: what was said of the findings that Back returns to
+        self._skipped: set[int] = set()
+        self._seen: deque[Entry] = deque(maxlen=REMEMBERED)
+        self._from_the_top = True  # rather than on from a row that the user picked
+        self._waiting = True
+        self._session.changed.connect(self._follow)
+        self._session.edited.connect(self._draw)
+        self._view.nudge_asked.connect(self.nudge_to)
+        self._view.touched.connect(self._stop_waiting)
+        stage.arrived.connect(self._draw)
+
+    def start(self) -> None:
+        """Go to where the last review stopped, or else to the surest finding."""
+        if entry := self._review.place()[1]:
+            self.pick(entry)
+        elif self._workspace.names:
+            self.show_image(self._workspace.names[0])
+            self._waiting = True
+
+    def pick(self, entry: Entry) -> None:
+        row, fresh = self._session.queue.position(entry), self._unskipped(32)
+        self._from_the_top = row is None or not len(fresh) or row <= fresh[0]
+        self._show(entry)
+
+    def show_image(self, name: str, xy: tuple[float, float] | None = None) -> None:
+        """Leave the queue to look at an image: all of it, or the part around a place."""
+        self._leave()
+        self._waiting = False
+        names, at = self._workspace.names, self._workspace.index(name)
+        aim = self._view.fit if xy is None else lambda: self._view.reveal(*xy)
+        self._go(name, aim, [*names[at + 1 : at + 3], *names[max(at - 1, 0) : at]])
+
+    def step_image(self, step: int) -> None:
+        if self._session.image:
+            names = self._workspace.names
+            self.show_image(names[(self._workspace.index(self._session.image) + step) % len(names)])
+
+    def accept(self) -> None:
+        self._decide("Accepted", lambda entry: self._review.accept(entry, at=self.nudged))
+
+    def reject(self) -> None:
+        self._decide("Rejected", self._review.reject)
+
+    def set_aside(self, note: str) -> None:
+        if self.entry and self._session.filter.unsure:  # it stays in this list
+            self._skipped.add(self.entry.key)
+        self._decide("Set aside", lambda entry: self._review.unsure(entry, note))
+
+    def skip(self) -> None:
+        if self.entry and self.stands:
+            self._skipped.add(self.entry.key)
+        self._advance()
+
+    def back(self) -> None:
+        queue = self._session.queue
+        if self._seen:
+            entry = self._seen.pop()
+        elif self.entry and (row := queue.position(self.entry)):
+            entry = queue[row - 1]
+        else:
+            return
+        self._skipped.discard(entry.key)
+        self.entry = None  # so that a second Back goes further back, and not to and fro
+        self.pick(entry)
+
+    def restart(self) -> None:
+        """Go to the top of the queue, as after a change of filter."""
+        self._skipped.clear()
+        self._from_the_top = True
+        queue = self._session.queue
+        if len(queue) and not (self.entry and queue.position(self.entry) == 0):
+            self._show(queue[0])
+
+    def undo(self) -> None:
+        self._travel("Undid", self._workspace.edit.undo)
+
+    def redo(self) -> None:
+        self._travel("Redid", self._workspace.edit.redo)
+
+    def nudge_by(self, across: float, down: float) -> None:
+        if self.entry:
+            x, y = self.nudged or self.entry.finding.fix or (self.entry.finding.x, self.entry.finding.y)
+            self.nudge_to(x + across, y + down)
+
+    def nudge_to(self, x: float, y: float) -> None:
+        picture = self._view.picture
+        if picture and self.entry and self.stands and self.entry.finding.kind in (Kind.MISSING, Kind.SHIFTED):
+            self.nudged = (min(max(x, 0), picture.width), min(max(y, 0), picture.height))
+            self._draw()
+
+    def drop_nudge(self) -> None:
+        self.nudged = None
+        self._draw()
+
+    def _decide(self, verdict: str, decide: Callable[[Entry], object]) -> None:
+        entry = self.entry
+        if entry and self.stands:
+            self._view.let_go()
+            if not self._session.attempt(lambda: decide(entry)):
+                return
+            self.verdicts[entry.key] = verdict
+        self._advance()
+
+    def _advance(self) -> None:
+        queue = self._session.queue
+        if not len(self._unskipped(1)):
+            if self.entry is None:  # asked again at the end: go round to those that were skipped
+                self._skipped.clear()
+            if self.entry or not len(queue):
+                self._leave()
+                self._waiting = True
+                self._draw()
+                return
+        self._show(queue[int(self._next_rows(1)[0])])
+
+    def _next_rows(self, number: int) -> np.ndarray:
+        """The rows of the queue in the order that the keys will reach them."""
+        queue, entry, image = self._session.queue, self.entry, self._session.image
+        parts = []
+        if image and (self._session.filter.by_image or entry is None):
+            at = self._workspace.index(image)
+            parts.append(np.flatnonzero(queue.images == at))
+            if self._session.filter.by_image:
+                parts.append(np.flatnonzero(queue.images > at))
+        elif entry and not self._from_the_top:
+            parts.append(np.arange(queue.after(entry), len(queue)))
+        parts.append(np.arange(min(len(queue), number + len(self._skipped))))
+        rows = np.concatenate([part[: number + len(self._skipped)] for part in parts])
+        return rows[~np.isin(queue.keys[rows], list(self._skipped))][:number]
+
+    def _unskipped(self, number: int) -> np.ndarray:
+        keys = self._session.queue.keys[: number + len(self._skipped)]
+        return np.flatnonzero(~np.isin(keys, list(self._skipped)))[:number]
+
+    def _show(self, entry: Entry) -> None:
+        if self.entry is None or self.entry.key != entry.key:
+            self._leave()
+        self.entry, self._waiting = entry, False
+        self._review.remember(entry, self._session.filter)
+        self._go(entry.finding.image, lambda: self._view.frame(entry.finding), self._upcoming())
+
+    def _go(self, name: str, aim: Callable[[], object], upcoming: list[str]) -> None:
+        if self._session.filter.image not in (None, name):  # "this image only" follows the user
+            self._session.set_filter(image=name)
+        self._stage.show(name, aim, upcoming)
+        self._draw()
+
+    def _upcoming(self) -> list[str]:
+        images = self._session.queue.images[self._next_rows(400)]
+        names = (self._workspace.names[image] for image in dict.fromkeys(images.tolist()))
+        return [name for name in names if not self.entry or name != self.entry.finding.image][:LOOK_AHEAD]
+
+    def _leave(self) -> None:
+        if self.entry:
+            self._seen.append(self.entry)
+            self._view.set_scene(ghosts=None)
+        self.entry, self.nudged = None, None
+
+    def _travel(self, verb: str, step: Callable[[], object]) -> None:
+        steps: list = []
+        self._view.let_go()
+        self._view.select()
+        if not self._session.attempt(lambda: steps.append(step())) or (undone := steps[0]) is None:
+            return
+        self._session.say(f"{verb}: {undone.title}")
+        if undone.entry:
+            self.verdicts.pop(undone.entry.key, None)
+            self._skipped.discard(undone.entry.key)
+            self.pick(undone.entry)
+        elif undone.image and undone.image != self._session.image:
+            self.show_image(undone.image, undone.place)
+        elif undone.place and not self._view.seen().contains(*undone.place):
+            self._view.centre_on(*undone.place)
+
+    def _follow(self) -> None:
+        if self._waiting and self.entry is None and len(rows := self._unskipped(1)):
+            self._from_the_top = True
+            self._show(self._session.queue[int(rows[0])])
+            return
+        if self.entry:
+            self._stage.expect(self._upcoming())
+        self._draw()
+
+    def _stop_waiting(self) -> None:
+        self._waiting = False
+
+    def _draw(self) -> None:
+        self.stands = self.entry is not None and self._review.stands(self.entry)
+        finding = self.entry.finding if self.entry and self.stands else None
+        if finding and self.nudged:
+            x, y = self.nudged
+            finding = replace(finding, fix=(x, y)) if finding.fix else replace(finding, x=x, y=y)
+        self._view.set_scene(current=finding, current_key=self.entry.key if self.entry else None)
+        if self.entry and self.entry.finding.kind is Kind.MISMATCH:
+            self._view.set_scene(ghosts=_refitted(finding, self._view.scene.points.xy) if finding else None)
+        self.moved.emit()
+
+
+def _refitted(mismatch: Finding, xy: np.ndarray) -> np.ndarray | None:
+    """Where accepting a mismatch would put the points."""
+    if mismatch.transform:
+        matrix = np.reshape(mismatch.transform, (2, 3))
+        return xy @ matrix[:, :2].T + matrix[:, 2]
+    return None if mismatch.replacement is None else np.reshape(mismatch.replacement, (-1, 2))

@@ -1,0 +1,127 @@
+"""An open data set as the parts of the window share it. Its signals all come on the window's thread."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from annotator.errors import InputError
+from annotator.gui.tasks import Courier, explain
+from annotator.workflows.background import Background
+from annotator.workflows.events import Event, Topic
+from annotator.workflows.queue import Entry, View
+from annotator.workflows.workspace import Workspace
+
+LIST_DELAY_MS = 60  # lists and figures follow an edit this much later, so that the edit itself is painted first
+AUDIT_DELAY_MS = 400  # and they follow the audit of other images at this pace
+
+
+class Session(QObject):
+    edited = Signal()  # at once, after each of the user's edits
+    changed = Signal()  # soon after anything changed; many changes give one signal
+    maps_changed = Signal()
+    audit_changed = Signal()
+    training_changed = Signal()
+    problems_changed = Signal()
+    dataset_changed = Signal()  # the files were read again
+    image_asked = Signal(str, object)
+    finding_asked = Signal(object)
+    said = Signal(str)
+    failed = Signal(str)
+
+    def __init__(self, workspace: Workspace, device: str, seed: int, parent: QObject) -> None:
+        super().__init__(parent)
+        self.workspace = workspace
+        self.filter = workspace.review.place()[0]
+        self.image: str | None = None  # the one in the image view
+        self._device, self._seed = device, seed
+        self._queue: View | None = None
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self.changed)
+        self._courier = Courier(self)
+        self._unsubscribe = workspace.subscribe(self._forward)
+        self._closed = False
+
+    @cached_property
+    def background(self) -> Background:
+        """Starts the audit when it is first asked for."""
+        return Background(self.workspace, device=self._device, seed=self._seed)
+
+    @property
+    def queue(self) -> View:
+        """The open findings that pass the filter."""
+        if self._queue is None:
+            self._queue = self.workspace.queue.view(self.filter)
+        return self._queue
+
+    def set_filter(self, **changes: Any) -> None:
+        self.filter = replace(self.filter, **changes)
+        self._queue = None
+        self._announce(0)
+
+    def attempt(self, edit: Callable[[], object]) -> bool:
+        """Make an edit, or say why it cannot be made."""
+        try:
+            edit()
+        except InputError as error:
+            self.failed.emit(explain(error))
+            return False
+        finally:
+            self.note_edit()
+        return True
+
+    def note_edit(self) -> None:
+        self._queue = None
+        self.edited.emit()
+        self._announce(LIST_DELAY_MS)
+
+    def show_image(self, name: str, xy: tuple[float, float] | None = None) -> None:
+        self.image_asked.emit(name, xy)
+
+    def show_finding(self, entry: Entry) -> None:
+        self.finding_asked.emit(entry)
+
+    def say(self, text: str) -> None:
+        self.said.emit(text)
+
+    def retrain(self) -> None:
+        if not self.background.training.running:
+            self.attempt(self.background.retrain)
+        self.training_changed.emit()
+
+    def close(self) -> None:
+        self._closed = True
+        self._unsubscribe()
+        self.blockSignals(True)
+        if "background" in vars(self):
+            self.background.close()
+        self.workspace.close()
+
+    def _forward(self, event: Event) -> None:
+        self._courier.send(lambda: self._hear(event))
+
+    def _hear(self, event: Event) -> None:
+        if self._closed:
+            return
+        match event.topic:
+            case Topic.MAPS:
+                self.maps_changed.emit()
+            case Topic.AUDIT:
+                self.audit_changed.emit()
+            case Topic.TRAINING:
+                self.training_changed.emit()
+            case Topic.PROBLEMS:
+                self.problems_changed.emit()
+            case Topic.DATASET:
+                self._queue = None
+                self.dataset_changed.emit()
+            case _:
+                self._queue = None
+                on_screen = not event.images or self.image in event.images
+                self._announce(LIST_DELAY_MS // 4 if on_screen else AUDIT_DELAY_MS, hurry=on_screen)
+
+    def _announce(self, delay_ms: int, hurry: bool = True) -> None:
+        if not self._timer.isActive() or (hurry and self._timer.remainingTime() > LIST_DELAY_MS):
+            self._timer.start(delay_ms)

@@ -1,0 +1,58 @@
+"""Dialogs that only show something: the keys, and the problems with files."""
+
+from collections.abc import Mapping, Sequence
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QGridLayout, QLayout, QPlainTextEdit, QScrollArea, QWidget
+
+from annotator.gui.widgets import STRETCH, button, column, counted, label, row
+from annotator.labels.dataset import Problem
+
+Keys = Sequence[tuple[str, str]]  # a key or a gesture, and what it does
+
+
+class _Sheet(QDialog):
+    def __init__(self, title: str, body: QWidget | QLayout, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setLayout(column(body, row(STRETCH, button("Close", self.accept)), margin=16, gap=10))
+
+
+class ProblemSheet(_Sheet):
+    def __init__(self, problems: Sequence[Problem], parent: QWidget) -> None:
+        listing = QPlainTextEdit(readOnly=True)
+        listing.setPlainText("\n\n".join(map(str, problems)))
+        summary = "No problems were found."
+        if problems:
+            summary = (
+                f"{counted(len(problems), 'problem')}. Everything else opens; mend these files and open the set again."
+            )
+        super().__init__("Problems with files", column(label(summary, wrap=True), listing), parent)
+        self.resize(720, 380)
+
+
+class KeySheet(_Sheet):
+    COLUMNS = 3
+
+    def __init__(self, groups: Mapping[str, Keys], parent: QWidget) -> None:
+        grids = [QGridLayout() for _ in range(self.COLUMNS)]
+        for title, keys in groups.items():
+            grid = min(grids, key=QGridLayout.rowCount)
+            heading = label(title, "heading")
+            heading.setContentsMargins(0, 8, 0, 2)
+            grid.addWidget(heading, grid.rowCount(), 0, 1, 2)
+            for key, words in keys:
+                line = grid.rowCount()
+                grid.addWidget(label(key, "key"), line, 0, Qt.AlignmentFlag.AlignRight)
+                grid.addWidget(label(words), line, 1)
+            grid.setVerticalSpacing(3)
+            grid.setHorizontalSpacing(8)
+        page = QWidget()
+        page.setLayout(row(*(column(grid, STRETCH) for grid in grids), gap=24))
+        scroller = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
+        scroller.setWidget(page)
+        super().__init__("Keys and gestures", scroller, parent)
+        self.resize(
+            page.sizeHint().grownBy(page.contentsMargins() + 40).boundedTo(parent.screen().availableSize() * 0.95)
+        )

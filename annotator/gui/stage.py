@@ -1,0 +1,130 @@
+"""Keeps the image view showing one image of the data set as it stands."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import replace
+from functools import cache
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from annotator.errors import InputError
+from annotator.gui.pictures import Loaded, Pictures
+from annotator.gui.session import Session
+from annotator.gui.tasks import Courier, explain
+from annotator.gui.view.editor import Editor
+from annotator.gui.view.scene import NO_POINTS, Others, Scene
+from annotator.workflows.queue import Entry
+
+PATIENCE_SECONDS = 0.03  # a picture that is ready this soon is waited for, which spares the eye a blank frame
+LEAST_MARKED = 0.2  # fainter findings get no shape on the picture until their turn comes
+PREFETCH_DELAY_MS = 15  # the picture is painted before the next ones compete with it for the processor
+
+
+class Stage(QObject):
+    arrived = Signal()  # another image is on screen, or the reason why it is not
+
+    def __init__(self, session: Session, view: Editor) -> None:
+        super().__init__(view)
+        self.session, self.view = session, view
+        self.trouble = ""  # what is wrong with this image's files
+        self._pictures = Pictures(session.workspace)
+        self._courier = Courier(self)
+        self._job: Future[Loaded] | None = None
+        self._aim: Callable[[], object] = view.fit
+        self._upcoming: Sequence[str] = ()
+        self._entry_at: Callable[[int], Entry] | None = None
+        self._prefetch = QTimer(self, singleShot=True, interval=PREFETCH_DELAY_MS)
+        self._prefetch.timeout.connect(self._look_ahead)
+        session.edited.connect(lambda: self._follow(with_gamma=view.scene.by_gamma))  # else γ can come a moment later
+        session.changed.connect(self.refresh)
+        view.finding_picked.connect(self._pick)
+
+    def show(self, name: str, aim: Callable[[], object], upcoming: Sequence[str] = ()) -> None:
+        """Put an image on screen; `aim` then points the camera. `upcoming` are the images likely to come next."""
+        self._aim = aim
+        self.view.let_go()
+        self.view.select()
+        if name == self.session.image and self.view.picture:
+            aim()
+        else:
+            self.session.image = name
+            self._job = job = self._pictures.want([name])
+            if wait([job], PATIENCE_SECONDS).done:
+                self._arrive(job)
+            else:
+                self.trouble = ""
+                self.view.show_picture(None, Scene(by_gamma=self.view.scene.by_gamma), f"Opening {name}…")
+                self.arrived.emit()
+                job.add_done_callback(lambda _: self._courier.send(lambda: self._arrive(job)))
+        self.expect(upcoming)
+
+    def expect(self, upcoming: Sequence[str]) -> None:
+        self._upcoming = upcoming
+        self._prefetch.start()
+
+    def refresh(self) -> None:
+        self._follow(with_gamma=True)
+        self._mark_findings()
+
+    def close(self) -> None:
+        self._job = None
+        self._prefetch.stop()
+        self._pictures.close()
+
+    def _arrive(self, job: Future[Loaded]) -> None:
+        if job is not self._job:
+            return
+        if error := job.exception():
+            self.trouble = explain(error)
+            self.view.show_picture(None, Scene(by_gamma=self.view.scene.by_gamma), self.trouble)
+        else:
+            loaded = job.result()
+            self.trouble = loaded.doubt
+            self.view.show_picture(loaded.picture, Scene(by_gamma=self.view.scene.by_gamma, **self._state(True)))
+            self.view.set_backdrop(outside=loaded.outside)
+            self._mark_findings()
+            self._aim()
+        self.arrived.emit()
+
+    def _state(self, with_gamma: bool) -> dict:
+        workspace, name = self.session.workspace, self.session.image
+        assert name
+        try:
+            points, gamma = workspace.points(name), workspace.gamma(name) if with_gamma else None
+        except InputError as error:
+            self.trouble = str(error)
+            points, gamma = NO_POINTS, None
+        return {
+            "points": points,
+            "gamma": gamma,
+            "regions": workspace.regions(name),
+            "classes": tuple(workspace.classes()),
+        }
+
+    def _follow(self, with_gamma: bool) -> None:
+        if self.view.picture and not self.view.dragging:
+            self.view.set_scene(**self._state(with_gamma))
+
+    def _mark_findings(self) -> None:
+        if self.view.picture is None or self.session.image is None:
+            return
+        wanted = self.session.filter
+        wanted = replace(wanted, image=self.session.image, min_confidence=max(wanted.min_confidence, LEAST_MARKED))
+        queue = self.session.workspace.queue.view(wanted)
+        self._entry_at = entry_at = cache(queue.__getitem__)
+        self.view.set_others(Others(queue.xy, queue.keys, lambda position: entry_at(position).finding))
+
+    def _pick(self, position: int) -> None:
+        if self._entry_at:
+            self.session.show_finding(self._entry_at(position))
+
+    def _look_ahead(self) -> None:
+        name = self.session.image
+        if name is None:
+            return
+        if self._job and not self._job.done():  # the image on screen has the processor to itself
+            self._prefetch.start()
+            return
+        if self._upcoming:
+            self._pictures.want([name, *self._upcoming] if self.view.picture else self._upcoming)
+        self.session.background.focus(name, upcoming=list(self._upcoming))

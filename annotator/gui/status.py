@@ -1,0 +1,62 @@
+"""The right end of the status bar: work under way, problems with files, and how much is left to do."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QProgressBar, QToolButton, QWidget
+
+from annotator.gui import theme
+from annotator.gui.widgets import counted, label, row
+from annotator.workflows.background import AuditStatus, TrainingStatus
+from annotator.workflows.overview import Overview
+
+
+class Status(QWidget):
+    def __init__(self, list_problems: Callable[[], object]) -> None:
+        super().__init__()
+        self.audit, self.training, self.left = (label(role="muted") for _ in range(3))
+        self._progress = QProgressBar(textVisible=False)
+        self._progress.setFixedWidth(90)
+        self.problems = QToolButton()
+        self.problems.setToolButtonStyle(self.problems.toolButtonStyle().ToolButtonTextBesideIcon)
+        self.problems.setStyleSheet("padding: 0 4px")
+        self.problems.clicked.connect(lambda: list_problems())
+        layout = row(self.training, self.audit, self._progress, self.problems, self.left, gap=14)
+        layout.setContentsMargins(0, 0, 8, 0)
+        self.setLayout(layout)
+        for part in (self.training, self.audit, self._progress):
+            part.hide()
+
+    def show_audit(self, audit: AuditStatus, paused: bool) -> None:
+        unfinished = audit.done < audit.total and (audit.running or paused)
+        progress = f"{audit.done:,} of {counted(audit.total, 'image')}"
+        self.audit.setText(
+            f"Audit paused at {progress}" if paused else f"Auditing: {progress}{_left(audit.seconds_left)}"
+        )
+        self._progress.setRange(0, max(audit.total, 1))
+        self._progress.setValue(audit.done)
+        self.audit.setVisible(unfinished)
+        self._progress.setVisible(unfinished)
+
+    def show_training(self, training: TrainingStatus) -> None:
+        where = f" on {training.device}" if training.device else ""
+        self.training.setText(f"Training{where}{_left(training.seconds_left)}")
+        self.training.setVisible(training.running)
+
+    def show_problems(self, number: int) -> None:
+        self.problems.setText(f"{counted(number, 'problem')} with files")
+        self.problems.setIcon(theme.icon("warning", theme.current().warn))
+        self.problems.setVisible(number > 0)
+
+    def show_figures(self, figures: Overview | None) -> None:
+        if figures is None or not figures.audited.any():
+            self.left.clear()
+            return
+        where = "" if figures.audited.all() else " in the audited images"
+        left = f"about {counted(round(figures.total_left), 'mistake')} left{where}"
+        self.left.setText(f"{sum(figures.decided.values()):,} decided, {left}")
+
+
+def _left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f", {seconds / 60:.0f} min left" if seconds >= 90 else f", {seconds:.0f} s left"

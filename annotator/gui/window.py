@@ -1,0 +1,147 @@
+"""The main window: the welcome screen or an open data set, under the menus."""
+
+from PySide6.QtCore import QSize, QTimer, QUrl
+from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QMainWindow, QMessageBox, QWidget
+
+from annotator.gui import theme
+from annotator.gui.actions import GESTURES, MENUS, Needs
+from annotator.gui.desk import Desk, panel_class
+from annotator.gui.log import log_file
+from annotator.gui.menus import Menus, native_keys
+from annotator.gui.notices import Notices
+from annotator.gui.opening import Opening
+from annotator.gui.review_page import ReviewPage
+from annotator.gui.settings import Settings
+from annotator.gui.sheets import KeySheet
+from annotator.gui.welcome import Welcome
+from annotator.gui.widgets import column, label
+from annotator.workflows.workspace import Workspace
+
+FIRST_SIZE = QSize(1600, 1000)
+SAYING_MS = 6000
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, workspace: Workspace | None = None, device: str = "auto", seed: int = 0) -> None:
+        super().__init__()
+        self.settings = Settings()
+        theme.apply(theme.LIGHT if self.settings.text("theme") == "light" else theme.DARK)
+        self.setWindowIcon(theme.logo())
+        self.setAcceptDrops(True)
+        self._device, self._seed = device, seed
+        self._desk: Desk | None = None
+        self.content = QWidget()  # the desk, or the welcome screen
+        self.notices = Notices()
+        self._column = column(self.notices, self.content, gap=0)
+        self.setCentralWidget(QWidget())
+        self.centralWidget().setLayout(self._column)
+        self.opening = Opening(self, self.settings)
+        self.opening.opened.connect(self.show_workspace)
+        self.opening.failed.connect(self.notices.error)
+        self.menus = Menus(self)
+        self._where = label(role="muted")
+        self._where.setContentsMargins(8, 0, 0, 0)
+        self._where.setMinimumWidth(1)
+        self.statusBar().setSizeGripEnabled(False)
+        self.statusBar().addWidget(self._where, 1)
+        if not self.restoreGeometry(self.settings.state("geometry")):
+            self.resize(FIRST_SIZE.boundedTo(self.screen().availableSize()))
+        self.show_workspace(workspace)
+
+    @property
+    def desk(self) -> Desk:
+        assert self._desk, "no data set is open"
+        return self._desk
+
+    @property
+    def review(self) -> ReviewPage:
+        return self.desk.review
+
+    def met(self) -> Needs:
+        """What commands can count on just now."""
+        if self._desk is None:
+            return Needs.NOTHING
+        writing = Needs.NOTHING if self._desk.session.workspace.read_only else Needs.WRITING
+        return Needs.DATASET | writing | (Needs.IMAGE if self._desk.page == "review" else Needs.NOTHING)
+
+    def show_workspace(self, workspace: Workspace | None) -> None:
+        """Close the data set that is open, and show this one, or with None the welcome screen."""
+        if workspace and self._desk and workspace.project_dir == self._desk.session.workspace.project_dir:
+            workspace.close()  # read-only, since this very window holds the data set
+            return
+        self._close_desk()
+        self.notices.clear()
+        if workspace is None:
+            self._mount(Welcome(self.opening, self.settings.recent()))
+            self.setWindowTitle("Annotator")
+        else:
+            self._desk = desk = Desk(workspace, self.notices, self.settings, self._device, self._seed)
+            self._mount(desk)
+            self.statusBar().addPermanentWidget(desk.status)
+            self.setWindowTitle(f"{workspace.dataset.root.name} – Annotator")
+            self.opening.remember(workspace)
+            desk.changed.connect(self._refresh)
+            desk.session.said.connect(self.say)
+            QTimer.singleShot(0, desk, desk.start)  # by then the view has its size
+        self._refresh()
+
+    def say(self, text: str) -> None:
+        self.statusBar().showMessage(f"  {text}", SAYING_MS)
+
+    def set_theme(self, look: theme.Theme) -> None:
+        theme.apply(look)
+        self.settings.keep("theme", "dark" if look.dark else "light")
+        self.menus.paint_icons()
+
+    def show_keys(self) -> None:
+        keys = {
+            title.replace("&", ""): [
+                (native_keys(each)[0], each.text.rstrip("…")) for each in commands if each and each.keys
+            ]
+            for title, commands in MENUS.items()
+        }
+        pages = {"Contact sheet": panel_class("sheet"), "Spot check": panel_class("spot_check")}
+        groups = {"Review": keys.pop("Review"), "In the image": GESTURES, **keys}
+        KeySheet(groups | {title: page.KEYS for title, page in pages.items()}, self).open()
+
+    def open_log(self) -> None:
+        if not QDesktopServices.openUrl(QUrl.fromLocalFile(log_file())):
+            self.notices.post("log", f"The log file is {log_file()}")
+
+    def show_about(self) -> None:
+        from importlib.metadata import version  # slow to import
+
+        QMessageBox.about(self, "Annotator", f"Annotator {version('annotator')}\nFinds and fixes wrong point labels.")
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.opening.open_dropped([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.settings.keep("geometry", self.saveGeometry())
+        self._close_desk()
+        self.settings.flush()
+
+    def _mount(self, content: QWidget) -> None:
+        self._column.removeWidget(self.content)
+        self.content.hide()
+        self.content.deleteLater()
+        self.content = content
+        self._column.addWidget(content, 1)
+        content.show()
+
+    def _close_desk(self) -> None:
+        desk, self._desk = self._desk, None
+        if desk:
+            desk.changed.disconnect(self._refresh)
+            desk.finish()
+            self.statusBar().removeWidget(desk.status)
+            desk.status.deleteLater()
+
+    def _refresh(self) -> None:
+        self.menus.refresh()
+        self._where.setText(self._desk.review.whereabouts() if self._desk and self._desk.page == "review" else "")

@@ -1,0 +1,126 @@
+"""The one window that all tests of the window share, and a hand to work it with."""
+
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QKeySequence
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from annotator.gui.view import editor
+from annotator.gui.window import MainWindow
+from annotator.labels.findings import Finding, ImageAudit, Kind
+from annotator.workflows.workspace import Workspace
+
+GRID = [(40.0 + 60 * column, 40.0 + 60 * row) for row in range(4) for column in range(6)]
+TWIN = (103.0, 40.0)  # point 24, a duplicate of point 1
+
+
+def _findings(name, lower):
+    """One of each everyday kind. Each image's are a little less sure than those of the image before."""
+
+    def finding(kind, place, score, **details):
+        return Finding(name, kind, *place, score - lower, 30, f"the test's {kind} finding", **details)
+
+    return (
+        finding(Kind.MISSING, (190.0, 130.0), 4),
+        finding(Kind.DUPLICATE, TWIN, 3, point_id=24, partner_id=1, gamma=0.5),
+        finding(Kind.SHIFTED, GRID[19], 1, point_id=19, fix=(112.0, 230.0)),
+        finding(Kind.STRAY, GRID[23], -1, point_id=23),
+    )
+
+
+@pytest.fixture
+def audited_folder(crowd_folder):
+    """Four images with 25 points and four findings each. The queue runs: all missing, duplicate, shifted, stray."""
+    for file in crowd_folder.glob("*.txt"):
+        np.savetxt(file, [*GRID, TWIN], fmt="%.1f")
+    with Workspace.open(crowd_folder) as workspace:
+        for number, name in enumerate(workspace.names):
+            gamma = np.where(np.isin(np.arange(25), (1, 24)), 0.5, 1).astype(np.float32)
+            workspace.queue.put(name, ImageAudit(_findings(name, number / 10), gamma, 24, 0.9))
+    return crowd_folder
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    """The background does no work, so that the findings stay as the test put them."""
+    monkeypatch.setattr("annotator.workflows.background.Worker", Mock())
+
+
+@pytest.fixture
+def open_window(qtbot, monkeypatch):
+    """Opens a window on a folder, or with None on the welcome screen, and waits until it is ready for a key."""
+    monkeypatch.setattr(editor, "WAKING_SECONDS", 0)
+    windows = []
+
+    def open_(folder):
+        made = MainWindow(folder and Workspace.open(folder), device="cpu")
+        windows.append(made)
+        made.resize(1366, 740)
+        made.show()
+        made.activateWindow()
+        qtbot.waitUntil(made.isActiveWindow)
+        if folder:
+            made.session = made.desk.session
+            qtbot.waitUntil(lambda: bool(made.review.view.picture or made.review.stage.trouble))
+        return made
+
+    yield open_
+    for made in windows:
+        made.close()
+        made.deleteLater()
+
+
+@pytest.fixture
+def window(open_window, audited_folder, no_workers):
+    return open_window(audited_folder)
+
+
+class Hand:
+    """Real key and mouse events, sent to the window in front. Places are pixels of the image."""
+
+    def __init__(self, qtbot):
+        self._qtbot = qtbot
+
+    @property
+    def view(self):
+        return QApplication.activeWindow().review.view
+
+    def press(self, *keys):
+        for key in keys:
+            combination = QKeySequence(key)[0]
+            QTest.keyClick(QApplication.focusWidget(), combination.key(), combination.keyboardModifiers())
+            QApplication.processEvents()
+            if isinstance(front := QApplication.activeWindow(), MainWindow) and hasattr(front, "session"):
+                self._qtbot.waitUntil(lambda: bool(front.review.view.picture or front.review.stage.trouble))
+
+    def type(self, text):
+        QTest.keyClicks(QApplication.focusWidget(), text)
+
+    def at(self, x, y) -> QPoint:
+        return self.view.camera.to_screen(x, y).toPoint()
+
+    def click(self, x, y, button=Qt.MouseButton.LeftButton, modifier=Qt.KeyboardModifier.NoModifier):
+        QTest.mouseClick(self.view, button, modifier, self.at(x, y))
+
+    def drag(self, *places, modifier=Qt.KeyboardModifier.NoModifier):
+        first, *rest = (self.at(*place) for place in places)
+        QTest.mousePress(self.view, Qt.MouseButton.LeftButton, modifier, first)
+        for point in rest:
+            QTest.mouseMove(self.view, point)
+        QTest.mouseRelease(self.view, Qt.MouseButton.LeftButton, modifier, rest[-1])
+
+    def click_on(self, widget):
+        QTest.mouseClick(widget, Qt.MouseButton.LeftButton)
+
+    def click_row(self, rows, row):
+        place = QPoint(60, rows.rowViewportPosition(row) + 5)
+        QTest.mouseClick(rows.viewport(), Qt.MouseButton.LeftButton, pos=place)
+
+
+@pytest.fixture
+def hand(qtbot):
+    return Hand(qtbot)

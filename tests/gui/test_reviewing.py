@@ -1,0 +1,191 @@
+"""The one-key review loop."""
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from annotator.gui.accept_all import AcceptAll
+from annotator.labels.findings import Finding, ImageAudit, Kind
+
+
+def on_screen(window):
+    finding = window.review.reviewing.entry.finding
+    assert window.session.image == finding.image
+    return finding.kind, int(finding.image[6])
+
+
+def places(window, number):
+    return window.session.workspace.points(f"crowd_{number}.jpg").xy.tolist()
+
+
+def audit(window, number, *findings):
+    name = f"crowd_{number}.jpg"
+    window.session.workspace.queue.put(name, ImageAudit(findings, np.ones(25, np.float32), 24, 0.9))
+
+
+def test_opens_centred_on_the_surest_finding_with_its_reason(window, hand):
+    assert on_screen(window) == (Kind.MISSING, 1)
+    assert (hand.at(190, 130) - hand.view.rect().center()).manhattanLength() <= 3
+    assert window.review.bar.title.text() == "Missing, 98% sure"
+    assert window.review.bar.reason.text() == "The test's missing finding."
+
+
+def test_a_makes_each_kind_of_fix_and_x_makes_none(window, hand):
+    hand.press(*"AXXX" * 4)
+    fixed = places(window, 1)
+    assert [190, 130] in fixed
+    assert [112, 230] in fixed
+    assert not any(gone in fixed for gone in ([103, 40], [100, 220], [340, 220]))
+    assert places(window, 2) == places(window, 4)
+    assert len(places(window, 2)) == 25
+    assert window.review.bar.title.text() == "The queue is empty"
+    hand.press("A")
+    assert places(window, 1) == fixed
+
+
+def test_a_held_key_decides_only_one_finding(window, hand):
+    QTest.keyPress(hand.view, Qt.Key.Key_A)
+    QApplication.sendEvent(
+        hand.view, QKeyEvent(QEvent.Type.KeyPress, Qt.Key.Key_A, Qt.KeyboardModifier.NoModifier, "a", True)
+    )
+    QTest.keyRelease(hand.view, Qt.Key.Key_A)
+    assert len(window.session.queue) == 15
+
+
+def test_undo_takes_back_the_fix_and_returns_to_its_finding(window, hand):
+    hand.press("A", "Ctrl+Z")
+    assert len(places(window, 1)) == 25
+    assert on_screen(window) == (Kind.MISSING, 1)
+    hand.press("Ctrl+Shift+Z")
+    assert len(places(window, 1)) == 26
+
+
+def test_skipped_findings_come_round_again_at_the_end(window, hand):
+    hand.press("S", *"X" * 15)
+    assert window.review.reviewing.entry is None
+    hand.press("A")  # with nothing on screen it only brings up the next
+    assert on_screen(window) == (Kind.MISSING, 1)
+    assert len(places(window, 1)) == 25
+
+
+def test_back_returns_through_what_was_seen_and_cannot_fix_twice(window, hand):
+    hand.press("A", "S", "B")
+    assert on_screen(window) == (Kind.MISSING, 2)
+    hand.press("B")
+    assert window.review.bar.title.text() == "Missing: accepted"
+    hand.press("A")
+    assert len(places(window, 1)) == 26
+    assert on_screen(window) == (Kind.MISSING, 2)
+
+
+def test_unsure_keeps_a_note_whose_letters_are_not_commands(window, hand, qtbot):
+    hand.press("U")
+    hand.type("a mask? x")
+    hand.press("Return")
+    assert on_screen(window) == (Kind.MISSING, 2)
+    assert len(window.session.queue) == 15
+    hand.click_on(window.review.findings.unsure)
+    assert on_screen(window) == (Kind.MISSING, 1)
+    assert "a mask? x" in window.review.bar.reason.text()
+    hand.press("A")
+    assert len(places(window, 1)) == 26
+
+
+def test_escape_leaves_the_note_and_decides_nothing(window, hand):
+    hand.press("U", "Esc", "X")
+    assert on_screen(window) == (Kind.MISSING, 2)
+    assert not len(window.session.workspace.queue.view(type(window.session.filter)(unsure=True)))
+
+
+def test_a_fix_can_be_nudged_by_key_or_by_mouse_before_it_is_accepted(window, hand):
+    step = 2 / hand.view.camera.zoom
+    hand.press("Right", "Right", "Up", "A")
+    assert places(window, 1)[-1] == pytest.approx([190 + 2 * step, 130 - step])
+    hand.drag((190, 130), (200, 140))
+    hand.press("A")
+    assert places(window, 2)[-1] == pytest.approx([200, 140], abs=1)
+    hand.press("Left", "Esc", "A")
+    assert places(window, 3)[-1] == [190, 130]
+
+
+def test_a_surer_finding_waits_until_the_one_on_screen_is_decided(window, hand, qtbot):
+    audit(window, 3, Finding("crowd_3.jpg", Kind.MISSING, 70, 70, 9, 30, "surer"))
+    qtbot.waitUntil(lambda: len(window.review.findings.rows.queue) == 13)
+    assert on_screen(window) == (Kind.MISSING, 1)
+    hand.press("X")
+    assert window.review.reviewing.entry.finding.reason == "surer"
+
+
+def test_the_keys_go_on_from_a_row_that_was_clicked(window, hand):
+    hand.click_row(window.review.findings.rows, 5)
+    assert on_screen(window) == (Kind.DUPLICATE, 2)
+    hand.press("X")
+    assert on_screen(window) == (Kind.DUPLICATE, 3)
+
+
+def test_filters_and_order(window, hand, qtbot):
+    panel = window.review.findings
+    hand.click_on(panel.kinds[Kind.MISSING])
+    assert on_screen(window) == (Kind.DUPLICATE, 1)
+    panel.confidence.setValue(50)
+    qtbot.waitUntil(lambda: len(panel.rows.queue) == 8)
+    QTest.keyClick(panel.order, Qt.Key.Key_Down)
+    hand.press("X")
+    assert on_screen(window) == (Kind.SHIFTED, 1)
+    hand.press("X")
+    assert on_screen(window) == (Kind.DUPLICATE, 2)
+    hand.click_on(panel.this_image)
+    hand.press("PgDown")
+    assert {entry.finding.image for entry in window.session.queue} == {"crowd_3.jpg"}
+
+
+def test_a_restart_keeps_decisions_filter_place_and_undo(window, hand, open_window, audited_folder):
+    hand.click_on(window.review.findings.kinds[Kind.STRAY])
+    hand.press("X", "A", "S")
+    window.close()
+    again = open_window(audited_folder)
+    assert on_screen(again) == (Kind.MISSING, 4)
+    assert len(again.session.queue) == 10
+    hand.press("Ctrl+Z")
+    assert on_screen(again) == (Kind.MISSING, 2)
+    assert len(places(again, 2)) == 25
+
+
+def test_a_mismatch_shows_where_the_points_would_go(window, hand, qtbot):
+    audit(
+        window,
+        2,
+        Finding("crowd_2.jpg", Kind.MISMATCH, 192, 144, 9, 30, "shifted as a whole", transform=(1, 0, 7, 0, 1, 0)),
+    )
+    qtbot.waitUntil(lambda: len(window.session.queue) == 13)
+    hand.press("X")
+    promised = hand.view.scene.ghosts.tolist()
+    assert promised[0] == [47, 40]
+    hand.press("A")
+    assert places(window, 2) == promised
+    assert hand.view.scene.ghosts is None
+
+
+def test_accept_all_previews_and_is_undone_in_one_step(window, hand, qtbot):
+    hand.press("Ctrl+Shift+A")
+    dialog = window.findChild(AcceptAll)
+    qtbot.waitUntil(dialog.confirm.isEnabled)
+    assert "add 4 missing points" in dialog.preview.text()
+    assert "delete 4 duplicates" in dialog.preview.text()
+    assert len(window.session.queue) == 16
+    hand.click_on(dialog.confirm)
+    qtbot.waitUntil(lambda: len(window.session.queue) == 8 and window.isActiveWindow())
+    assert [190, 130] in hand.view.scene.points.xy.tolist()
+    hand.press("Ctrl+Z")
+    assert len(window.session.queue) == 16
+    assert [190, 130] not in places(window, 4)
+
+
+def test_an_unknown_kind_of_object_gets_retrain_first_and_no_queue(window, qtbot):
+    queue = window.session.workspace.queue
+    queue.conclude(queue.ranking.calibration, True, queue.model, queue.changes)
+    qtbot.waitUntil(lambda: "retrain_first" in window.notices.texts)
+    assert not len(window.review.findings.rows.queue)

@@ -1,0 +1,189 @@
+"""What is around the review: opening, problems with files, the menus, and what is remembered."""
+
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
+from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPlainTextEdit
+
+from annotator.gui import theme
+from annotator.gui.actions import COMMANDS, Needs
+from annotator.gui.output import ExportDialog
+from annotator.gui.sheets import KeySheet
+
+pytestmark = pytest.mark.usefixtures("no_workers")
+
+
+def drop(window, path):
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(path)])
+    rest = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
+    QApplication.sendEvent(window, QDragEnterEvent(QPoint(50, 50), *rest))
+    QApplication.sendEvent(window, QDropEvent(QPointF(50, 50), *rest))
+
+
+def wait_for_picture(window, qtbot):
+    qtbot.waitUntil(
+        lambda: Needs.DATASET in window.met() and bool(window.review.view.picture) and window.isActiveWindow()
+    )
+
+
+def test_a_dropped_folder_opens_and_is_then_among_the_recent_sets(open_window, audited_folder, hand, qtbot):
+    window = open_window(None)
+    drop(window, audited_folder)
+    wait_for_picture(window, qtbot)
+    hand.press("A", "Ctrl+W")
+    hand.click_on(window.content.recent[0])
+    wait_for_picture(window, qtbot)
+    assert len(window.desk.session.workspace.points("crowd_1.jpg")) == 26
+
+
+def test_what_cannot_be_opened_gives_a_message_and_keeps_the_open_set(window, tmp_path, qtbot):
+    (tmp_path / "empty").mkdir()
+    drop(window, tmp_path / "empty")
+    qtbot.waitUntil(lambda: "error" in window.notices.texts)
+    assert "empty" in window.notices.texts["error"]
+    assert window.desk.session is window.session
+
+
+def test_opening_the_open_set_again_keeps_it_editable(window, audited_folder, hand, qtbot):
+    with qtbot.waitSignal(window.opening.opened):
+        drop(window, audited_folder)
+    wait_for_picture(window, qtbot)
+    hand.press("A")
+    assert len(window.desk.session.workspace.points("crowd_1.jpg")) == 26
+
+
+def test_broken_files_are_named_and_the_other_images_open(crowd_folder, open_window, hand, qtbot):
+    (crowd_folder / "crowd_1.jpg").write_bytes(b"no image")
+    (crowd_folder / "crowd_2.txt").write_text("10 20\n30 forty\n")
+    window = open_window(crowd_folder)
+    assert "crowd_1.jpg" in window.review.stage.trouble
+    hand.press("PgDown")
+    assert "crowd_2.txt: line 2" in window.notices.texts["image"]
+    hand.click(100, 100)
+    assert window.session.workspace.edited() == []
+    hand.press("PgDown")
+    assert len(hand.view.scene.points)
+    assert "image" not in window.notices.texts
+    qtbot.waitUntil(lambda: window.desk.status.problems.text() == "2 problems with files")
+    hand.click_on(window.desk.status.problems)
+    assert "crowd_2.txt" in window.findChild(QPlainTextEdit).toPlainText()
+
+
+def test_a_folder_with_no_labels_says_so_and_can_be_labelled(crowd_folder, open_window, hand):
+    for file in crowd_folder.glob("*.txt"):
+        file.unlink()
+    window = open_window(crowd_folder)
+    assert "No labels were found" in window.notices.texts["unlabelled"]
+    hand.click(100, 100)
+    assert len(window.session.workspace.points("crowd_1.jpg")) == 1
+
+
+def test_a_second_window_can_look_but_not_edit(window, open_window, audited_folder, hand):
+    second = open_window(audited_folder)
+    assert "read_only" in second.notices.texts
+    hand.press("A", "F")
+    hand.click(250, 70)
+    assert len(second.session.workspace.points("crowd_1.jpg")) == 25
+    hand.press("S")
+    assert second.session.image == "crowd_2.jpg"
+
+
+def test_the_image_list_finds_and_opens_an_image(window, hand):
+    hand.click_row(window.review.images.rows, 1)
+    assert window.review.bar.title.text() in ("4 open findings in this image", "crowd_2.jpg")
+    hand.press("Ctrl+F")
+    hand.type("D_4")
+    hand.press("Return", "S")
+    assert window.review.reviewing.entry.finding.image == "crowd_4.jpg"
+
+
+def test_a_folder_is_locked_from_the_image_list(crowd_folder, open_window):
+    (crowd_folder / "test & more").mkdir()
+    for file in list(crowd_folder.glob("crowd_4.*")):
+        file.rename(crowd_folder / "test & more" / file.name)
+    window = open_window(crowd_folder)
+    lock = window.review.images.menu_for("test & more/crowd_4.jpg").actions()[-1]
+    assert "test && more" in lock.text()
+    lock.trigger()
+    assert window.session.workspace.locked_folders() == {"test & more"}
+
+
+def test_one_letter_keys_decide_nothing_while_another_page_is_in_front(window, hand):
+    hand.press("Ctrl+3", "A", "X", "Ctrl+1")
+    assert len(window.session.queue) == 16
+    hand.press("X")
+    assert len(window.session.queue) == 15
+
+
+def test_theme_and_layout_are_remembered(window, hand, open_window, audited_folder):
+    hand.press("Ctrl+Shift+L")
+    window.menus.actions["show_images"].trigger()
+    window.close()
+    theme.apply(theme.DARK)
+    again = open_window(audited_folder)
+    assert theme.current() is theme.LIGHT
+    assert again.desk.docks["images"].isHidden()
+    assert again.desk.docks["findings"].isVisible()
+
+
+def test_no_key_has_two_commands_and_the_sheet_lists_them_all(window, hand):
+    keys = Counter(QKeySequence(key).toString() for command in COMMANDS.values() for key in command.keys.split())
+    assert set(keys.values()) == {1}
+    assert "" not in keys
+    hand.press("F1")
+    listed = {label.text() for label in window.findChild(KeySheet).findChildren(QLabel)}
+    assert {command.text.rstrip("…") for command in COMMANDS.values() if command.keys} <= listed
+
+
+def test_an_export_into_a_folder_in_use_is_refused(window, hand, qtbot, audited_folder):
+    original = (audited_folder / "crowd_1.txt").read_bytes()
+    hand.press("A", "Ctrl+E")
+    dialog = window.findChild(ExportDialog)
+    dialog.folder.setText(str(audited_folder))
+    dialog.accept()
+    qtbot.waitUntil(lambda: "error" in window.notices.texts)
+    assert (audited_folder / "crowd_1.txt").read_bytes() == original
+
+
+@pytest.mark.parametrize(("answer", "lines"), [("Cancel", 25), ("Write back", 26)])
+def test_write_back_asks_first(window, hand, qtbot, audited_folder, answer, lines):
+    hand.press("A")
+    window.menus.actions["write_back"].trigger()
+    hand.click_on(next(button for button in window.findChild(QMessageBox).buttons() if answer in button.text()))
+    window.desk.output.wait()
+    assert len(np.loadtxt(audited_folder / "crowd_1.txt")) == lines
+    qtbot.waitUntil(lambda: ("output" in window.notices.texts) == (answer != "Cancel"))
+    assert len(window.session.workspace.points("crowd_1.jpg")) == 26
+
+
+def test_the_report_is_written_from_the_menu(window, qtbot, tmp_path, monkeypatch):
+    monkeypatch.setattr("PySide6.QtWidgets.QFileDialog.getSaveFileName", lambda *_: (str(tmp_path / "out"), ""))
+    window.menus.actions["report"].trigger()
+    qtbot.waitUntil(lambda: "output" in window.notices.texts)
+    assert "crowds" in (tmp_path / "out.html").read_text(encoding="utf-8")
+
+
+def test_launch_loads_no_slow_library_and_an_unexpected_error_becomes_a_message_and_a_log_entry(audited_folder):
+    script = """
+import sys
+from PySide6.QtCore import QTimer
+from PySide6.QtTest import QTest
+from annotator.gui.app import launch
+from annotator.gui.log import log_file
+from annotator.workflows.workspace import Workspace
+window = launch(Workspace.open(sys.argv[1]))
+assert not {"torch", "sklearn", "scipy", "pyqtgraph"} & set(sys.modules)
+window.show_workspace(None)
+QTimer.singleShot(0, lambda: 1 / 0)
+QTest.qWait(100)
+print(window.notices.texts["unexpected"], "Traceback" in log_file().read_text())
+"""
+    printed = subprocess.run([sys.executable, "-c", script, audited_folder], capture_output=True, text=True).stdout
+    assert "ZeroDivisionError" in printed
+    assert printed.strip().endswith("True")
