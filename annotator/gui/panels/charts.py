@@ -1,0 +1,122 @@
+"""The charts of the overview."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent
+from PySide6.QtWidgets import QGridLayout, QProgressBar, QToolTip, QWidget
+
+from annotator.gui import theme
+from annotator.gui.marks import KIND_NAMES, kind_icon
+from annotator.gui.panels.plots import Plot
+from annotator.gui.widgets import label, plain_tip
+from annotator.labels.findings import Kind
+from annotator.workflows.gamma_fit import EDGES, GammaFit
+
+_PICK_RADIUS = 10  # screen pixels
+
+
+class CountChart(Plot):
+    """One dot for each image. Those far from the diagonal have too few or too many points."""
+
+    picked = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__("Labelled points", "Predicted count")
+        self._diagonal = pg.InfiniteLine(angle=45)
+        self._dots = pg.ScatterPlotItem(pen=None)
+        self.addItem(self._diagonal, ignoreBounds=True)
+        self.addItem(self._dots)
+        self._names: list[str] = []
+        self._counts = np.zeros((0, 2))
+
+    def show_counts(self, names: Sequence[str], labelled: np.ndarray, predicted: np.ndarray) -> None:
+        look = self.follow_theme()
+        rows = np.flatnonzero((labelled >= 0) & np.isfinite(predicted))
+        self._names = [names[row] for row in rows.tolist()]
+        self._counts = np.column_stack([labelled[rows], predicted[rows]])
+        colour = QColor(look.accent)
+        colour.setAlpha(210 if len(rows) < 500 else 110)
+        self._diagonal.setPen(look.muted, style=Qt.PenStyle.DashLine)
+        self._dots.setData(pos=self._counts, brush=colour, size=9 if len(rows) < 500 else 5)
+        most = self._counts.max(initial=10) * 1.04
+        self.setRange(xRange=(0, most), yRange=(0, most), padding=0.01)
+
+    def position_of(self, labelled: float, predicted: float) -> QPointF:
+        return self.getViewBox().mapViewToScene(QPointF(labelled, predicted))
+
+    def _row_at(self, position: QPointF) -> int | None:
+        origin = self.position_of(0, 0)
+        unit, offset = self.position_of(1, 1) - origin, position - origin
+        distances = np.hypot(*(self._counts * (unit.x(), unit.y()) - (offset.x(), offset.y())).T)
+        return int(distances.argmin()) if distances.min(initial=np.inf) <= _PICK_RADIUS else None
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        row = self._row_at(event.position())
+        self.viewport().setCursor(Qt.CursorShape.ArrowCursor if row is None else Qt.CursorShape.PointingHandCursor)
+        if row is None:
+            QToolTip.hideText()
+        else:
+            labelled, predicted = self._counts[row]
+            text = f"{self._names[row]}\n{labelled:,.0f} labelled, {predicted:,.0f} predicted"
+            QToolTip.showText(event.globalPosition().toPoint(), plain_tip(text), self)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        if event.button() == Qt.MouseButton.LeftButton and (row := self._row_at(event.position())) is not None:
+            self.picked.emit(self._names[row])
+
+
+class GammaChart(Plot):
+    def __init__(self) -> None:
+        super().__init__("γ: how much of an object the model sees at a point", "Points")
+        self._middles = (EDGES[1:] + EDGES[:-1]) / 2
+        self._bars = pg.BarGraphItem(x=self._middles, height=0 * self._middles, width=0.86 * EDGES[1], pen=(0, 0, 0, 0))
+        self._fit = pg.PlotCurveItem(antialias=True)
+        self.addItem(self._bars)
+        self.addItem(self._fit)
+        self.getAxis("bottom").setTicks([[(edge, f"{edge:g}" + "+" * bool(edge == EDGES[-1])) for edge in EDGES[::10]]])
+
+    def show_fit(self, fit: GammaFit | None) -> None:
+        look = self.follow_theme()
+        counts = fit.counts if fit else 0 * self._middles
+        gamma, expected = fit.curve() if fit else (np.zeros(0), np.zeros(0))
+        self._bars.setOpts(height=counts, brush=look.accent)
+        self._fit.setData(gamma, expected, pen=pg.mkPen(look.warn, width=2))
+        top = max(counts.max(), expected.max(initial=10))
+        self.setRange(xRange=(-0.06, EDGES[-1] + 0.1), yRange=(0, 1.05 * top), padding=0)
+
+
+class KindTable(QWidget):
+    """A bar for the open findings of each kind, beside the mistakes that they are estimated to stand for."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setHorizontalSpacing(12)
+        grid.setColumnStretch(2, 1)
+        right = Qt.AlignmentFlag.AlignRight
+        grid.addWidget(label("Open", "muted"), 0, 3, right)
+        grid.addWidget(label("Estimated mistakes", "muted"), 0, 4, right)
+        self.rows = {kind: (label(), label(KIND_NAMES[kind]), QProgressBar(), label(), label()) for kind in Kind}
+        for row, cells in enumerate(self.rows.values(), 1):
+            for place, cell in enumerate(cells):
+                grid.addWidget(cell, row, place, right if place > 2 else Qt.AlignmentFlag(0))
+
+    def show_kinds(self, findings: Mapping[Kind, int], left: Mapping[Kind, float]) -> None:
+        for kind, cells in self.rows.items():
+            icon, _, bar, number, estimate = cells
+            count = findings.get(kind, 0)
+            icon.setPixmap(kind_icon(kind).pixmap(16))
+            style = f"QProgressBar::chunk {{ background: {theme.current().kind(kind)}; }}"
+            if bar.styleSheet() != style:
+                bar.setStyleSheet(style)
+            bar.setMaximum(max([1, *findings.values()]))
+            bar.setValue(count)
+            number.setText(f"{count:,}")
+            estimate.setText(f"{left[kind]:,.0f}" if kind in left else "–")
+            for cell in cells:
+                cell.setVisible(count > 0 or kind not in (Kind.SWAPPED, Kind.MISMATCH))

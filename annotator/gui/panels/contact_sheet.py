@@ -1,0 +1,224 @@
+"""Dozens of findings at once: strike out the wrong ones and accept the page."""
+
+from collections import defaultdict
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox
+
+from annotator.errors import InputError
+from annotator.gui.marks import KIND_NAMES
+from annotator.gui.panels.crops import Crop, cut_crop
+from annotator.gui.panels.panel import JudgingPanel
+from annotator.gui.panels.sheet_grid import Choice, SheetGrid, Tile
+from annotator.gui.panels.worker import Worker
+from annotator.gui.session import Session
+from annotator.gui.widgets import STRETCH, button, column, counted, label, row
+from annotator.labels.findings import Finding, Kind
+from annotator.workflows.queue import Entry, Filter
+
+_SHOWN_KINDS = frozenset(Kind) - {Kind.MISMATCH}  # a crop cannot show that a whole image's labels do not fit
+_SIDES = {"Small crops": 100, "Medium crops": 128, "Large crops": 200}
+
+
+@dataclass(frozen=True)
+class _Turned:
+    """A page that was accepted or passed over."""
+
+    tiles: list[Tile]
+    decided: list[Entry]
+
+    @property
+    def left_open(self) -> bool:
+        return len(self.decided) < sum(tile.stands for tile in self.tiles)
+
+
+class ContactSheet(JudgingPanel):
+    KEYS = (
+        ("Enter", "Accept the page, and reject what is struck out"),
+        ("Click, X", "Strike out a finding"),
+        ("Right click, L", "Leave a finding for later"),
+        ("Ctrl+click, O", "Open a finding in its image"),
+        ("Arrows", "Choose a finding"),
+        ("Page Down, Page Up", "Pass over the page, go back"),
+        ("Space (hold)", "Hide the marks"),
+    )
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.grid = SheetGrid()
+        self.grid.chosen.connect(self._describe)
+        self.grid.opened.connect(self._open)
+        self.kinds, self.sizes = QComboBox(), QComboBox()
+        self.kinds.addItem("All kinds")
+        for kind in (kind for kind in Kind if kind in _SHOWN_KINDS):
+            self.kinds.addItem(KIND_NAMES[kind], kind.value)
+        self.sizes.addItems(list(_SIDES))
+        self.sizes.setCurrentIndex(1)
+        self.kinds.setToolTip("A page of one kind is the quickest to judge")
+        for box in (self.kinds, self.sizes):
+            box.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+            box.currentIndexChanged.connect(self._start_again)
+        self.status = label(role="muted")
+        self.back = button("Back", self._go_back)
+        self.back.setToolTip("Go back to the page that you passed over (Page Up)")
+        self.skip = button("Pass over", self._pass_over)
+        self.skip.setToolTip("Go to the next page and decide nothing (Page Down)")
+        self.accept = button("Accept", self._accept_page, "primary")
+        self.accept.setToolTip("Apply the fixes on this page and reject the findings that are struck out (Enter)")
+        hint = label("Click a wrong finding to strike it out. Right-click leaves it for later.", "muted")
+        top = row(label("Contact sheet", "heading"), self.status, STRETCH, self.kinds, self.sizes, gap=10)
+        self.setLayout(column(top, self.grid, row(hint, STRETCH, self.back, self.skip, self.accept), margin=10))
+        self.keys |= {
+            Qt.Key.Key_Return: self._accept_page,
+            Qt.Key.Key_X: partial(self.grid.toggle, Choice.REJECT),
+            Qt.Key.Key_L: partial(self.grid.toggle, Choice.LATER),
+            Qt.Key.Key_O: self._open,
+            Qt.Key.Key_PageDown: self._pass_over,
+            Qt.Key.Key_PageUp: self._go_back,
+            Qt.Key.Key_Left: partial(self.grid.step, -1, 0),
+            Qt.Key.Key_Right: partial(self.grid.step, 1, 0),
+            Qt.Key.Key_Up: partial(self.grid.step, 0, -1),
+            Qt.Key.Key_Down: partial(self.grid.step, 0, 1),
+        }
+
+        self._worker = Worker(self, threads=2)
+        self._crops: dict[Finding, Crop | str] = {}  # of this page and the next; a string says what went wrong
+        self._turned: list[_Turned] = []
+        self._filter = self._wanted()
+
+    def refresh(self) -> None:
+        """The findings on the page change only by the user's own act, unless there are none."""
+        stands = self.workspace.review.stands
+        if self._wanted() != self._filter:
+            self._start_again()
+            return
+        for index, page in enumerate(self._turned):
+            if page.decided and stands(page.decided[0]):  # its acceptance was undone
+                self._return_to(index)
+                return
+        self._recheck()
+        if not any(tile.stands for tile in self.grid.tiles):
+            self._new_page()
+
+    def _recheck(self) -> None:
+        for tile in self.grid.tiles:
+            tile.stands = self.workspace.review.stands(tile.entry)
+            if tile.stands and tile.crop:
+                tile.points = self.workspace.points(tile.entry.finding.image)
+        self._describe()
+
+    def _wanted(self) -> Filter:
+        chosen = self.kinds.currentData()
+        kinds = self.session.filter.kinds
+        kinds = frozenset({Kind(chosen)}) if chosen else _SHOWN_KINDS if kinds is None else kinds & _SHOWN_KINDS
+        return replace(self.session.filter, kinds=kinds)
+
+    def _start_again(self) -> None:
+        self._filter = self._wanted()
+        self._turned.clear()
+        self._new_page()
+
+    def _upcoming(self, after: list[Tile]) -> list[Entry]:
+        view = self.workspace.queue.view(self._filter)
+        passed = [tile.entry.key for tiles in (after, *(page.tiles for page in self._turned)) for tile in tiles]
+        rows = np.flatnonzero(~np.isin(view.keys, passed))[: self.grid.capacity()]
+        return [view[row] for row in rows.tolist()]
+
+    def _new_page(self) -> None:
+        self.grid.side = _SIDES[self.sizes.currentText()]
+        self._show([Tile(entry) for entry in self._upcoming(after=[])])
+
+    def _show(self, tiles: list[Tile]) -> None:
+        self.grid.tiles, self.grid.current = tiles, 0
+        findings = [entry.finding for entry in [tile.entry for tile in tiles] + self._upcoming(after=tiles)]
+        self._crops = {finding: self._crops[finding] for finding in findings if finding in self._crops}
+        by_image = defaultdict(list)
+        for finding in findings:
+            if finding not in self._crops:
+                by_image[finding.image].append(finding)
+        self._worker.forget()
+        for image, own in by_image.items():
+            self._worker.run(partial(self._cut, image, own), self._arrive)
+        self._hang_crops()
+
+    def _cut(self, image: str, findings: list[Finding]) -> dict[Finding, Crop | str]:
+        try:
+            self.workspace.points(image)  # read here, so that the GUI thread need not
+            pixels = self.workspace.pixels(image)
+        except InputError as error:
+            return dict.fromkeys(findings, str(error))
+        return {finding: cut_crop(pixels, finding) for finding in findings}
+
+    def _arrive(self, job: Future) -> None:
+        self._crops.update(job.result())
+        if any(tile.waiting for tile in self.grid.tiles):
+            self._hang_crops()
+
+    def _hang_crops(self) -> None:
+        for tile in (tile for tile in self.grid.tiles if tile.waiting):
+            crop = self._crops.get(tile.entry.finding)
+            if isinstance(crop, str):
+                tile.trouble = crop
+            elif crop:
+                tile.crop, tile.points = crop, self.workspace.points(tile.entry.finding.image)
+        self._describe()
+
+    def _describe(self) -> None:
+        tiles = self.grid.tiles
+        accepted, rejected = self._with(Choice.ACCEPT), self._with(Choice.REJECT)
+        text = f"Accept {len(accepted)}" + (f", reject {len(rejected)}" if rejected else "")
+        self.accept.setText(text if tiles else "Accept")
+        # Nothing is accepted unseen.
+        self.accept.setEnabled(bool(accepted or rejected) and not any(tile.waiting for tile in tiles))
+        self.skip.setEnabled(bool(tiles))
+        self.back.setEnabled(any(page.left_open for page in self._turned))
+        left = len(self.workspace.queue.view(self._filter))
+        narrowed = replace(self.session.filter, by_image=False) != Filter()
+        self.status.setText(f"{len(tiles)} of {counted(left, 'open finding')}" + " in the queue's filter" * narrowed)
+        self.grid.empty_text = self._why_empty(left)
+        self.grid.update()
+
+    def _why_empty(self, left: int) -> str:
+        if left:
+            return f"That was the last page, with {counted(left, 'finding')} left for later. Page Up goes back."
+        if self.workspace.queue.retrain_first:
+            return "The model does not know these objects yet. Retrain it (Ctrl+R) to get findings."
+        return "No findings to show. New ones appear here as the audit finds them."
+
+    def _with(self, choice: Choice) -> list[Entry]:
+        return [tile.entry for tile in self.grid.tiles if tile.live and tile.choice is choice]
+
+    def _accept_page(self) -> None:
+        self._recheck()
+        accepted, rejected = self._with(Choice.ACCEPT), self._with(Choice.REJECT)
+        if self.accept.isEnabled() and self.session.attempt(
+            lambda: self.workspace.review.decide(accept=accepted, reject=rejected)
+        ):
+            self._turned.append(_Turned(self.grid.tiles, accepted + rejected))
+            self._new_page()
+            self.session.say(f"Accepted {len(accepted)} and rejected {len(rejected)}. Ctrl+Z brings the page back.")
+
+    def _pass_over(self) -> None:
+        if self.grid.tiles:
+            self._turned.append(_Turned(self.grid.tiles, []))
+            self._new_page()
+
+    def _go_back(self) -> None:
+        if passed := [index for index, page in enumerate(self._turned) if page.left_open]:
+            self._return_to(passed[-1])
+
+    def _return_to(self, index: int) -> None:
+        self._show(self._turned.pop(index).tiles)
+        self._recheck()
+
+    def _open(self) -> None:
+        if self.grid.tiles:
+            self.session.show_finding(self.grid.tiles[self.grid.current].entry)
+
+    def hide_marks(self, hidden: bool) -> None:
+        self.grid.bare = hidden
+        self.grid.update()

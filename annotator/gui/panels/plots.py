@@ -1,0 +1,34 @@
+"""A pyqtgraph plot that looks like the rest of the window."""
+
+import pyqtgraph as pg
+from PySide6.QtCore import Qt
+
+from annotator.gui import theme
+
+
+class Plot(pg.PlotWidget):
+    """It fits its data, and has none of pyqtgraph's menus, buttons or dragging."""
+
+    def __init__(self, bottom: str = "", left: str = "") -> None:
+        super().__init__(background=None, enableMenu=False)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setMinimumSize(120, 80)
+        self.hideButtons()
+        self.setMouseEnabled(x=False, y=False)
+        self.getPlotItem().setContentsMargins(0, 6, 10, 0)
+        self._titles = {"bottom": bottom, "left": left}
+        self._theme: theme.Theme | None = None
+
+    def follow_theme(self) -> theme.Theme:
+        look = theme.current()
+        if look is not self._theme:
+            self._theme = look
+            self.setBackground(look.panel)
+            for side, title in self._titles.items():
+                axis = self.getAxis(side)
+                axis.enableAutoSIPrefix(False)
+                axis.setStyle(maxTickLevel=0, tickLength=3, tickAlpha=255)
+                axis.setLabel(title or None)
+                axis.setPen(look.border)
+                axis.setTextPen(look.muted)
+        return look

@@ -1,0 +1,158 @@
+"""The grid of crops on the contact sheet."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum
+
+from PySide6.QtCore import QEvent, QMarginsF, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPainterPath, QPaintEvent, QPen
+from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
+
+from annotator.gui import marks, theme
+from annotator.gui.panels.crops import Crop
+from annotator.gui.widgets import plain_tip
+from annotator.labels.points import Points
+from annotator.workflows.queue import Entry
+
+_GAP = 8
+_CENTRED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+
+
+class Choice(Enum):
+    ACCEPT = ""
+    REJECT = "Rejected"
+    LATER = "Left for later"
+
+
+@dataclass(eq=False)
+class Tile:
+    entry: Entry
+    choice: Choice = Choice.ACCEPT
+    crop: Crop | None = None
+    points: Points | None = None
+    trouble: str = ""  # why its picture cannot be shown
+    stands: bool = True  # False once something else has settled the finding
+
+    @property
+    def waiting(self) -> bool:
+        return self.crop is None and not self.trouble
+
+    @property
+    def live(self) -> bool:
+        """Whether accepting the page decides it."""
+        return self.stands and not self.trouble
+
+
+class SheetGrid(QWidget):
+    chosen = Signal()
+    opened = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tiles: list[Tile] = []
+        self.current = 0
+        self.side = 140  # the least width of a crop on a new page
+        self.bare = False
+        self.empty_text = ""
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+
+    def capacity(self) -> int:
+        across, down = (self.width() + _GAP) // (self.side + _GAP), self.height() // (self.side + self._foot() + _GAP)
+        return max(across, 1) * max(down, 1)
+
+    def columns(self) -> int:
+        """The number that gives the largest crops. A page keeps its findings however the window is resized."""
+        return max(range(1, max(len(self.tiles), self.capacity()) + 1), key=self._side_with)
+
+    def place(self, index: int) -> QRectF:
+        """A tile's square picture; its caption hangs below."""
+        columns = self.columns()
+        side = self._side_with(columns)
+        row, column = divmod(index, columns)
+        left = (self.width() + _GAP - columns * (side + _GAP)) // 2
+        return QRectF(left + column * (side + _GAP), 2 + row * (side + self._foot() + _GAP), side, side)
+
+    def toggle(self, choice: Choice) -> None:
+        if self.tiles and (tile := self.tiles[self.current]).live:
+            tile.choice = Choice.ACCEPT if tile.choice is choice else choice
+            self.chosen.emit()
+
+    def step(self, across: int, down: int) -> None:
+        if 0 <= (index := self.current + across + down * self.columns()) < len(self.tiles):
+            self.current = index
+            self.update()
+
+    def _foot(self) -> int:
+        return self.fontMetrics().height() + 6
+
+    def _side_with(self, columns: int) -> int:
+        rows = math.ceil(max(len(self.tiles), self.capacity()) / columns)
+        return max(
+            1, min((self.width() + _GAP - 4) // columns, (self.height() + _GAP - 4) // rows - self._foot()) - _GAP
+        )
+
+    def _whole(self, index: int) -> QRectF:
+        return self.place(index).adjusted(0, 0, 0, self._foot())
+
+    def _index_at(self, position: QPointF) -> int | None:
+        return next((index for index in range(len(self.tiles)) if self._whole(index).contains(position)), None)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if (index := self._index_at(event.position())) is not None:
+            self.current = index
+            if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+                self.opened.emit()
+            else:
+                self.toggle(Choice.REJECT if event.button() == Qt.MouseButton.LeftButton else Choice.LATER)
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and (index := self._index_at(QPointF(event.pos()))) is not None:
+            tile = self.tiles[index]
+            text = f"{tile.entry.finding.image}\n{tile.trouble or tile.entry.finding.reason}"
+            QToolTip.showText(event.globalPos(), plain_tip(text), self, self._whole(index).toRect())
+            return True
+        return super().event(event)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            if not self.tiles:
+                painter.setPen(QColor(theme.current().muted))
+                painter.drawText(self.rect(), _CENTRED, self.empty_text)
+            for index, tile in enumerate(self.tiles):
+                self._paint_tile(painter, tile, self.place(index), index == self.current)
+
+    def _paint_tile(self, painter: QPainter, tile: Tile, picture: QRectF, current: bool) -> None:
+        look = theme.current()
+        whole = picture.adjusted(0, 0, 0, self._foot())
+        outline = QPainterPath()
+        outline.addRoundedRect(whole, 5, 5)
+        painter.save()
+        painter.fillPath(outline, QColor(look.chosen if current else look.panel))
+        painter.setClipRect(picture)
+        painter.fillRect(picture, QColor(look.canvas))
+        if tile.crop:
+            tile.crop.draw(painter, picture, None if self.bare else tile.points)
+        struck = tile.live and tile.choice is Choice.REJECT
+        note = "Cannot be shown" if tile.trouble else tile.choice.value if tile.stands else "Settled"
+        if note and not self.bare:
+            painter.fillRect(picture, QColor(0, 0, 0, 130))
+        if struck and not self.bare:
+            slash = QPainterPath(picture.bottomLeft())
+            slash.lineTo(picture.topRight())
+            marks.stroke(painter, slash, theme.DARK.bad, 3)
+        painter.restore()
+
+        finding = tile.entry.finding
+        caption = QRectF(picture.bottomLeft(), whole.bottomRight()).marginsRemoved(QMarginsF(6, 0, 6, 0))
+        marks.kind_icon(finding.kind).paint(painter, caption.toRect().adjusted(0, 4, 0, -4), Qt.AlignmentFlag.AlignLeft)
+        confidence = f"{min(tile.entry.confidence, 0.99):.0%}"
+        painter.setPen(QColor(look.muted))
+        painter.drawText(caption, Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignRight, confidence)
+        caption.adjust(caption.height() - 3, 0, -self.fontMetrics().horizontalAdvance(f" {confidence}"), 0)
+        name = note or " · ".join(filter(None, (marks.KIND_NAMES[finding.kind], finding.label)))
+        painter.setPen(QColor(look.bad if struck else look.muted if note else look.text))
+        name = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, int(caption.width()))
+        painter.drawText(caption, Qt.AlignmentFlag.AlignVCenter, name)
+        edge = look.accent if current else look.bad if struck else look.border
+        painter.strokePath(outline, QPen(QColor(edge), 2.5 if current else 1))

@@ -1,0 +1,156 @@
+"""The running training with its live curve, and the models so far."""
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QHeaderView, QProgressBar, QSizePolicy, QTreeWidget, QTreeWidgetItem, QWidget
+
+from annotator.gui import theme
+from annotator.gui.panels.panel import Panel, card
+from annotator.gui.panels.plots import Plot
+from annotator.gui.session import Session
+from annotator.gui.widgets import STRETCH, button, column, label, plain_tip, row
+from annotator.workflows.background import TrainingStatus
+
+_HEADINGS = {
+    "idle": "Retrain",
+    "starting": "Starting to train…",
+    "training": "Training",
+    "checking": "Checking the new model…",
+    "finished": "Training has finished",
+    "cancelled": "Training was cancelled",
+    "failed": "Training failed",
+}
+_PURPOSE = "Teaches the model your images and the decisions so far. You can go on reviewing meanwhile."
+_COLUMNS = {
+    "Model": "The model in use is ticked",
+    "Steps": "Training steps on this data set",
+    "Finding score": "Mean average precision on mistakes planted in held-out images. Higher is better",
+    "Count error": "Mean error of the predicted count on held-out images. Lower is better",
+}
+_MOST_DRAWN = 400  # points on a curve; a GPU takes tens of thousands of steps
+
+
+class LossChart(Plot):
+    """The loss of each step, faintly, and its running mean."""
+
+    def __init__(self) -> None:
+        super().__init__(left="Loss")
+        self.raw, self.mean = pg.PlotCurveItem(), pg.PlotCurveItem(antialias=True)
+        self.addItem(self.raw)
+        self.addItem(self.mean)
+        self.setToolTip("The loss at each training step, and its running mean")
+
+    def show_losses(self, steps: np.ndarray, losses: np.ndarray, fraction: float) -> None:
+        look = self.follow_theme()
+        steps, losses = steps[np.isfinite(losses)], losses[np.isfinite(losses)]
+        ends = np.arange(1, len(losses) + 1)
+        starts = (ends - max(5, len(losses) // 12)).clip(0)
+        sums = np.concatenate([[0], np.cumsum(losses)])
+        mean = (sums[ends] - sums[starts]) / (ends - starts)
+        drawn = slice(None, None, len(losses) // _MOST_DRAWN + 1)
+        faint = QColor(look.accent)
+        faint.setAlpha(80)
+        self.raw.setData(steps[drawn], losses[drawn], pen=faint)
+        self.mean.setData(steps[drawn], mean[drawn], pen=pg.mkPen(look.accent, width=2))
+        low, high = np.percentile(losses, (0, 98)) if len(losses) > 1 else (0, 1)
+        last = steps.max(initial=1) / max(fraction, 0.05)  # the curve reaches the right edge as the time runs out
+        self.setRange(xRange=(0, max(last, 10)), yRange=(low, max(high, mean.max(initial=low), low + 1e-6)))
+
+
+class TrainingPanel(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.heading, self.time, self.note = label(role="heading"), label(), label(role="muted", wrap=True)
+        self.note.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.progress = QProgressBar(maximum=1000)
+        self.start = button("Retrain", session.retrain, "primary")
+        self.stop = button("Stop and keep", lambda: session.background.stop_training())
+        self.stop.setToolTip("End the training now. The model is used if it passes the held-out check")
+        self.cancel = button("Cancel", lambda: session.background.cancel_training())
+        self.cancel.setToolTip("End the training and throw its work away")
+        status = QWidget()
+        buttons = row(self.start, self.stop, self.cancel, STRETCH)
+        status.setLayout(column(row(self.heading, STRETCH, self.time), self.progress, self.note, buttons, margin=4))
+        self.note.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
+        self.curve = LossChart()
+
+        self.models = QTreeWidget(rootIsDecorated=False)
+        self.models.setHeaderLabels(list(_COLUMNS))
+        self.models.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.models.setMinimumHeight(60)
+        header = self.models.header()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        for place, tip in enumerate(_COLUMNS.values()):
+            self.models.headerItem().setToolTip(place, tip)
+        self.models.itemSelectionChanged.connect(self._offer_chosen)
+        self.use = button("Use this model", self._use_chosen)
+        self.use.setToolTip(
+            "Go back to the chosen model. Your edits and decisions stay, and the images are audited again"
+        )
+        self._listed: object = None
+
+        parts = row(status, card(self.curve, margin=4), card(self.models, row(STRETCH, self.use), margin=4), margin=8)
+        for place, share in enumerate((3, 4, 4)):
+            parts.setStretch(place, share)
+        self.setLayout(parts)
+        session.training_changed.connect(self.refresh_if_shown)
+
+    def refresh(self) -> None:
+        status = self.session.background.training
+        self.heading.setText(_HEADINGS[status.state])
+        self.time.setText(_time_left(status))
+        self.note.setText(_note(status))
+        self.progress.setVisible(status.running)
+        self.progress.setValue(round(1000 * status.fraction))
+        self.start.setVisible(not status.running)
+        self.stop.setVisible(status.running)
+        self.stop.setEnabled(status.state == "training")
+        self.cancel.setVisible(status.running)
+        fraction = status.fraction if status.running else 1.0
+        self.curve.show_losses(np.array(status.steps, float), np.array(status.losses, float), fraction)
+        self._list_models()
+
+    def _list_models(self) -> None:
+        models, active = self.workspace.models.all(), self.workspace.models.active
+        if self._listed != (models, active, theme.current()):  # a list made anew would lose the user's choice
+            self._listed = models, active, theme.current()
+            self.models.clear()
+            for model in reversed(models):
+                figures = (model.steps or None, ","), (model.mean_ap, ".3f"), (model.count_error, ",.1f")
+                texts = ["–" if value is None or np.isnan(value) else format(value, form) for value, form in figures]
+                item = QTreeWidgetItem(self.models, [model.title, *texts])
+                item.setData(0, Qt.ItemDataRole.UserRole, model.key)
+                item.setToolTip(0, plain_tip(model.message or model.title))
+                item.setIcon(0, theme.icon("done", theme.current().good if model.key == active.key else "none"))
+                for place in range(1, len(_COLUMNS)):
+                    item.setTextAlignment(place, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self._offer_chosen()
+
+    def _chosen(self) -> str | None:
+        return next((item.data(0, Qt.ItemDataRole.UserRole) for item in self.models.selectedItems()), None)
+
+    def _offer_chosen(self) -> None:
+        self.use.setEnabled(self._chosen() not in (None, self.workspace.models.active.key))
+
+    def _use_chosen(self) -> None:
+        if (key := self._chosen()) is not None and self.session.attempt(lambda: self.workspace.use_model(key)):
+            self.session.say(f"Now using: {self.workspace.models.active.title}")
+            self.refresh()
+
+
+def _time_left(status: TrainingStatus) -> str:
+    if not status.running or status.seconds_left is None:
+        return ""
+    minutes, seconds = divmod(max(0, round(status.seconds_left)), 60)
+    return f"{minutes}:{seconds:02} left"
+
+
+def _note(status: TrainingStatus) -> str:
+    if not status.running:
+        return status.message or _PURPOSE
+    device, step = status.device and f"On {status.device}", status.steps and f"step {status.steps[-1]:,}"
+    return ", ".join(str(part) for part in (device, step) if part)
