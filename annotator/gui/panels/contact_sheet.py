@@ -21,7 +21,7 @@ from annotator.labels.findings import Finding, Kind
 from annotator.workflows.queue import Entry, Filter
 
 _SHOWN_KINDS = frozenset(Kind) - {Kind.MISMATCH}  # a crop cannot show that a whole image's labels do not fit
-_SIDES = {"Small crops": 100, "Medium crops": 128, "Large crops": 200}
+_SIDES = {"Small crops": 84, "Medium crops": 112, "Large crops": 190}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtWidgets import QProgressBar, QSizePolicy, QWidget
 
 from annotator.gui.panels.charts import CountChart, GammaChart, KindTable
-from annotator.gui.panels.panel import Panel, card
+from annotator.gui.panels.panel import Panel, card, shared
 from annotator.gui.panels.worker import Worker
 from annotator.gui.session import Session
 from annotator.gui.widgets import STRETCH, column, counted, label, row
@@ -20,9 +20,9 @@ class Figure(QWidget):
 
     def __init__(self, title: str, tip: str) -> None:
         super().__init__()
-        self.value, self.detail, self.bar = label(role="figure"), label(role="muted", wrap=True), QProgressBar()
-        self.setLayout(column(card(label(title, "muted"), self.value, self.detail, STRETCH, self.bar, gap=2)))
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.value, self.detail, self.bar = label(role="figure"), label(role="muted"), QProgressBar()
+        self.setLayout(column(card(label(title, "muted"), self.value, self.detail, STRETCH, self.bar, gap=3)))
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.setToolTip(tip)
 
     def set(self, value: str, detail: str, share: float | None = None) -> None:
@@ -54,13 +54,10 @@ class Overview(Panel):
         )
         gamma = card(row(label("Histogram of γ", "heading"), STRETCH, self.fit), self.gamma)
         kinds = card(label("Findings by kind", "heading"), self.kinds)
-        right = column(gamma, kinds, gap=10)
-        right.setStretch(0, 1)
-        charts = row(counts, right, gap=10)
-        for side in (0, 1):
-            charts.setStretch(side, 1)
+        charts = row(counts, shared(column(gamma, kinds, gap=10), 1, 0), gap=10)
         figures = row(self.points, self.audited, self.left, self.fixed, self.done, gap=10)
-        self.setLayout(column(figures, charts, margin=10, gap=10))
+        page = column(shared(figures, 1, 1, 1, 1, 1), shared(charts, 1, 1), margin=10, gap=10)
+        self.setLayout(shared(page, 0, 1))
         self._worker = Worker(self)
 
     def refresh(self) -> None:

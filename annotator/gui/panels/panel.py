@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QFocusEvent, QKeyEvent, QShowEvent
-from PySide6.QtWidgets import QFrame, QLayout, QWidget
+from PySide6.QtWidgets import QBoxLayout, QFrame, QLayout, QWidget
 
 from annotator.gui.session import Session
 from annotator.gui.widgets import column
@@ -66,3 +66,10 @@ def card(*parts: QWidget | QLayout | None, margin: int = 12, gap: int = 4) -> QF
     frame.setProperty("role", "card")
     frame.setLayout(column(*parts, margin=margin, gap=gap))
     return frame
+
+
+def shared(box: QBoxLayout, *shares: int) -> QBoxLayout:
+    """A row or column whose parts divide its room in these proportions."""
+    for place, share in enumerate(shares):
+        box.setStretch(place, share)
+    return box

@@ -166,5 +166,6 @@ def _number_stacked(painter: QPainter, screen: np.ndarray) -> None:
     close = np.linalg.norm(screen[:, None] - screen, axis=2) < 4
     for row in np.flatnonzero((close.sum(axis=1) > 1) & ~np.tril(close, -1).any(axis=1)).tolist():
         text = QPainterPath()
-        text.addText(QPointF(*screen[row]) + QPointF(7, -5), painter.font(), f"×{close[row].sum()}")
-        marks.stroke(painter, text, marks.POINT_COLOUR, 0.8)
+        text.addText(QPointF(*screen[row]) + QPointF(11, -9), painter.font(), f"×{close[row].sum()}")
+        painter.fillRect(text.boundingRect().adjusted(-3, -3, 3, 3), marks.SHADOW)
+        painter.fillPath(text, QColor(marks.POINT_COLOUR))

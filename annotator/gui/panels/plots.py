@@ -1,7 +1,7 @@
 """A pyqtgraph plot that looks like the rest of the window."""
 
 import pyqtgraph as pg
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 
 from annotator.gui import theme
 
@@ -18,6 +18,9 @@ class Plot(pg.PlotWidget):
         self.getPlotItem().setContentsMargins(0, 6, 10, 0)
         self._titles = {"bottom": bottom, "left": left}
         self._theme: theme.Theme | None = None
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()
 
     def follow_theme(self) -> theme.Theme:
         look = theme.current()

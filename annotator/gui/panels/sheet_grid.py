@@ -20,8 +20,8 @@ _CENTRED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
 
 class Choice(Enum):
     ACCEPT = ""
-    REJECT = "Rejected"
-    LATER = "Left for later"
+    REJECT = "Struck out"
+    LATER = "Later"
 
 
 @dataclass(eq=False)
@@ -134,7 +134,7 @@ class SheetGrid(QWidget):
         if tile.crop:
             tile.crop.draw(painter, picture, None if self.bare else tile.points)
         struck = tile.live and tile.choice is Choice.REJECT
-        note = "Cannot be shown" if tile.trouble else tile.choice.value if tile.stands else "Settled"
+        note = "No picture" if tile.trouble else tile.choice.value if tile.stands else "Settled"
         if note and not self.bare:
             painter.fillRect(picture, QColor(0, 0, 0, 130))
         if struck and not self.bare:
@@ -144,12 +144,12 @@ class SheetGrid(QWidget):
         painter.restore()
 
         finding = tile.entry.finding
-        caption = QRectF(picture.bottomLeft(), whole.bottomRight()).marginsRemoved(QMarginsF(6, 0, 6, 0))
+        caption = QRectF(picture.bottomLeft(), whole.bottomRight()).marginsRemoved(QMarginsF(4, 0, 4, 0))
         marks.kind_icon(finding.kind).paint(painter, caption.toRect().adjusted(0, 4, 0, -4), Qt.AlignmentFlag.AlignLeft)
-        confidence = f"{min(tile.entry.confidence, 0.99):.0%}"
+        confidence = f"{min(tile.entry.confidence, 0.99):.0%}" if picture.width() > 110 and not note else ""
         painter.setPen(QColor(look.muted))
         painter.drawText(caption, Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignRight, confidence)
-        caption.adjust(caption.height() - 3, 0, -self.fontMetrics().horizontalAdvance(f" {confidence}"), 0)
+        caption.adjust(caption.height() - 5, 0, -self.fontMetrics().horizontalAdvance(f" {confidence}"), 0)
         name = note or " · ".join(filter(None, (marks.KIND_NAMES[finding.kind], finding.label)))
         painter.setPen(QColor(look.bad if struck else look.muted if note else look.text))
         name = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, int(caption.width()))

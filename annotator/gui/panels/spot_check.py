@@ -4,13 +4,13 @@ from concurrent.futures import Future
 from functools import partial
 from pathlib import PurePosixPath
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QComboBox, QListWidget, QListWidgetItem, QProgressBar, QWidget
 
 from annotator.errors import InputError
 from annotator.gui import pictures
 from annotator.gui.marks import kind_icon
-from annotator.gui.panels.panel import JudgingPanel, card
+from annotator.gui.panels.panel import JudgingPanel, card, shared
 from annotator.gui.panels.patch_view import PatchView, Shown
 from annotator.gui.panels.worker import Worker
 from annotator.gui.session import Session
@@ -58,8 +58,7 @@ class SpotCheck(JudgingPanel):
         self.back, self.next = button("Back", self._go_back), button("Next", self._save, "primary")
         self.back.setToolTip("Go back one patch (Backspace)")
         self.next.setToolTip("Save this patch and show the next (Enter)")
-        buttons = row(self.back, self.next)
-        buttons.setStretch(1, 1)
+        buttons = shared(row(self.back, self.next), 0, 1)
         self.working = card(self.heading, self.progress, self.image, label(_HOW, wrap=True), buttons, gap=8)
         return self.working
 
@@ -67,6 +66,7 @@ class SpotCheck(JudgingPanel):
         self.title, self.rate, self.interval = label(role="heading"), label(role="figure"), label(wrap=True)
         self.basis = label(role="muted", wrap=True)
         self.marks = QListWidget()
+        self.marks.setIconSize(QSize(14, 14))
         self.marks.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.marks.setTextElideMode(Qt.TextElideMode.ElideLeft)
         self.marks.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)

@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QHeaderView, QProgressBar, QSizePolicy, QTreeWidget, QTreeWidgetItem, QWidget
 
 from annotator.gui import theme
-from annotator.gui.panels.panel import Panel, card
+from annotator.gui.panels.panel import Panel, card, shared
 from annotator.gui.panels.plots import Plot
 from annotator.gui.session import Session
 from annotator.gui.widgets import STRETCH, button, column, label, plain_tip, row
@@ -79,13 +79,15 @@ class TrainingPanel(Panel):
         self.models = QTreeWidget(rootIsDecorated=False)
         self.models.setHeaderLabels(list(_COLUMNS))
         self.models.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.models.setMinimumHeight(60)
+        self.models.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.models.setMinimumHeight(96)
         header = self.models.header()
         header.setStretchLastSection(False)
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         for place, tip in enumerate(_COLUMNS.values()):
             self.models.headerItem().setToolTip(place, tip)
+        _align_figures(self.models.headerItem())
         self.models.itemSelectionChanged.connect(self._offer_chosen)
         self.use = button("Use this model", self._use_chosen)
         self.use.setToolTip(
@@ -94,9 +96,7 @@ class TrainingPanel(Panel):
         self._listed: object = None
 
         parts = row(status, card(self.curve, margin=4), card(self.models, row(STRETCH, self.use), margin=4), margin=8)
-        for place, share in enumerate((3, 4, 4)):
-            parts.setStretch(place, share)
-        self.setLayout(parts)
+        self.setLayout(shared(parts, 3, 4, 4))
         session.training_changed.connect(self.refresh_if_shown)
 
     def refresh(self) -> None:
@@ -126,8 +126,7 @@ class TrainingPanel(Panel):
                 item.setData(0, Qt.ItemDataRole.UserRole, model.key)
                 item.setToolTip(0, plain_tip(model.message or model.title))
                 item.setIcon(0, theme.icon("done", theme.current().good if model.key == active.key else "none"))
-                for place in range(1, len(_COLUMNS)):
-                    item.setTextAlignment(place, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+                _align_figures(item)
         self._offer_chosen()
 
     def _chosen(self) -> str | None:
@@ -140,6 +139,11 @@ class TrainingPanel(Panel):
         if (key := self._chosen()) is not None and self.session.attempt(lambda: self.workspace.use_model(key)):
             self.session.say(f"Now using: {self.workspace.models.active.title}")
             self.refresh()
+
+
+def _align_figures(item: QTreeWidgetItem) -> None:
+    for place in range(1, len(_COLUMNS)):
+        item.setTextAlignment(place, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
 
 
 def _time_left(status: TrainingStatus) -> str:

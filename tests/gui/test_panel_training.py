@@ -1,0 +1,63 @@
+from unittest.mock import Mock
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from annotator.workflows.training_process import TrainingStatus
+
+
+@pytest.fixture
+def process(monkeypatch):
+    """Stands in for the child process that trains."""
+    made = Mock()
+    monkeypatch.setattr("annotator.workflows.background.TrainingProcess", made)
+    return made
+
+
+@pytest.fixture
+def panel(window, hand, process):
+    hand.press("Ctrl+R")
+    return window.desk.panels["training"]
+
+
+def tell(process, *status, **more):
+    process.call_args.args[2](TrainingStatus(*status, **more))
+
+
+def test_it_shows_the_device_the_time_left_and_the_curve(panel, process, qtbot):
+    assert not panel.stop.isEnabled()
+    tell(process, "training", "the CPU", (1, 2, 3, 4), (4.0, 2.0, float("nan"), 3.0), 0.5, 124.6)
+    qtbot.waitUntil(lambda: panel.time.text() == "2:05 left")
+    assert panel.note.text() == "On the CPU, step 4"
+    assert [values.tolist() for values in panel.curve.raw.getData()] == [[1, 2, 4], [4, 2, 3]]
+    assert panel.curve.mean.getData()[1].tolist() == [4, 3, 3]
+
+
+@pytest.mark.parametrize("button", ["stop", "cancel"])
+def test_its_buttons_end_the_training_and_it_tells_the_outcome(panel, process, hand, qtbot, button):
+    tell(process, "training", "the CPU", (1,), (4.0,), 0.1, 200)
+    qtbot.waitUntil(panel.stop.isEnabled)
+    hand.click_on(getattr(panel, button))
+    assert [call[0] for call in process.return_value.method_calls] == [button]
+    tell(process, "finished", message="The new model is <b>better")
+    qtbot.waitUntil(panel.start.isVisible)
+    assert (panel.note.text(), panel.time.text()) == ("The new model is <b>better", "")
+
+
+def test_going_back_to_an_earlier_model_brings_back_its_findings(panel, window, hand, qtbot):
+    workspace = panel.workspace
+    weights = workspace.models.next_path()
+    weights.parent.mkdir(exist_ok=True)
+    weights.write_bytes(b"weights")
+    workspace.use_model(workspace.models.add(weights, steps=1200, mean_ap=0.6123, count_error=7.25, message="").key)
+    qtbot.waitUntil(lambda: panel.models.topLevelItemCount() == 2)
+    assert [panel.models.topLevelItem(0).text(column) for column in range(4)] == ["Model 1", "1,200", "0.612", "7.2"]
+    assert len(window.session.queue) == 0
+    assert not panel.use.isEnabled()
+
+    shipped = panel.models.visualItemRect(panel.models.topLevelItem(1))
+    QTest.mouseClick(panel.models.viewport(), Qt.MouseButton.LeftButton, pos=shipped.center())
+    hand.click_on(panel.use)
+    assert workspace.models.active.key == "shipped"
+    assert len(window.session.queue) == 16
