@@ -6,6 +6,7 @@ from annotator.labels.points import Points
 from annotator.workflows.auditing import audit, write_findings
 from annotator.workflows.counting import count, write_counts
 from annotator.workflows.describing import describe
+from annotator.workflows.exporting import export, write_back
 from annotator.workflows.history import changes, decisions
 from annotator.workflows.overview import overview
 from annotator.workflows.ranking import Entry, Filter, View
@@ -28,8 +29,10 @@ __all__ = [
     "count",
     "decisions",
     "describe",
+    "export",
     "overview",
     "train",
+    "write_back",
     "write_counts",
     "write_findings",
     "write_report",

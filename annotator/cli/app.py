@@ -11,6 +11,7 @@ import typer
 from annotator import __version__
 from annotator.cli.audit import audit
 from annotator.cli.count import count
+from annotator.cli.export import export
 from annotator.cli.info import info
 from annotator.cli.report import report
 from annotator.cli.train import train
@@ -59,6 +60,7 @@ COMMANDS = {
     "audit": audit,
     "train": train,
     "count": count,
+    "export": export,
     "report": report,
     "serve-training": _serve_training,
 }

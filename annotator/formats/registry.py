@@ -1,53 +1,129 @@
 """Opening a data set in whichever format it has, and writing it out."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from annotator.errors import InputError
-from annotator.imaging.decoding import IMAGE_SUFFIXES
+from annotator.formats.catalogue import CONVERSIONS, FORMATS
+from annotator.formats.opening.assembly import assemble
+from annotator.formats.opening.stored import StoredDataset
+from annotator.formats.parsing.files import File
+from annotator.formats.receipt import RECEIPT, Receipt
+from annotator.formats.saving import density
+from annotator.formats.saving.commit import commit
+from annotator.formats.saving.common import Output, PointsOf, header_of, listed
+from annotator.formats.saving.conversion import Conversion
+from annotator.formats.saving.native import Native
 from annotator.labels.dataset import Dataset, Sample
-from annotator.labels.points import Points
+
+INPUT_FORMATS = tuple(sorted(FORMATS))
+EXPORT_FORMATS = (*CONVERSIONS, *density.WRITERS)  # beside the format that was read
 
 
-def read_dataset(path: Path | str, *, input_format: str | None = None, images: Path | str | None = None) -> Dataset:
-    from natsort import natsorted
+def read_dataset(
+    path: Path | str, *, input_format: str | None = None, images: Path | str | None = None, exif: str | None = None
+) -> Dataset:
+    """Open a folder, a label file or an image. `exif` is "apply" or "ignore", to settle how rotated photos are shown.
 
-    root = Path(path).absolute()
-    samples = []
-    for image in natsorted((p for p in root.rglob("*") if p.suffix.lower() in IMAGE_SUFFIXES), key=str):
-        places = [image.with_suffix(".txt"), image.parent.parent / "ground-truth" / f"GT_{image.stem}.mat"]
-        samples.append(Sample(image.relative_to(root).as_posix(), image, next(filter(Path.exists, places), None)))
-    if not samples:
-        raise InputError(f"{path}: holds no images and no labels")
-    matlab = any(sample.label_file and sample.label_file.suffix == ".mat" for sample in samples)
-    return Dataset(root, "shanghaitech" if matlab else "xy", tuple(samples), (), _read_points)
-
-
-def _read_points(sample: Sample) -> Points:
-    if sample.label_file is None:
-        return Points.at([])
-    try:
-        if sample.label_file.suffix == ".txt":
-            return Points.at(np.array(sample.label_file.read_text("utf-8-sig").split(), float))
-        from scipy.io import loadmat
-
-        return Points.at(loadmat(sample.label_file)["image_info"][0, 0][0, 0][0])
-    except Exception as error:
-        raise InputError(f"{sample.label_file}: {error}") from None
+    Raises InputError only if nothing can be opened; anything less is among the data set's problems.
+    """
+    return assemble(_absolute(path), input_format, None if images is None else _absolute(images), exif)
 
 
 def write_dataset(
     dataset: Dataset,
-    points_of: Callable[[Sample], Points | None],
+    points_of: PointsOf,
     out: Path | str,
     format: str | None = None,
     overwrite: bool = False,
+    kernel_width: float | None = None,
+    edited: list[Sample] | None = None,
 ) -> list[str]:
-    for sample in dataset.samples:
-        if (points := points_of(sample)) is not None:
-            target = (Path(out) / sample.name).with_suffix(".txt")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            np.savetxt(target, points.xy, "%.17g")
-    return []
+    """Write all the labels into the folder `out`, or nothing. Returns what the format could not hold.
+
+    Among the ids that `points_of` gives, 0 to N-1 are the points of the file in their order, and others are new.
+    Where `edited` is given, all other samples are known to be as their files have them.
+    """
+    assert isinstance(dataset, StoredDataset)
+    out, own = _absolute(out), dataset.placing.format
+    format = format and format.casefold()
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is a file; an export needs a folder")
+    if kernel_width is not None and (format not in density.WRITERS or not 0 < kernel_width <= density.MAX_KERNEL_WIDTH):
+        raise InputError(
+            f"--kernel-width is for density maps, and lies between 0 and {density.MAX_KERNEL_WIDTH} pixels"
+        )
+    writer: Native | Conversion
+    if format is None or (format == own.name and format != "csv"):  # "csv" always means the one file points.csv
+        writer = Native(dataset, points_of)
+        files = _with_receipt(
+            writer.all_files(dataset.samples if edited is None else edited), dataset, out, own.name, None
+        )
+    elif format in CONVERSIONS:
+        writer = Conversion(dataset, points_of)
+        files = _with_receipt(writer.labels(format), dataset, out, format, CONVERSIONS[format].upright)
+    elif format in density.WRITERS:
+        writer = Conversion(dataset, points_of)
+        files = writer.density_maps(format, kernel_width)
+    else:
+        choices = ", ".join(dict.fromkeys([own.name, *EXPORT_FORMATS]))
+        raise InputError(f"{format!r} is not a format that this data set can be exported to; choose one of {choices}")
+    commit(files, out, lambda names: _refuse_overwriting(names, dataset, out, overwrite))
+    return writer.lost + writer.notes if isinstance(writer, Native) else writer.notes
+
+
+def write_in_place(
+    dataset: Dataset, points_of: PointsOf, edited: list[Sample], backup: Path
+) -> tuple[list[str], list[str]]:
+    """Put the edits into the user's own files, all or none, after copying those to `backup`.
+
+    Returns the files written, and notes. Refuses if the format would lose an edit.
+    """
+    assert isinstance(dataset, StoredDataset)
+    native = Native(dataset, points_of)
+    files = native.changed_files(edited)
+    if native.lost:
+        raise InputError(
+            f"nothing was written back, because edits would be lost: {native.lost[0]}. Export to csv instead"
+        )
+
+    def back_up(names: list[str]) -> None:
+        now = {name: File(dataset.root / name).data for name in names if (dataset.root / name).exists()}
+        if changed := [name for name, data in now.items() if native.originals.get(name) != data]:
+            raise InputError(f"{dataset.root / changed[0]}: changed during the write-back, so nothing was written")
+        if now:
+            commit(now.items(), backup, lambda _: None, durable=True)
+
+    if files:
+        commit(files.items(), dataset.root, back_up, durable=True)
+    return list(files), native.notes
+
+
+def _absolute(path: Path | str) -> Path:
+    """Without "..", and without following links, which would lead out of a data set made of them."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def _with_receipt(
+    files: Iterable[Output], dataset: StoredDataset, out: Path, format: str, upright: bool | None
+) -> Iterator[Output]:
+    yield from files
+    images = dataset.placing.listing.images_root
+    if not images.resolve().is_relative_to(out.resolve()):
+        turned = [one for one in dataset.samples if (header := header_of(one)) and header.orientation != 1]
+        known = {sample.name: upright or sample.upright for sample in turned if not sample.doubt}
+        yield RECEIPT, Receipt(images, format, known).to_bytes(out)
+
+
+def _refuse_overwriting(names: list[str], dataset: StoredDataset, out: Path, overwrite: bool) -> None:
+    there = [name for name in names if os.path.lexists(out / name)]
+    if not there:
+        return
+    own = [dataset.root / name for name in dataset.placing.files] + [
+        one.source for one in dataset.samples if one.source
+    ]
+    if {(out / name).resolve() for name in there} & {path.resolve() for path in own}:
+        raise InputError(f"{out}: holds the data set's own files; --write-back changes those, and keeps a backup")
+    if not overwrite:
+        raise InputError(f"{out}: already has {listed(there)}; choose another folder, or pass --overwrite")

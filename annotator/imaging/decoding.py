@@ -1,5 +1,6 @@
 """Image files as arrays that can be shown."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -88,11 +89,18 @@ def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
+def oriented_positions(xy: np.ndarray, header: Header) -> np.ndarray:
+    """Positions in the stored pixels, as positions in the image after its EXIF rotation."""
+    xy = xy[:, ::-1] if header.orientation > 4 else xy
+    flipped = [header.orientation in (2, 3, 6, 7), header.orientation in (3, 4, 7, 8)]
+    return np.where(flipped, header.size(upright=True) - xy, xy)
+
+
 @contextmanager
-def opened_image(path: Path) -> Iterator[Image.Image]:
+def opened_image(path: Path, data: bytes | None = None) -> Iterator[Image.Image]:
     """The file in Pillow, within the pixel limit. Whatever goes wrong inside becomes a message that names it."""
     try:
-        with Image.open(path, formats=_DECODERS) as image:
+        with Image.open(path if data is None else io.BytesIO(data), formats=_DECODERS) as image:
             _header(image)
             yield image
     except UnidentifiedImageError:

@@ -1,0 +1,49 @@
+"""`annotator export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from annotator.cli.options import DatasetArgument, ImagesOption, InputFormatOption, ProjectOption
+from annotator.errors import InputError
+
+_FORMAT_HELP = (
+    "csv, xy, npy, shanghaitech, ucf, nwpu, coco, labelme, cvat, density-npy or density-h5. "
+    "Default: the format that was read."
+)
+_KERNEL_HELP = "For density maps: each point's standard deviation. Default: from the distance to its neighbours."
+_WRITE_BACK_HELP = "In place of OUT: change the data set's own label files, and keep a backup of them."
+
+
+def export(
+    dataset: DatasetArgument,
+    out: Annotated[Path | None, typer.Argument(metavar="OUT", help="The folder to write.", show_default=False)] = None,
+    format: Annotated[str | None, typer.Option("--format", metavar="F", help=_FORMAT_HELP)] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names in OUT.")] = False,
+    kernel_width: Annotated[float | None, typer.Option("--kernel-width", metavar="PIXELS", help=_KERNEL_HELP)] = None,
+    write_back: Annotated[bool, typer.Option("--write-back", help=_WRITE_BACK_HELP)] = False,
+    project: ProjectOption = None,
+    input_format: InputFormatOption = None,
+    images: ImagesOption = None,
+) -> None:
+    """Write the labels as they stand after review."""
+    from annotator.workflows import exporting
+    from annotator.workflows.workspace import Workspace
+
+    if write_back == (out is not None):
+        raise InputError("Give either a folder OUT or --write-back.")
+    if write_back and (format or kernel_width):
+        raise InputError("--write-back keeps the format that was read. To convert, give a folder OUT.")
+    with Workspace.open(
+        dataset, project=project, input_format=input_format, images=images, read_only=not write_back
+    ) as opened:
+        if out is None:
+            written = exporting.write_back(opened)
+            typer.echo(str(written))
+            notes = written.notes
+        else:
+            notes = exporting.export(opened, out, format, overwrite, kernel_width, reload=False)
+            typer.echo(f"Exported to {out}.")
+    for note in notes:
+        typer.echo(f"Note: {note}")

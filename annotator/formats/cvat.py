@@ -1,0 +1,218 @@
+"""CVAT XML 1.1: points and skeletons, on images or in tracks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent
+
+from annotator.formats.parsing.changes import UNNAMED, Changes, Point, collect, commonest, number
+from annotator.formats.parsing.document import Document, Fit, Picture, remove, stated_size, whole_number
+from annotator.formats.parsing.files import File
+from annotator.labels.points import Points
+
+_OTHER_SHAPES = ("box", "polygon", "polyline", "ellipse", "cuboid", "mask", "tag")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+class Shape(NamedTuple):
+    """A `<points>` element, which may hold several points."""
+
+    element: Element
+    parent: Element
+    instance: int = -1
+    track: Element | None = None
+
+    @property
+    def pairs(self) -> list[str]:
+        return [pair for pair in self.element.get("points", "").split(";") if pair.strip()]
+
+    @property
+    def is_joint(self) -> bool:
+        return self.parent.tag == "skeleton"
+
+    @property
+    def label(self) -> str:
+        return self.element.get("label") or (self.track.get("label", "") if self.track is not None else "")
+
+
+class Cvat(Document):
+    name = "cvat"
+    title = "CVAT XML"
+    suffixes = (".xml",)
+    upright = True  # since 2022; for older labels the stated width and height decide
+    holds = frozenset({"label", "instance", "extra"})
+    whole_set = "annotations.xml"
+    blank = (
+        b'<?xml version="1.0" encoding="utf-8"?>\n'
+        b"<annotations><version>1.1</version><meta><task><labels/></task></meta></annotations>"
+    )
+
+    @classmethod
+    def fit(cls, file: File) -> Fit:
+        return Fit.SURE if file.xml.tag == "annotations" else Fit.NO
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        self._images = file.xml.findall("image")
+        self._tracked: dict[int, list[Shape]] = defaultdict(list)
+        for track in file.xml.iterfind("track"):
+            for part in track:
+                if part.tag in ("points", "skeleton"):
+                    instance = whole_number(track.get("id")) if part.tag == "skeleton" else -1
+                    shapes = _shapes_in(part, track, instance)
+                    self._tracked[int(part.attrib["frame"])] += [shape._replace(track=track) for shape in shapes]
+        self.sequence = not self._images and file.xml.find("track") is not None
+
+    def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
+        if not self.sequence:
+            return [
+                Picture(image.attrib["name"], at, size=stated_size(image.get("width"), image.get("height")))
+                for at, image in enumerate(self._images)
+            ]
+        # Frames that were exported as images are named by their number; others count in order.
+        by_name = all(re.search(r"(^|/)frame_\d+\.\w+$", frame.image) for frame in frames)
+        found = {frame.key if by_name else at: frame for at, frame in enumerate(frames)}
+        video = self.file.xml.findtext("meta/source") or "video.mp4"
+        return [replace(found.get(at) or Picture(video, frame=at), key=at) for at in sorted(self._tracked)]
+
+    def points(self, picture: Picture) -> Points:
+        found, pairs = [], []
+        for shape in self._shapes(picture, outside=False):
+            extra = {part.get("name", ""): part.text or "" for part in shape.element if part.tag == "attribute"}
+            if shape.element.get("occluded") == "1":
+                extra["occluded"] = "1"
+            track = -1 if shape.track is None else whole_number(shape.track.get("id"))
+            label = shape.label
+            for pair in shape.pairs:
+                x, _, y = pair.partition(",")
+                found.append(Point(x, y, label, shape.instance, track, extra=extra))
+                pairs.append(pair)
+        return collect(self.file, found, lambda row: f"{picture.image}, points={pairs[row]!r:.40}")
+
+    def change(self, picture: Picture, changes: Changes) -> None:
+        shapes = self._shapes(picture, outside=False)
+        pairs = [list[str | None](shape.pairs) for shape in shapes]
+        places = [(index, slot) for index, slots in enumerate(pairs) for slot in range(len(slots))]
+
+        def alone(at: int) -> bool:
+            shape = shapes[places[at][0]]
+            return len(pairs[places[at][0]]) == 1 and not shape.is_joint and shape.track is None
+
+        changes = changes.refiled(lambda at: not alone(at))
+        for at, point in changes.renamed.items():
+            shapes[places[at][0]].element.set("label", self._declared(point))
+        texts = {at: _pair(point) for at, point in changes.moved.items()} | dict.fromkeys(changes.deleted)
+        for at, text in texts.items():
+            pairs[places[at][0]][places[at][1]] = text
+        emptied = []
+        for index in {places[at][0] for at in texts}:
+            shape, left = shapes[index], ";".join(filter(None, pairs[index]))
+            if left or shape.is_joint or shape.track is not None:  # a skeleton or a track keeps its shape, unseen
+                shape.element.set(*(("points", left) if left else ("outside", "1")))
+                self._make_keyframe(shape)
+            else:
+                emptied.append((shape.parent, shape.element))
+        remove(emptied)
+        self._add(picture, changes, commonest([shape.label for shape in shapes if not shape.is_joint], ""))
+
+    def to_bytes(self) -> bytes:
+        indent(self.file.xml)
+        return self.file.xml_bytes()
+
+    def other_shapes(self) -> int:
+        return sum(part.tag in _OTHER_SHAPES for holder in self.file.xml for part in holder)
+
+    def admit(self, picture: Picture) -> Picture | None:
+        if self.sequence:
+            return None if picture.key is None else picture
+        width, height = picture.size or (0, 0)
+        values = {"id": next(self._ids), "name": picture.image, "width": width, "height": height}
+        self._images.append(SubElement(self.file.xml, "image", {key: str(value) for key, value in values.items()}))
+        return replace(picture, key=len(self._images) - 1)
+
+    def _shapes(self, picture: Picture, *, outside: bool) -> list[Shape]:
+        if self.sequence:
+            shapes = self._tracked.get(picture.key, [])
+        else:
+            image, shapes = self._images[picture.key], []
+            # Skeletons are numbered after the groups, so that the two never share an instance.
+            skeletons = count(max([0, *(whole_number(part.get("group_id", "")) for part in image)]) + 1)
+            for part in image:
+                group = whole_number(part.attrib["group_id"]) if "group_id" in part.attrib else -1
+                shapes += _shapes_in(part, image, next(skeletons) if part.tag == "skeleton" and group < 0 else group)
+        return [shape for shape in shapes if (shape.element.get("outside") == "1") == outside]
+
+    def _add(self, picture: Picture, changes: Changes, usual_label: str) -> None:
+        unseen = dict(enumerate(self._shapes(picture, outside=True)))
+        vacant = {at: (shape.instance, shape.label) for at, shape in unseen.items() if shape.is_joint}
+        for point in changes.added:
+            if point.label and vacant and (at := changes.vacancy(point, vacant)) is not None:
+                unseen[at].element.attrib.update(points=_pair(point), outside="0")
+                self._make_keyframe(unseen[at])
+                del vacant[at]
+                continue
+            label = self._declared(point._replace(label=point.label or usual_label))
+            values = {"source": "manual", "occluded": "1" if point.extra.get("occluded") == "1" else "0"}
+            values |= {"points": _pair(point), "z_order": "0"}
+            if self.sequence:  # a track of one frame, which ends on the next
+                track = SubElement(self.file.xml, "track", id=str(next(self._ids)), label=label, source="manual")
+                element = SubElement(track, "points", values, frame=str(picture.key), outside="0", keyframe="1")
+                if picture.key < self._last_frame:
+                    SubElement(track, "points", values, frame=str(picture.key + self._step), outside="1", keyframe="1")
+            else:
+                element = SubElement(self._images[picture.key], "points", {"label": label} | values)
+                if point.instance >= 0:  # CVAT takes group 0 to mean none
+                    element.set("group_id", str(point.instance + (not len(changes.before))))
+            for name, value in point.extra.items():
+                if name != "occluded":
+                    SubElement(element, "attribute", name=_NOT_IN_XML.sub("", name)).text = _NOT_IN_XML.sub("", value)
+
+    def _make_keyframe(self, shape: Shape) -> None:
+        """CVAT interpolates over every frame that is not one, which would undo the edit."""
+        for element in (shape.element, shape.parent):
+            if "keyframe" in element.attrib:
+                element.set("keyframe", "1")
+
+    def _declared(self, point: Point) -> str:
+        """The point's class, which the task's list of labels is made to have."""
+        name = _NOT_IN_XML.sub("", point.label) or next(iter(self._point_labels), UNNAMED)
+        if name not in self._labels and (labels := self.file.xml.find("meta/*/labels")) is not None:
+            self._labels[name] = SubElement(labels, "label")
+            SubElement(self._labels[name], "name").text = name
+            SubElement(self._labels[name], "type").text = "any"
+        return name
+
+    @cached_property
+    def _labels(self) -> dict[str, Element]:
+        return {label.findtext("name", ""): label for label in self.file.xml.iterfind("meta/*/labels/label")}
+
+    @cached_property
+    def _point_labels(self) -> list[str]:
+        """Those that the file had when it was read, and that a point may have."""
+        return [name for name, label in self._labels.items() if label.findtext("type") in ("points", "any", None)]
+
+    @cached_property
+    def _ids(self) -> "count[int]":
+        return count(max([-1, *(whole_number(part.get("id")) for part in self.file.xml)]) + 1)
+
+    @cached_property
+    def _step(self) -> int:
+        return max(whole_number(self.file.xml.findtext("meta/*/frame_filter", "").removeprefix("step=")), 1)
+
+    @cached_property
+    def _last_frame(self) -> float:
+        return float(self.file.xml.findtext("meta/*/stop_frame") or "inf")
+
+
+def _shapes_in(part: Element, parent: Element, instance: int) -> list[Shape]:
+    if part.tag == "skeleton":
+        return [Shape(joint, part, instance) for joint in part.iterfind("points")]
+    return [Shape(part, parent, instance)] if part.tag == "points" else []
+
+
+def _pair(point: Point) -> str:
+    return f"{number(point.x)},{number(point.y)}"

@@ -1,0 +1,72 @@
+"""MOTChallenge: `frame, id, left, top, width, height, …`, one file for a sequence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from annotator.formats.parsing.changes import Changes
+from annotator.formats.parsing.document import Fit, Picture, whole_number
+from annotator.formats.parsing.files import File
+from annotator.formats.parsing.point_table import PointTable, first_numbers, number_table
+from annotator.formats.parsing.table import Rows, Span
+
+
+class Mot(PointTable):
+    name = "mot"
+    title = "MOT"
+    suffixes = (".txt",)
+    sequence = True
+    corner = True
+
+    @classmethod
+    def fit(cls, file: File) -> Fit:
+        rows = first_numbers(file)
+        if not rows or len(rows[0]) not in (9, 10) or file.path.name.casefold() == "det.txt":  # not labels: detections
+            return Fit.NO
+        boxes = all(row[0] >= 1 and row[0] % 1 == row[1] % 1 == 0 and row[4] >= 1 for row in rows if row[5:])
+        return Fit.SURE if boxes else Fit.NO
+
+    def __init__(self, file: File) -> None:
+        table = number_table(file, 10)
+        roles = {"frame": 0, "track": 1, "x": 2, "y": 3, "width": 4, "height": 5}
+        if table.width == 9:  # from MOT16 on
+            roles |= {"label": 7, "visibility": 8}
+        super().__init__(file, table, roles)
+        names = ["confidence"] if table.width == 9 else ["confidence", "world x", "world y", "world z"]
+        self.extra_columns = dict(zip(names, range(6, table.width), strict=False))
+
+    def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
+        early = int(bool(frames) and frames[0].key == 0)  # files count frames from 1, whatever the images do
+        found = {frame.key + early: replace(frame, key=frame.key + early) for frame in frames}
+        return [found.get(number) or Picture(f"{number:06}", number) for number in sorted({*found, *self._spans})]
+
+    def rows(self, picture: Picture) -> Rows:
+        return self.table.rows(self._spans.get(picture.key, []))
+
+    def change(self, picture: Picture, changes: Changes) -> None:
+        added = [point if point.track >= 0 else point._replace(track=next(self._new_tracks)) for point in changes.added]
+        super().change(picture, replace(changes, added=added))
+
+    def usual_row(self, picture: Picture, rows: Rows) -> list[str]:
+        rest = ["1", "1", "1"] if self.table.width == 9 else ["1", "-1", "-1", "-1"]
+        return [str(picture.key), "", "", "", "", "", *rest][: self.table.width]
+
+    def companions(self) -> list[Path]:
+        return [self.file.path.parent.parent / "seqinfo.ini"]
+
+    def admit(self, picture: Picture) -> None:
+        return None
+
+    @cached_property
+    def _spans(self) -> dict[int, list[Span]]:
+        spans: dict[int, list[Span]] = {}
+        for cell, found in self.table.groups(0).items():
+            (number,) = self.table.numbers(self.table.rows(found[:1]), [0])[0] if not cell.isdecimal() else [int(cell)]
+            spans[int(number)] = sorted(spans.get(int(number), []) + found)
+        return spans
+
+    @cached_property
+    def _new_tracks(self) -> "count[int]":
+        return count(max(map(whole_number, self.table.groups(1)), default=0) + 1)

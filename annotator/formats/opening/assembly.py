@@ -1,0 +1,128 @@
+"""From a path to a data set."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from annotator.errors import InputError
+from annotator.formats.catalogue import FORMATS, format_named
+from annotator.formats.opening.listing import Listing, list_dataset, suffix_of, widened
+from annotator.formats.opening.orientation import Orienter
+from annotator.formats.opening.pairing import natural_key
+from annotator.formats.opening.placing import Placing
+from annotator.formats.opening.recognition import Format, Survey, survey
+from annotator.formats.opening.stored import StoredDataset, open_place, points_in
+from annotator.formats.parsing.document import Document
+from annotator.formats.xy_text import XyText
+from annotator.imaging.decoding import IMAGE_SUFFIXES
+from annotator.labels.dataset import Problem, Sample
+from annotator.labels.points import Points
+
+NO_LABELS = "none"  # the format of a folder of bare images
+_EXIF = {"apply": True, "ignore": False}
+
+
+def assemble(path: Path, input_format: str | None, images: Path | None, exif: str | None) -> StoredDataset:
+    if exif is not None and exif not in _EXIF:
+        raise InputError(f"--exif is {exif!r}; choose apply or ignore")
+    if not path.exists():
+        raise InputError(f"{path}: there is no such folder or file")
+    if images is not None and not images.is_dir():
+        raise InputError(f"{images}: is not a folder of images")
+    listing = list_dataset(path, images)
+    input_format = input_format or (listing.receipt.format if listing.receipt else None)
+    forced = format_named(input_format) if input_format else None
+    wider = _best_placing(above, forced) if (above := widened(listing)) else None
+    placing, problems = wider if wider and wider[0].images_used else _best_placing(listing, forced)
+    listing = placing.listing
+    bare = [name for name in listing.images if name not in placing.images_used]
+    if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES:
+        placing.places = {name: place for name, place in placing.places.items() if place.source == path}
+        placing.files = sorted({place.file for place in placing.places.values()})
+        bare, problems = [name for name in bare if listing.source(name) == path], []
+    elif path.is_file():
+        bare = []
+    if not placing.places and not bare:
+        raise InputError(_nothing_to_open(path, listing, problems))
+    if placing.places:
+        problems += [Problem(name, "has no labels") for name in sorted(bare, key=natural_key)]
+    else:
+        problems.append(Problem(path.name, f"no labels were found for its {len(bare):,} images"))
+    return _dataset(placing, bare, problems, _EXIF.get(exif or ""))
+
+
+def _best_placing(listing: Listing, forced: Format | None) -> tuple[Placing, list[Problem]]:
+    """The format that labels the most images."""
+    found = survey(listing, forced)
+    formats = [format for format in FORMATS.values() if found.found[format] and forced in (None, format)]
+    placings = [Placing(format, listing, found.found[format]) for format in formats]
+    best = max(placings, key=lambda one: (len(one.images_used), len(one.places)), default=None)
+    best = best or Placing(forced or XyText, listing, [])
+    return best, listing.problems + best.problems + best.missing_images() + _passed_over(best, placings, found)
+
+
+def _passed_over(placing: Placing, placings: list[Placing], found: Survey) -> list[Problem]:
+    """Files that look like labels and were not read."""
+    problems = [
+        Problem(other.files[0], f"labels of another format ({other.format.title}, {len(other.files):,} in all) were "
+                f"not read; --input-format {other.format.name} reads them instead")
+        for other in placings
+        if other is not placing and other.places and (other.images_used or not placing.images_used)
+    ]  # fmt: skip
+    placed = set(placing.files)
+    for name, cause in found.unknown.items():
+        if name not in placed and (
+            not placing.places or (name in found.broken and suffix_of(name) in placing.format.suffixes)
+        ):
+            problems.append(Problem(name, cause))
+    return problems
+
+
+def _nothing_to_open(path: Path, listing: Listing, problems: list[Problem]) -> str:
+    if problems:
+        return f"{listing.root / problems[0].file}: {problems[0].message}"
+    if path.is_file():
+        return f"{path}: labels no image, or is not a label file that is known; --input-format names a format"
+    return f"{path}: holds no images and no labels"
+
+
+def _dataset(placing: Placing, bare: list[str], problems: list[Problem], upright: bool | None) -> StoredDataset:
+    listing, places = placing.listing, placing.places
+
+    def read_points(sample: Sample) -> Points:
+        return points_in(*open_place(placing, places[sample.name])) if sample.name in places else Points.at([])
+
+    def evidence(sample: Sample) -> tuple[np.ndarray, tuple[int, int] | None]:
+        if sample.name not in places:
+            return np.empty((0, 2)), None
+        document, picture = open_place(placing, places[sample.name])
+        return points_in(document, picture).xy, picture.size
+
+    region_of = cache(lambda document: document.region())
+
+    def read_region(sample: Sample) -> np.ndarray | None:
+        document: Document | None = places[sample.name].document if sample.name in places else None
+        return region_of(document) if document else None
+
+    known = listing.receipt.upright if listing.receipt else {}
+    orienter = Orienter(
+        placing.format.upright, known if upright is None else dict.fromkeys([*places, *bare], upright), evidence
+    )
+    label_path = cache(listing.root.joinpath)
+    samples = [
+        Sample(name, place.source, label_path(place.file), place.frame, orienter) for name, place in places.items()
+    ]
+    samples += [Sample(name, listing.source(name), None, None, orienter) for name in bare]
+    orienter.samples = samples = sorted(samples, key=lambda sample: natural_key(sample.name))
+    format = placing.format.name if places else NO_LABELS
+    return StoredDataset(
+        listing.root,
+        format,
+        tuple(samples),
+        tuple(problems),
+        read_points,
+        read_region,
+        placing.sequence,
+        placing=placing,
+    )

@@ -1,0 +1,124 @@
+"""The files of a data set. Paths are strings relative to its root, with "/", because there may be millions."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from annotator.errors import InputError
+from annotator.formats.catalogue import FORMATS
+from annotator.formats.receipt import RECEIPT, Receipt, read_receipt
+from annotator.imaging.decoding import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from annotator.labels.dataset import Problem
+
+MAX_FILES = 5_000_000
+IMAGE_FOLDER = re.compile(r"(image|img|frame|photo|pic|picture)s?(?![a-z])", re.IGNORECASE)
+
+_LABEL_SUFFIXES = {suffix for format in FORMATS.values() for suffix in format.suffixes} - IMAGE_SUFFIXES
+_LABEL_FOLDER = re.compile(r"\b(ann|anno|annotation|label|gt|(ground)?truth|json|mat|coord|point)s?\b", re.IGNORECASE)
+_SPLIT_FOLDER = re.compile(r"(train|val|test)\d*", re.IGNORECASE)
+_JUNK_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "node_modules"}
+
+
+@dataclass
+class Listing:
+    root: Path
+    images_root: Path  # to which the names of images and videos are relative
+    labels: list[str] = field(default_factory=list)  # by their suffix only
+    images: dict[str, str] = field(default_factory=dict)  # the full path of each
+    videos: dict[str, str] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    receipt: Receipt | None = None
+
+    def source(self, name: str) -> Path:
+        return Path(self.images.get(name) or self.videos[name])
+
+
+def folder_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def suffix_of(name: str) -> str:
+    return "." + name.rpartition(".")[2].lower()
+
+
+def stem_of(name: str) -> str:
+    """The file's name without its folder and its last suffix."""
+    base = name.rpartition("/")[2]
+    return base.rpartition(".")[0] or base
+
+
+def list_dataset(path: Path, images: Path | None) -> Listing:
+    """`path` is a folder, a label file or an image. Images may be elsewhere: in `images`, or at an export's source."""
+    folder = path if path.is_dir() else path.parent
+    listing = _walk(folder, folder)
+    if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES:
+        listing.labels = [path.name]
+    receipt = read_receipt(folder)
+    if receipt and (not listing.images or receipt.format == "dot-map"):
+        listing.receipt = receipt
+    if images := images or (listing.receipt.images if listing.receipt else None):
+        base = folder if images.is_relative_to(folder) else images
+        elsewhere = _walk(base, images)
+        maps = {name: full for name, full in listing.images.items() if listing.receipt}
+        listing.images, listing.videos, listing.images_root = elsewhere.images | maps, elsewhere.videos, base
+        listing.problems += elsewhere.problems
+    return listing
+
+
+def widened(listing: Listing) -> Listing | None:
+    """From a folder such as `annotations` or `labels/train`, the data set above it, with only these labels."""
+    named = [one for one in (listing.root, listing.root.parent) if _LABEL_FOLDER.search(one.name.replace("_", " "))]
+    if not named or listing.images or listing.videos or listing.images_root != listing.root:
+        return None
+    root = named[-1].parent if _SPLIT_FOLDER.fullmatch(listing.root.name) else named[0].parent
+    wider = _walk(root, root, lambda name: bool(IMAGE_FOLDER.search(name) or _SPLIT_FOLDER.fullmatch(name)))
+    wider.labels = [f"{listing.root.relative_to(root).as_posix()}/{label}" for label in listing.labels]
+    return wider if wider.images and wider.labels else None
+
+
+def _walk(root: Path, start: Path, enters: Callable[[str], bool] = lambda _: True) -> Listing:
+    """Everything under `start` but hidden files and earlier exports. `enters` chooses among its own subfolders."""
+    listing, seen, count = Listing(root, root), {start.resolve()}, 0
+    waiting = [(str(start), "" if start == root else start.relative_to(root).as_posix() + "/")]
+    while waiting:
+        folder, prefix = waiting.pop()
+        try:
+            with os.scandir(folder) as found:
+                entries = list(found)
+        except OSError as error:
+            listing.problems.append(Problem(prefix or str(folder), f"cannot be listed: {error.strerror}"))
+            continue
+        if (count := count + len(entries)) > MAX_FILES:
+            raise InputError(f"{start}: is over the limit of {MAX_FILES:,} files; choose the data set's own folder")
+        for entry in entries:
+            name = prefix + entry.name
+            if entry.name.startswith((".", "~$")) or entry.name in _JUNK_FOLDERS:
+                continue
+            if entry.is_dir():
+                if (folder != str(start) or enters(entry.name)) and _is_new(entry, seen, root):
+                    waiting.append((entry.path, name + "/"))
+            elif not entry.is_file() and not entry.is_symlink():  # reading a pipe would never end
+                continue
+            elif (suffix := suffix_of(entry.name)) in IMAGE_SUFFIXES:
+                listing.images[name] = entry.path
+            elif suffix in VIDEO_SUFFIXES:
+                listing.videos[name] = entry.path
+            elif suffix in _LABEL_SUFFIXES:
+                listing.labels.append(name)
+    listing.labels.sort()
+    return listing
+
+
+def _is_new(entry: os.DirEntry[str], seen: set[Path], root: Path) -> bool:
+    """False for a link that leads in a circle, and for an export of the data set that lies inside it."""
+    folder = Path(entry.path)
+    if entry.is_symlink():
+        real = folder.resolve()
+        if real in seen or real.is_relative_to(root.resolve()) or root.resolve().is_relative_to(real):
+            return False
+        seen.add(real)
+    if (folder / RECEIPT).exists() and (receipt := read_receipt(folder)):
+        return not (receipt.images.is_relative_to(root.resolve()) and folder.resolve() != receipt.images)
+    return True

@@ -1,0 +1,162 @@
+"""Which files are labels, and in which format. Of a large folder of them only a few are opened."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from annotator.errors import InputError
+from annotator.formats.catalogue import FORMATS
+from annotator.formats.dot_map import DotMap
+from annotator.formats.opening.listing import Listing, folder_of, suffix_of
+from annotator.formats.parsing.document import Document, Fit
+from annotator.formats.parsing.files import File
+
+_PROBES = 6  # files opened in each large folder
+_DOT_HINT = re.compile(r"dot|point|ann|label|gt|truth|mask|mark", re.IGNORECASE)
+
+Format = type[Document]
+
+
+@dataclass
+class Candidate:
+    """A file that is taken to be in some format."""
+
+    name: str
+    file: File | None = None  # None while it has not been opened
+    fits: bool = True  # False where only its neighbours suggest the format
+
+
+@dataclass
+class Survey:
+    found: dict[Format, list[Candidate]] = field(default_factory=lambda: defaultdict(list))
+    unknown: dict[str, str] = field(default_factory=dict)  # files that fit no format
+    broken: dict[str, str] = field(default_factory=dict)  # those of them that could not even be parsed, and why
+
+
+def parse(format: Format, file: File) -> Document:
+    with file.read_as(format.title):
+        return format(file)
+
+
+def cause_of(error: InputError, path: Path) -> str:
+    return str(error).removeprefix(f"{path}: ")
+
+
+def survey(listing: Listing, forced: Format | None) -> Survey:
+    result = Survey()
+    groups = defaultdict(list)
+    for name in listing.labels:
+        groups[folder_of(name), suffix_of(name)].append(name)
+    votes: dict[tuple[str, str], Counter[Format]] = {}
+    opened: dict[str, tuple[File, dict[Format, Fit]]] = {}
+
+    def fits(name: str) -> dict[Format, Fit]:
+        if name not in opened:
+            file = File(listing.root / name)
+            opened[name] = file, _fits(file, forced, result, name, any_suffix=len(listing.labels) == 1)
+        return opened[name][1]
+
+    for key, names in groups.items():
+        votes[key] = sum((Counter(fits(name)) for name in _spread(names)), Counter[Format]())
+    overall = sum(votes.values(), Counter[Format]())
+    for key, names in groups.items():
+        best = max(votes[key], key=lambda format: (votes[key][format], overall[format]), default=None)
+        if len(names) > _PROBES and (best is None or all(_is_lone(best, *opened[name]) for name in _spread(names))):
+            if best is not None:
+                result.found[best] += [Candidate(name) for name in names]
+            continue
+        for name in names:
+            own = fits(name)
+            surest = max(own, key=lambda format: (own[format], format is best), default=None)
+            format = surest if surest and (own[surest] == Fit.SURE or best is None) else best
+            if format is not None:
+                result.found[format].append(Candidate(name, opened[name][0], bool(own)))
+    if forced in (None, DotMap) or listing.receipt:
+        _find_dot_maps(listing, result, everywhere=forced is DotMap or not result.found)
+    return result
+
+
+def _spread(names: list[str]) -> list[str]:
+    return names[:: -(-len(names) // _PROBES)]
+
+
+def _fits(file: File, forced: Format | None, result: Survey, name: str, *, any_suffix: bool) -> dict[Format, Fit]:
+    fits = {}
+    for format in [forced] if forced else FORMATS.values():
+        if suffix_of(name) in format.suffixes or (forced and any_suffix):
+            try:
+                with file.read_as(format.title):
+                    if fit := format.fit(file) or (Fit.POSSIBLE if forced and _reads(format, file) else Fit.NO):
+                        fits[format] = fit
+            except InputError as error:
+                result.broken[name] = cause_of(error, file.path)
+    if fits:
+        result.broken.pop(name, None)
+    elif not forced or suffix_of(name) in forced.suffixes or any_suffix:
+        result.unknown[name] = result.broken.get(name) or _describe(file)
+    return fits
+
+
+def _reads(format: Format, file: File) -> bool:
+    """Raises the reason why a file is not in the format that the user named."""
+    return parse(format, file).pictures([]) is not None
+
+
+def _describe(file: File) -> str:
+    suffix, found = file.path.suffix.lower(), ""
+    if suffix in (".json", ".pnt"):
+        record = file.json[0] if isinstance(file.json, list) and file.json else file.json
+        found = f"its keys are {', '.join(list(record)[:8])}" if isinstance(record, dict) else ""
+    elif suffix == ".xml":
+        found = f"its root is <{file.xml.tag}>"
+    elif suffix in (".csv", ".tsv", ".txt"):
+        found = f"line 1, {file.text[:80].partition(chr(10))[0]!r}, is neither numbers nor a header with x and y"
+    return "is in no layout of labels that is known" + (f": {found:.200}" if found else "")
+
+
+def _is_lone(format: Format, file: File, fits: dict[Format, Fit]) -> bool:
+    """Whether a file labels just one plain image, so that its neighbours need not be opened until they are shown."""
+    if format not in fits or format.sequence:
+        return not format.sequence
+    try:
+        with file.read_as(format.title):
+            document = format(file)
+            pictures = document.pictures([])
+            return len(pictures) <= 1 and not any(map(document.frames, pictures))
+    except InputError:
+        return True
+
+
+def _find_dot_maps(listing: Listing, result: Survey, *, everywhere: bool) -> None:
+    """Move dot maps from the images to the labels. They are sought among images whose name hints at it."""
+    groups = defaultdict(list)
+    for name in sorted(listing.images):
+        if suffix_of(name) in DotMap.suffixes:
+            hint = frozenset(_DOT_HINT.findall(name))
+            if hint or everywhere:
+                # Maps with no hint must share the shape of their names, as 001_b.png and 002_b.png do.
+                shape = "" if hint else re.sub(r"\d+", "0", name)[-8:]
+                groups[folder_of(name), suffix_of(name), hint, shape].append(name)
+    if sum(map(len, groups.values())) == len(listing.images) and len(groups) < 2:
+        return
+    unhinted = 0
+    for (_, _, hint, _), names in groups.items():
+        if (hint or (unhinted := unhinted + 1) <= _PROBES) and _are_dot_maps(listing, names):
+            own = [name for name in names if listing.images[name] == str(listing.root / name)]
+            result.found[DotMap] += [Candidate(name) for name in own]
+            for name in names:
+                del listing.images[name]
+
+
+def _are_dot_maps(listing: Listing, names: list[str]) -> bool:
+    sure = False
+    for name in _spread(names):
+        try:
+            fit = DotMap.fit(File(listing.source(name)))
+        except InputError:
+            continue
+        if not fit:
+            return False
+        sure |= fit == Fit.SURE
+    return sure

@@ -1,0 +1,160 @@
+"""How an image's points differ from those in its file."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import repeat
+from math import isnan, nan
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from annotator.formats.parsing.files import File
+from annotator.labels.points import Points
+
+UNNAMED = "point"  # the class that a point is given where a format needs one and nothing suggests another
+
+
+class Point(NamedTuple):
+    """One row of `Points`, in the same order."""
+
+    x: Any  # as a file has them until `collect` has checked them
+    y: Any
+    label: str = ""
+    instance: int = -1
+    track: int = -1
+    size: tuple[float, float] = (nan, nan)
+    visibility: float = nan
+    extra: Mapping[str, str] = {}
+
+    @property
+    def has_size(self) -> bool:
+        return not isnan(self.size[0])
+
+
+_OPTIONAL = {"label": object, "instance": np.int64, "track": np.int64, "size": np.float64, "visibility": np.float64}
+
+
+def collect(file: File, found: Sequence[Point], where: Callable[[int], str]) -> Points:
+    """Points from what a file says. A column that no point has is left out."""
+    xy = file.positions([point[:2] for point in found], where)
+    if not found:
+        return Points.at(xy)
+    columns = dict(zip(Point._fields, zip(*found, strict=True), strict=True))
+    arrays: dict[str, Any] = {
+        name: np.array(columns[name], dtype)
+        for name, dtype in _OPTIONAL.items()
+        if columns[name].count(Point._field_defaults[name]) < len(found)
+    }
+    keys = dict.fromkeys(key for extra in columns["extra"] for key in extra)
+    extra = {key: np.array([values.get(key, "") for values in columns["extra"]], object) for key in keys}
+    return replace(Points.at(xy), **arrays, extra=extra)
+
+
+def each(points: Points) -> list[Point]:
+    """The rows of `points`, as plain Python values."""
+    optional = [
+        repeat(Point._field_defaults[name]) if (column := getattr(points, name)) is None else column.tolist()
+        for name in _OPTIONAL
+    ]
+    rows = zip(*points.extra.values(), strict=True)
+    extra = [{key: value for key, value in zip(points.extra, row, strict=True) if value} for row in rows]
+    return list(map(Point, *points.xy.T.tolist(), *optional, extra or repeat({})))
+
+
+def labels_of(points: Points) -> np.ndarray:
+    return np.full(len(points), "", object) if points.label is None else points.label
+
+
+def number(value: float) -> float:
+    """A whole number loses its ".0", so that files of whole numbers stay so."""
+    return int(value) if float(value).is_integer() else float(value)
+
+
+def commonest(values: Collection[Any], default: Any) -> Any:
+    return Counter(values).most_common(1)[0][0] if values else default
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The keys of `moved` and `renamed`, and the items of `deleted`, are positions in the file."""
+
+    before: Points
+    moved: dict[int, Point] = field(default_factory=dict)
+    renamed: dict[int, Point] = field(default_factory=dict)
+    deleted: list[int] = field(default_factory=list)
+    added: list[Point] = field(default_factory=list)
+
+    @classmethod
+    def between(cls, before: Points, after: Points) -> Self:
+        known = (after.ids >= 0) & (after.ids < len(before))
+        kept = after.take(known)
+
+        def where(differs: np.ndarray) -> dict[int, Point]:
+            return dict(zip(kept.ids[differs].tolist(), each(kept.take(differs)), strict=True))
+
+        gone = np.ones(len(before), bool)
+        gone[kept.ids] = False
+        return cls(
+            before,
+            moved=where((kept.xy != before.xy[kept.ids]).any(axis=1)),
+            renamed=where(labels_of(kept) != labels_of(before)[kept.ids]),
+            deleted=np.flatnonzero(gone).tolist(),
+            added=each(after.take(~known)),
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.moved or self.renamed or self.deleted or self.added)
+
+    @property
+    def usual_size(self) -> tuple[float, float]:
+        """For a new box: that of the others in the image, or NaN."""
+        sizes = np.empty((0, 2)) if self.before.size is None else self.before.size[~np.isnan(self.before.size[:, 0])]
+        return tuple(np.sort(sizes, axis=0)[len(sizes) // 2].tolist()) if len(sizes) else (nan, nan)
+
+    def refiled(self, which: Callable[[int], bool] = lambda _: True) -> Self:
+        """For formats where a point's name is its place in the file: a renamed point leaves, and comes in anew."""
+        leaving = {at: point for at, point in self.renamed.items() if which(at)}
+        return replace(
+            self,
+            moved={at: point for at, point in self.moved.items() if at not in leaving},
+            renamed={at: point for at, point in self.renamed.items() if at not in leaving},
+            deleted=sorted([*self.deleted, *leaving]),
+            added=[*leaving.values(), *self.added],
+        )
+
+    def vacancy(self, point: Point, vacant: Mapping[Any, tuple[int, str]]) -> Any | None:
+        """Which of the empty joints, each given as (instance, name), a new point belongs in."""
+        fitting = [
+            joint
+            for joint, (instance, name) in vacant.items()
+            if point.label in (name, "") and point.instance in (instance, -1)
+        ]
+        if not fitting or (not point.label and len(fitting) > 1):
+            return None
+
+        def distance(joint: Any) -> float:
+            others = self.before.xy[self.before.instance == vacant[joint][0]].reshape(-1, 2)
+            return np.hypot(*(others - point[:2]).T).min(initial=np.inf)
+
+        return min(fitting, key=distance)
+
+    def applied_to(self, rows: np.ndarray) -> np.ndarray:
+        """An (N, 2 or more) array of x, y and other columns after the changes. A new row has their medians."""
+        rows = np.array(rows if rows.ndim == 2 and rows.shape[1] > 1 else np.empty((0, 2)), np.float64)
+        for at, point in self.moved.items():
+            rows[at, :2] = point[:2]
+        usual = np.sort(rows, axis=0)[len(rows) // 2] if len(rows) else np.zeros(rows.shape[1])
+        added = np.tile(usual, (len(self.added), 1))
+        added[:, :2] = np.reshape([point[:2] for point in self.added], (-1, 2))
+        return np.concatenate([np.delete(rows, np.array(self.deleted, int), axis=0), added])
+
+    def applied_to_boxes(self, corners: np.ndarray) -> np.ndarray:
+        """(N, 4) boxes x0, y0, x1, y1, one for each point, after the changes. A box moves with its point."""
+        corners = np.array(corners, np.float64)
+        for at, point in self.moved.items():
+            corners[at] += np.tile(point[:2] - self.before.xy[at], 2)
+        half = np.array(self.usual_size) / 2
+        centres = np.reshape([point[:2] for point in self.added], (-1, 2))
+        added = np.hstack([centres - half, centres + half])
+        return np.concatenate([np.delete(corners, np.array(self.deleted, int), axis=0), added])

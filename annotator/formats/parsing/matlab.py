@@ -1,0 +1,221 @@
+"""Numeric arrays inside MATLAB files of every version, reached by a path through cells and structs."""
+
+import io
+import struct
+import warnings
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from annotator.errors import InputError
+from annotator.formats.parsing.document import Document
+from annotator.formats.parsing.files import MAX_BYTES, File
+
+Keys = tuple[str | int, ...]  # a variable's name, then cell indices and field names
+
+_HEADER_BYTES = 128
+_COMPRESSED = 15  # the type of a zlib element in version 5
+_CHUNK = 2**16  # of compressed bytes, which unpack to 64 MB at most
+
+
+class Matlab(ABC):
+    """The variables of one file."""
+
+    names: list[str]
+
+    @abstractmethod
+    def get(self, keys: Keys) -> np.ndarray: ...
+
+    @abstractmethod
+    def length(self, name: str) -> int:
+        """The number of cells in a variable."""
+
+    @abstractmethod
+    def set(self, keys: Keys, array: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def to_bytes(self) -> bytes: ...
+
+    def find(self, keys: Keys) -> np.ndarray | None:
+        try:
+            return self.get(keys)
+        except (KeyError, IndexError, ValueError, TypeError):
+            return None
+
+
+class MatlabDocument(Document):
+    suffixes = (".mat",)
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        self.matlab = file.view(open_matlab)
+
+    def rows_at(self, keys: Keys) -> np.ndarray:
+        """An array with x and y as its first two columns."""
+        rows = self.matlab.get(keys)
+        if rows.size and (rows.ndim != 2 or rows.shape[1] < 2 or rows.shape[0] == 2 < rows.shape[1] - 1):
+            raise self.file.error(f"{_spelt(keys)} is {' × '.join(map(str, rows.shape))}, where N × 2 is expected")
+        return rows if rows.size else np.empty((0, 2))
+
+    def positions_at(self, keys: Keys) -> np.ndarray:
+        return self.file.positions(self.rows_at(keys)[:, :2], lambda row: f"{_spelt(keys)}, row {row + 1}")
+
+    def to_bytes(self) -> bytes:
+        return self.matlab.to_bytes()
+
+
+def open_matlab(file: File) -> Matlab:
+    with _damage_reported(file):
+        return _Version73(file) if file.data[512:516] == b"\x89HDF" else _Version5(file)
+
+
+def saved(variables: dict[str, Any]) -> bytes:
+    from scipy.io import savemat
+
+    buffer = io.BytesIO()
+    savemat(buffer, variables, do_compression=True, long_field_names=True)
+    return buffer.getvalue()
+
+
+def _spelt(keys: Keys) -> str:
+    return "".join(f".{key}" if isinstance(key, str) else f"{{{key + 1}}}" for key in keys)[1:]
+
+
+def _numeric(value: Any, keys: Keys) -> np.ndarray:
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+        raise ValueError(f"{_spelt(keys)} is not an array of numbers")
+    return value
+
+
+@contextmanager
+def _damage_reported(file: File) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:  # the two libraries raise every kind of error for a damaged file
+        raise file.error(f"is not a MATLAB file, or is damaged or cut short ({error})") from None
+
+
+class _Version5(Matlab):
+    def __init__(self, file: File) -> None:
+        from scipy.io import loadmat
+
+        self._file = file
+        if file.data[126:128] in (b"IM", b"MI"):
+            self._check_elements()
+        found = loadmat(io.BytesIO(file.data), mat_dtype=True)
+        self._variables = {name: value for name, value in found.items() if not name.startswith("__")}
+        self._has_objects = "__function_workspace__" in found
+        self.names = list(self._variables)
+
+    def get(self, keys: Keys) -> np.ndarray:
+        holder, key = self._holder(keys)
+        return _numeric(holder[key], keys)
+
+    def length(self, name: str) -> int:
+        return self._variables[name].size
+
+    def set(self, keys: Keys, array: np.ndarray) -> None:
+        holder, key = self._holder(keys)
+        holder[key] = array
+
+    def to_bytes(self) -> bytes:
+        if self._has_objects:
+            raise self._file.error("holds MATLAB objects, which cannot be written again; export to another format")
+        return saved(self._variables)
+
+    def _holder(self, keys: Keys) -> tuple[Any, Any]:
+        holder: Any = self._variables
+        key = keys[0]
+        for step in keys[1:]:
+            value = holder[key]
+            while isinstance(step, str) and isinstance(value, np.ndarray) and value.size == 1:
+                value = value.flat[0]
+            holder, key = (value, step) if isinstance(step, str) else (value.flat, step)
+        return holder, key
+
+    def _check_elements(self) -> None:
+        """Refuse a file that is cut short, or that unpacks to more than the limit, before it is parsed."""
+        data, at, total = self._file.data, _HEADER_BYTES, 0
+        while at + 8 <= len(data):
+            kind, length = struct.unpack_from("<II" if data[126:128] == b"IM" else ">II", data, at)
+            at += 8 + length
+            if at > len(data):
+                raise self._file.error(f"is cut short: it has {len(data):,} of at least {at:,} bytes")
+            unpacker = zlib.decompressobj()
+            for start in range(at - length, at, _CHUNK) if kind == _COMPRESSED else ():
+                total += len(unpacker.decompress(data[start : min(start + _CHUNK, at)]))
+                self._file.limit(total, MAX_BYTES, "or more bytes once unpacked")
+
+
+class _Version73(Matlab):
+    """HDF5, in which MATLAB stores arrays transposed and cells as references."""
+
+    def __init__(self, file: File) -> None:
+        import h5py
+
+        self._file, self._buffer = file, io.BytesIO(file.data)
+        self._root = h5py.File(self._buffer, "r")
+        self.names = [name for name in self._root if not name.startswith("#")]
+
+    def get(self, keys: Keys) -> np.ndarray:
+        array, _ = self._walk(keys)
+        return np.empty((0, 0)) if array.attrs.get("MATLAB_empty") else _numeric(self._read(array), keys).T
+
+    def length(self, name: str) -> int:
+        return self._root[name].size
+
+    def set(self, keys: Keys, array: np.ndarray) -> None:
+        import h5py
+
+        if self._root.mode == "r":
+            self._root.close()
+            self._root = h5py.File(self._buffer, "r+")
+        old, reference = self._walk(keys)
+        attributes = {key: value for key, value in old.attrs.items() if key != "MATLAB_empty"}
+        attributes["MATLAB_class"] = np.bytes_(
+            {"float64": "double", "float32": "single"}.get(array.dtype.name, "double")
+        )
+        if not array.size:
+            attributes["MATLAB_empty"] = np.uint8(1)
+        # Empty cells share one array, so a cell gets a new one and leaves the old one alone.
+        name = old.name if reference is None else f"#refs#/edit{len(self._root.require_group('#refs#'))}"
+        self._root.pop(name, None)
+        new = self._root.create_dataset(name, data=array.T if array.size else np.array(array.shape, np.uint64))
+        new.attrs.update(attributes)
+        if reference is not None:
+            reference[0][reference[1]] = new.ref
+
+    def to_bytes(self) -> bytes:
+        self._root.close()
+        return self._buffer.getvalue()
+
+    def _walk(self, keys: Keys) -> tuple[Any, tuple[Any, tuple[int, ...]] | None]:
+        """The array, and the cell that refers to it if one does."""
+        import h5py
+
+        node, reference = self._root, None
+        for key in keys:
+            if isinstance(key, str):
+                if not isinstance(node, h5py.Group) or not isinstance(node.get(key, getlink=True), h5py.HardLink):
+                    raise KeyError(key)
+                node, reference = node[key], None
+            elif isinstance(node, h5py.Dataset):  # a lone struct is its own first cell
+                index = tuple(map(int, np.unravel_index(key, node.shape)))
+                node, reference = self._root[self._read(node, index)], (node, index)
+        if not isinstance(node, h5py.Dataset):
+            raise ValueError(f"{_spelt(keys)} is not an array of numbers")
+        return node, reference
+
+    def _read(self, array: Any, index: tuple[int, ...] = ()) -> Any:
+        if array.external or array.is_virtual:
+            raise self._file.error("keeps its arrays in other files, which are not read")
+        self._file.limit(array.nbytes, MAX_BYTES, "bytes once unpacked")
+        with _damage_reported(self._file):
+            return array[index]

@@ -1,0 +1,191 @@
+"""What the formats with one point or one box in each row of text have in common."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from math import isnan
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from annotator.errors import InputError
+from annotator.formats.parsing import columns
+from annotator.formats.parsing.changes import Changes, Point, commonest
+from annotator.formats.parsing.document import Document, Picture, whole_number
+from annotator.formats.parsing.files import File
+from annotator.formats.parsing.table import SPACES, Rows, Table, head_lines, is_number, split, trimmed
+from annotator.formats.writing import plain_text, spreadsheet_text
+from annotator.labels.points import Points
+
+NEW_BOX = (16.0, 16.0)  # pixels, where an image has no other box to go by
+
+
+def number_table(file: File, width: int) -> Table:
+    """A table with no header; an empty file gives one of this width."""
+    table = file.view(Table.of_numbers)
+    if table is None:
+        table = Table(file, SPACES, len(file.text), width)
+        if (lines := table.titles()) and lines[0][0].strip() != "0":
+            raise table.error(lines[0].start(), f"{lines[0][0]!r:.60} is neither numbers nor a header with x and y")
+    for line in table.titles():
+        cells = trimmed(split(line[0], table.separator))
+        if len(cells) == 1 and is_number(cells[0]):
+            if whole_number(cells[0]) != len(table.rows()):
+                raise table.error(line.start(), "has one number, which is not the count of the rows below it")
+        elif line[0].lstrip()[0].isdigit() or (len(cells) == table.width and any(map(is_number, cells))):
+            raise table.error(line.start(), f"{line[0]!r:.60} is not all numbers; start a title with #")
+        elif len(cells) == table.width and table.separator != SPACES:
+            raise table.error(line.start(), f"the header {line[0]!r:.60} does not say which columns are x and y")
+    return table
+
+
+def first_numbers(file: File) -> list[list[float]]:
+    """The first rows of a table with no header, to tell formats apart."""
+    table = file.view(Table.of_numbers)
+    rows = []
+    for cells in table.first_rows() if table and not file.view(named_table) else []:
+        with suppress(ValueError):
+            rows.append([float(cell.replace(",", ".")) for cell in cells])
+    return rows
+
+
+def named_table(file: File) -> Table | None:
+    """The table under a header with x and y."""
+    return Table.under(file, columns.has_position)
+
+
+def is_empty(file: File) -> bool:
+    return all(line[0].startswith("#") for line in file.view(head_lines))
+
+
+class PointTable(Document):
+    """`roles` gives the column of x, y and whichever of image, frame, label, track and so on the file has."""
+
+    corner: ClassVar[bool] = False  # whether x and y are a box's top left corner
+    extra_names: ClassVar[Sequence[str]] = ()  # of every column, where the file has no header
+
+    def __init__(self, file: File, table: Table, roles: dict[str, int]) -> None:
+        super().__init__(file)
+        self.table, self.roles = table, roles
+        self.grown = 0  # rows gained
+        if table.width <= max(roles.values()):
+            raise table.error(table.start, f"has {table.width} values, too few for {self.title}")
+
+    @classmethod
+    def new(cls, path: Path, like: Self | None = None) -> Self:
+        if like is None:
+            return super().new(path)
+        header = like.table.text[: like.table.start] if like.table.header else ""
+        document = cls(File(path, like.file.text_bytes(header)))
+        document.table.separator, document.table.width = like.table.separator, like.table.width
+        return document
+
+    def rows(self, picture: Picture) -> Rows:
+        return self.table.rows()
+
+    def pixel_size(self, picture: Picture, xy: np.ndarray) -> float:
+        """In the file's unit."""
+        return 1.0
+
+    def points(self, picture: Picture) -> Points:
+        rows, roles = self.rows(picture), self.roles
+        xy = self.table.numbers(rows, [roles["x"], roles["y"]])
+        pixel = self.pixel_size(picture, xy)
+        found: dict[str, Any] = {}
+        if "width" in roles:
+            size = self.table.numbers(rows, [roles["width"], roles["height"]], gaps=not self.corner)
+            found["size"] = size / pixel
+            xy = xy + size / 2 * self.corner
+        if "visibility" in roles:
+            found["visibility"] = self.table.numbers(rows, [roles["visibility"]], gaps=True)[:, 0]
+        if "label" in roles:
+            found["label"] = _texts(rows, roles["label"])
+        for role in {"instance", "track"} & roles.keys():
+            found[role] = np.array([whole_number(cell) for cell in rows.column(roles[role])], np.int64)
+        extra = {name: _texts(rows, column) for name, column in self.extra_columns.items()}
+        return replace(Points.at(xy / pixel), **found, extra=extra)
+
+    @cached_property
+    def extra_columns(self) -> dict[str, int]:
+        names = [*(self.table.header or self.extra_names), *[""] * self.table.width]
+        taken = {column for role, column in self.roles.items() if role != "frame" or self.sequence}
+        extra: dict[str, int] = {}
+        for column in sorted(set(range(self.table.width)) - taken):
+            name = plain_text(names[column])
+            extra[name if name and name not in extra else f"column {column + 1}"] = column
+        return extra
+
+    def change(self, picture: Picture, changes: Changes) -> None:
+        rows = self.rows(picture)
+        pixel = self.pixel_size(picture, self.table.numbers(rows, [self.roles["x"], self.roles["y"]]))
+        for at, point in changes.moved.items():
+            self._place(rows.cells[at], point, pixel)
+        for at, point in changes.renamed.items():
+            if "label" in self.roles:
+                rows.cells[at][self.roles["label"]] = spreadsheet_text(point.label)
+        for at in {*changes.moved, *changes.renamed}:
+            self.table.put(rows.spans[at], [rows.cells[at]])
+        for at in changes.deleted:
+            self.table.put(rows.spans[at], [])
+        usual, size = self.usual_row(picture, rows), changes.usual_size
+        size = NEW_BOX if isnan(size[0]) else size
+        self.table.append([self._new_row(list(usual), point, size, pixel) for point in changes.added], after=rows)
+        self.grown += len(changes.added) - len(changes.deleted)
+
+    def usual_row(self, picture: Picture, rows: Rows) -> list[str]:
+        """What a new row starts from. With a header, that is only the values which all the image's rows share."""
+        columns = [rows.column(column) for column in range(self.table.width)]
+        if not self.table.header:
+            return [commonest(cells, "0") for cells in columns]
+        return [cells[0] if len(cells) > 1 and len(set(cells)) == 1 else "" for cells in columns]
+
+    def to_bytes(self) -> bytes:
+        for line in [] if self.table.header else self.table.titles():
+            if (count := whole_number(line[0])) >= 0:
+                self.table.put((line.start(), line.end() + 1), [[str(count + self.grown)]])
+        return self.table.to_bytes()
+
+    def _place(self, cells: list[str], point: Point, pixel: float) -> None:
+        for role, value, extent in zip("xy", point[:2], point.size, strict=True):
+            value = round(value - extent / 2, 9) if self.corner else value
+            cells[self.roles[role]] = self.table.number_text(round(value) if self.rounds else value * pixel)
+
+    def _new_row(self, cells: list[str], point: Point, usual_size: tuple[float, float], pixel: float) -> list[str]:
+        if not point.has_size and not self.table.header:
+            point = point._replace(size=usual_size)
+        self._place(cells, point, pixel)
+        for column in self._counters:
+            self._counters[column] += 1
+            cells[column] = str(self._counters[column])
+        if len(self.roles) + len(point.extra) == 2:
+            return cells
+        numbers = {"width": point.size[0] * pixel, "height": point.size[1] * pixel, "visibility": point.visibility}
+        texts = {role: self.table.number_text(value) for role, value in numbers.items() if not isnan(value)}
+        texts |= {role: str(value) for role in ("instance", "track") if (value := getattr(point, role)) >= 0}
+        if point.label:
+            texts["label"] = spreadsheet_text(point.label)
+        for role in texts.keys() & self.roles.keys():
+            cells[self.roles[role]] = texts[role]
+        for name in point.extra.keys() & self.extra_columns.keys():
+            cells[self.extra_columns[name]] = spreadsheet_text(point.extra[name])
+        return cells
+
+    @cached_property
+    def _counters(self) -> dict[int, int]:
+        """The highest number in each column that numbers the rows."""
+        highest = {}
+        for column, name in enumerate(self.table.header):
+            if columns.is_counter(name):
+                with suppress(InputError):  # some rows have no number
+                    numbers = [whole_number(value) for value in self.table.groups(column)]
+                    if min(numbers, default=0) >= 0:
+                        highest[column] = max(numbers, default=0)
+        return highest
+
+
+def _texts(rows: Rows, column: int) -> np.ndarray:
+    cells = rows.column(column)
+    clean = {cell: plain_text(cell.strip()) for cell in set(cells)}
+    return np.array([clean[cell] for cell in cells], object)

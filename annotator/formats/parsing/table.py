@@ -1,0 +1,288 @@
+"""Rows and cells of text, as people and spreadsheets save them. Rows that are not changed stay as they were typed."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, islice, pairwise
+from typing import Self
+
+import numpy as np
+
+from annotator.errors import InputError
+from annotator.formats.parsing.changes import number
+from annotator.formats.parsing.files import MAX_COORDINATE, MAX_PARTS, MAX_POINTS, File
+
+SPACES = " "  # as a separator: any run of spaces and tabs
+SEPARATORS = ("\t", ";", ",", "|", SPACES)
+_HEAD_LINES = 40  # in which a header or the first row is looked for
+_MAX_LINE = 2**20  # characters, in those
+_NUMBER = re.compile(r"\s*[+\-−]?((\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?|nan|inf|infinity)\s*", re.IGNORECASE)
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:([.,'’ \xa0\u202f])\d{3})(?:\1\d{3})*(?!\1)(?:([.,])\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
+
+Span = tuple[int, int]  # offsets in the text
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Rows of equal length, and where each one lies in the text."""
+
+    cells: list[list[str]]
+    spans: list[Span]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def column(self, index: int) -> list[str]:
+        return [row[index] for row in self.cells]
+
+    def where(self, keep: Iterable[object]) -> Self:
+        picked = [row for row, wanted in enumerate(keep) if wanted]
+        return type(self)([self.cells[row] for row in picked], [self.spans[row] for row in picked])
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def split(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(None if separator == SPACES else separator)
+    if separator == SPACES:
+        line = line.replace("\t", " ").strip()
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    """Without the empty cells that a trailing separator leaves."""
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def head_lines(file: File) -> list[re.Match[str]]:
+    """The first lines that are not blank."""
+    file.limit(file.data.count(b"\n"), MAX_PARTS, "lines")
+    if b"\0" in file.data[:_MAX_LINE]:
+        raise file.error("is not UTF-8 text; save the file again as UTF-8")
+    lines = list(islice(re.finditer(r"^[\t ,;|]*+[^\s,;|].*", file.text, re.MULTILINE), _HEAD_LINES))
+    file.limit(max((len(line[0]) for line in lines), default=0), csv.field_size_limit(), "characters in one line")
+    return lines
+
+
+class Table:
+    """The rows that follow a file's title and header."""
+
+    def __init__(self, file: File, separator: str, start: int, width: int, header: Sequence[str] = ()) -> None:
+        self.file, self.separator, self.start, self.width = file, separator, start, width
+        self.header = [name.strip() for name in header]
+        self.text = file.text
+        self.edits: dict[Span, list[str]] = {}  # the lines that take the place of each span
+        self._decimal = ""
+
+    @classmethod
+    def under(cls, file: File, is_header: Callable[[list[str]], bool]) -> Self | None:
+        """The table under the first line that `is_header` accepts."""
+        for line in file.view(head_lines):
+            if is_number(line[0][:1]) and not re.search(r"[^\W\deE]", line[0]):
+                break
+            for separator in SEPARATORS:
+                names = trimmed(split(line[0].removeprefix("#"), separator))
+                if len(names) > 1 and is_header(names):
+                    return cls(file, separator, min(line.end() + 1, len(file.text)), len(names), names)
+        return None
+
+    @classmethod
+    def of_numbers(cls, file: File) -> Self | None:
+        """The table that starts at the first line of two or more numbers."""
+        for line in file.view(head_lines):
+            for separator in (SPACES, *SEPARATORS[:-1]):
+                cells = trimmed(split(line[0], separator))
+                if len(cells) > 1 and all(map(is_number, cells)) and not any(cell[-1] == "," for cell in cells):
+                    return cls(file, separator, line.start(), len(cells))
+        return None
+
+    def error(self, offset: int, message: str) -> InputError:
+        line = self.text.count("\n", 0, offset) + 1
+        return self.file.error(f"line {line}: {message}")
+
+    def titles(self) -> list[re.Match[str]]:
+        """The lines above the table, comments aside."""
+        return [line for line in self.file.view(head_lines) if line.start() < self.start and line[0][0] not in "#%"]
+
+    def first_rows(self) -> list[list[str]]:
+        """A few rows, unchecked, to tell formats apart."""
+        lines = [line[0] for line in self.file.view(head_lines) if line.start() >= self.start]
+        return [cells for line in lines if (cells := trimmed(split(line, self.separator))) and line[0] != "#"]
+
+    def rows(self, spans: Sequence[Span] | None = None) -> Rows:
+        """The rows in these spans, or all of them. Blank rows, comments and repeats of the header are passed over."""
+        spans = [(self.start, len(self.text))] if spans is None else spans
+        self.file.limit(sum(self.text.count("\n", *span) for span in spans), MAX_POINTS, "rows for one image")
+        cells, found = [], []
+        for start, end in spans:
+            block = self.text[start:end].removesuffix("\n")
+            if '"' in block:
+                lines = [match[0].removesuffix("\n") for match in self._record.finditer(block + "\n")]
+                cells += [self._split(line, start) for line in lines]
+            else:
+                lines, separator = block.split("\n"), None if self.separator == SPACES else self.separator
+                cells += [line.split(separator) for line in lines]
+            edges = list(accumulate([len(line) + 1 for line in lines], initial=start))
+            found += pairwise(edges)
+        rows = Rows(cells, found)
+        doubtful = [
+            row
+            for row, values in enumerate(cells)
+            if len(values) != self.width or values[0].lstrip()[:1] in self._doubtful_starts
+        ]
+        idle = {row for row in doubtful if not self._tidy(cells[row], found[row])}
+        return rows.where(row not in idle for row in range(len(rows))) if idle else rows
+
+    def groups(self, column: int) -> dict[str, list[Span]]:
+        """The spans of the rows that share each value of a column, found without parsing the rows."""
+        text = self.text if self.text.endswith("\n") else self.text + "\n"
+        cell, gap, rest = self._patterns
+        lead = "[ \t]*+" * (self.separator == SPACES) + f"(?:{cell}{gap}){{{column}}}"
+        run = re.compile(f"{lead}({cell}){rest}(?:{lead}\\1(?={gap}|\n){rest})*+|.*\n")
+        spellings: dict[str | None, list[Span]] = {}
+        for match in run.finditer(text, self.start):
+            spellings.setdefault(match[1], []).append(match.span())
+        groups: dict[str, list[Span]] = {}
+        for spelling, spans in spellings.items():
+            value = "".join(self._split(spelling or "", spans[0][0])).strip()
+            odd = not value or value.lstrip("#") in self.header or text[spans[0][0]] == "#"
+            if odd and not (rows := self.rows(spans)):
+                continue
+            if not value:
+                name = self.header[column] if self.header else f"column {column + 1}"
+                raise self.error(rows.spans[0][0], f"has no value for {name}")
+            groups[value] = sorted(groups.get(value, []) + spans)
+        return groups
+
+    def numbers(self, rows: Rows, columns: Sequence[int], *, gaps: bool = False) -> np.ndarray:
+        """(rows, columns) numbers. With `gaps`, an empty or NaN cell is NaN; without, it is an error."""
+        cells = [row[column] for row in rows.cells for column in columns]
+
+        def error(at: int, cause: str) -> InputError:
+            row, column = divmod(at, len(columns))
+            name = self.header[columns[column]] if self.header else f"column {columns[column] + 1}"
+            return self.error(rows.spans[row][0], f"{name} is {cells[at].strip()!r:.40}, which {cause}")
+
+        try:
+            values = np.array(cells, np.float64)
+        except ValueError:
+            values = self._local_numbers(cells, error)
+        bad = np.abs(values) > MAX_COORDINATE if gaps else ~(np.abs(values) <= MAX_COORDINATE)
+        if bad.any():
+            raise error(int(bad.argmax()), "is not a finite number of pixels")
+        return values.reshape(len(rows), len(columns))
+
+    def number_text(self, value: float) -> str:
+        """Exact, with the file's decimal mark."""
+        text = repr(number(value))
+        if not self._decimal:
+            body = self.text[self.start : self.start + _MAX_LINE]
+            self._decimal = "," if re.search(r'"-?\d+,\d+"' if self.separator == "," else r"\d,\d", body) else "."
+        return text.replace(".", self._decimal)
+
+    def put(self, span: Span, rows: Iterable[Sequence[str]]) -> None:
+        """Rows in place of a span; an empty span inserts them."""
+        lines = [self._joiner.join(map(self._quoted, row)) + "\n" for row in rows]
+        self.edits[span] = self.edits.get(span, []) + lines if span[0] == span[1] else lines
+
+    def append(self, rows: Iterable[Sequence[str]], after: Rows | None = None) -> None:
+        end = after.spans[-1][1] if after else len(self.text) + (self.text[-1:] not in "\n")
+        self.put((end, end), rows)
+
+    def to_bytes(self) -> bytes:
+        text = self.text if self.text[-1:] in "\n" else self.text + "\n"
+        parts, done = [], 0
+        for (start, end), lines in sorted(self.edits.items()):
+            parts += [text[done:start], *lines]
+            done = end
+        return self.file.text_bytes("".join([*parts, text[done:]]))
+
+    @cached_property
+    def _patterns(self) -> tuple[str, str, str]:
+        """Regular expressions for a cell, a separator, and the rest of a row. A quoted cell may span lines."""
+        stops = " \t" if self.separator == SPACES else re.escape(self.separator)
+        gap = "[ \t]++" if self.separator == SPACES else stops
+        if '"' not in self.text:
+            return f"[^{stops}\n]*+", gap, ".*\n"
+        cell = f'(?: *(?:"[^"]*+")++)?+[^{stops}\n]*+'
+        return cell, gap, f"(?:{gap}{cell})*+\n"
+
+    @cached_property
+    def _record(self) -> re.Pattern[str]:
+        cell, _, rest = self._patterns
+        return re.compile(cell + rest)
+
+    @cached_property
+    def _doubtful_starts(self) -> set[str]:
+        return {"", "#", "\ufeff", self.header[0][:1] if self.header else ""}
+
+    @cached_property
+    def _joiner(self) -> str:
+        line = self.text[self.start : self.start + 200].partition("\n")[0]
+        if self.separator == SPACES:
+            return "\t" if "\t" in line else " "
+        return self.separator + " " * (line.count(self.separator + " ") == line.count(self.separator) > 0)
+
+    def _quoted(self, cell: str) -> str:
+        if self.separator in cell or '"' in cell or "\n" in cell or (self.separator == SPACES and not cell):
+            return '"' + cell.replace('"', '""') + '"'
+        return cell.strip() if len(self._joiner) > 1 else cell
+
+    def _split(self, line: str, offset: int) -> list[str]:
+        try:
+            return split(line, self.separator)
+        except csv.Error:
+            raise self.error(offset, "a quote that opens here or just below is never closed") from None
+
+    def _tidy(self, cells: list[str], span: Span) -> bool:
+        """Bring a row to the table's width. False if it is no row of data."""
+        found = len(cells)
+        names = [cell.strip().lstrip("#\ufeff") for cell in trimmed(cells)]
+        if not cells or names == self.header:
+            return False
+        if self.text[span[0] : span[1]].lstrip().startswith("#") and (not self.header or found != self.width):
+            return False
+        may_be_short = self.header and self.separator != SPACES and span[1] <= len(self.text)
+        if len(cells) > self.width or (found < self.width and not may_be_short):
+            cause = "is the file cut short?" if found < self.width else "is a comma both separator and decimal mark?"
+            hint = f"; {cause}" if found < self.width or self.separator == "," else ""
+            raise self.error(span[0], f"has {len(cells)} values where {self.width} are expected{hint}")
+        cells += [""] * (self.width - len(cells))
+        return True
+
+    def _local_numbers(self, cells: list[str], error: Callable[[int, str], InputError]) -> np.ndarray:
+        """Numbers with decimal commas or grouped digits, where the cells leave no doubt of which is which."""
+        plain = [cell.strip().lstrip("'").replace("−", "-") or "nan" for cell in cells]
+        marks: dict[str, int] = {}  # each decimal mark that some cell proves, and the first such cell
+        unsure = []
+        for at, cell in enumerate(plain):
+            grouped = _GROUPED.fullmatch(cell)
+            if grouped and (grouped[2] or grouped[1] not in ".," or cell.count(grouped[1]) > 1):
+                cell = plain[at] = cell.replace(grouped[1], "")
+            elif _MAYBE_THOUSANDS.fullmatch(cell.replace(".", ",")):
+                unsure.append(at)
+                continue
+            if mark := "," if "," in cell else "." if "." in cell else "":
+                marks.setdefault(mark, at)
+        values = np.empty(len(plain))
+        for at, cell in enumerate(plain):
+            with suppress(ValueError):
+                values[at] = float(cell.replace(",", "."))
+                continue
+            raise error(at, "is not a number")
+        if len(marks) > 1:
+            raise error(max(marks.values()), "has another decimal mark than the rows above; use one throughout")
+        decimal = next(iter(marks), "," if self.separator == ";" else ".")
+        for at in unsure:
+            if decimal not in plain[at]:
+                raise error(at, "may have a decimal mark or a thousands mark; save the numbers with no thousands mark")
+        return values

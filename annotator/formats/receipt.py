@@ -1,0 +1,39 @@
+"""The hidden file by which an export, which holds no images, opens as a data set."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from annotator.formats.parsing.files import File
+
+RECEIPT = ".annotator-export"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Receipt:
+    images: Path  # the folder to which the names of the samples are relative
+    format: str
+    upright: dict[str, bool]  # for each image that has an EXIF rotation, whether its points follow it
+
+    def to_bytes(self, folder: Path) -> bytes:
+        places = [self.images.as_posix()]
+        with suppress(ValueError):  # there is no relative path to another drive
+            places.insert(0, Path(os.path.relpath(self.images.resolve(), folder.resolve())).as_posix())
+        content = {"version": _VERSION, "images": places, "format": self.format, "upright": self.upright}
+        return json.dumps(content, indent=1).encode()
+
+
+def read_receipt(folder: Path) -> Receipt | None:
+    """Of an export, or None for any other folder. Its images may have moved with it or stayed where they were."""
+    file = File(folder / RECEIPT)
+    if not file.path.is_file():
+        return None
+    with file.read_as("the record of an export"):
+        if file.json["version"] > _VERSION:
+            raise file.error("was written by a later release of Annotator; upgrade, or delete it and use --images")
+        places = [(folder / place).resolve() for place in file.json["images"]]
+        images = next(filter(Path.is_dir, places), places[-1])
+        return Receipt(images, str(file.json["format"]), dict(file.json["upright"]))

@@ -1,0 +1,1 @@
+"""From a data set to files: in the format that was read, or in another."""

@@ -1,0 +1,125 @@
+"""Any data set in another format, with a list of what that format cannot hold."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from annotator.formats.catalogue import CONVERSIONS
+from annotator.formats.opening.listing import folder_of, stem_of
+from annotator.formats.opening.pairing import is_picture_file
+from annotator.formats.opening.stored import StoredDataset, open_place
+from annotator.formats.parsing.changes import Changes, each
+from annotator.formats.parsing.document import Document, Picture
+from annotator.formats.saving import density
+from annotator.formats.saving.common import Output, PointsOf, header_of, listed, size_of
+from annotator.imaging.decoding import oriented_positions
+from annotator.labels.dataset import Sample
+from annotator.labels.points import Points
+
+_COLUMN_WORDS = {
+    "label": "classes",
+    "instance": "which points belong together",
+    "track": "tracks",
+    "size": "box sizes",
+    "visibility": "visibility",
+}
+_NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f<>:"|?*\\]')
+
+
+class Conversion:
+    """After its files have been taken, `notes` says what is lost."""
+
+    def __init__(self, dataset: StoredDataset, points_of: PointsOf) -> None:
+        self.notes: list[str] = []
+        self._dataset = dataset
+        found = ((sample, points_of(sample)) for sample in dataset.samples)
+        self._labelled = [(sample, points) for sample, points in found if points is not None]
+        self._stems = _file_stems([sample for sample, _ in self._labelled])
+
+    def labels(self, name: str) -> Iterator[Output]:
+        format = CONVERSIONS[name]
+        self._note_losses(format.title, format.holds)
+        if format.whole_set:
+            document = format.new(Path(format.whole_set))
+            document.expect(points for _, points in self._labelled)
+            for sample, points in self._labelled:
+                self._fill(document, sample.name, sample, points)
+            yield format.whole_set, document.to_bytes()
+        else:
+            for sample, points in self._labelled:
+                path = format.file_for(self._stems[sample.name])
+                document = format.new(Path(path))
+                self._fill(document, sample.name.rpartition("/")[2], sample, points)
+                yield path.as_posix(), document.to_bytes()
+        if name == "csv" and (empty := [sample.name for sample, points in self._labelled if not len(points)]):
+            self.notes.append(f"CSV has no row for an image with no points, so these look unlabelled: {listed(empty)}")
+
+    def density_maps(self, name: str, kernel_width: float | None) -> Iterator[Output]:
+        self._note_losses("A density map", frozenset())
+        suffix, to_bytes = density.WRITERS[name]
+        unsized = []
+        for sample, points in self._labelled:
+            if size := size_of(sample):
+                yield (
+                    f"{self._stems[sample.name]}{suffix}",
+                    to_bytes(density.density_map(points.xy, size, kernel_width)),
+                )
+            else:
+                unsized.append(sample.name)
+        if unsized:
+            self.notes.append(f"No map was made for images that are missing or broken: {listed(unsized)}")
+
+    def _fill(self, document: Document, image: str, sample: Sample, points: Points) -> None:
+        header = header_of(sample)
+        if header and document.upright and header.orientation != 1 and not sample.upright:
+            turned = points.size[:, ::-1] if points.size is not None and header.orientation > 4 else points.size
+            points = replace(points, xy=oriented_positions(points.xy, header), size=turned)
+            self.notes.append(f"{sample.name}: its points were turned, because {document.title} follows EXIF rotation")
+        place = self._dataset.placing.places.get(sample.name)
+        stated = place.picture.size if place and place.picture else None
+        size = header.size(header.orientation == 1 or document.upright or sample.upright) if header else stated
+        picture = document.admit(Picture(image, size=size))
+        assert picture is not None, "every format that is converted to has room for any image"
+        held = {column: None for column in _COLUMN_WORDS if column not in document.holds}
+        points = replace(points, **held, extra=points.extra if "extra" in document.holds else {})
+        document.change(picture, Changes(Points.at([]), added=each(points)))
+
+    def _note_losses(self, title: str, holds: frozenset[str]) -> None:
+        everything = [points for _, points in self._labelled]
+        lost = [
+            words
+            for column, words in _COLUMN_WORDS.items()
+            if column not in holds and any(getattr(points, column) is not None for points in everything)
+        ]
+        if "extra" not in holds and (extra := list(dict.fromkeys(name for one in everything for name in one.extra))):
+            lost.append(f"other columns ({', '.join(extra)})")
+        placing = self._dataset.placing
+        places = {place.file: place for place in placing.places.values()}.values()
+        if placing.format.other_shapes is not Document.other_shapes and (
+            shapes := sum(open_place(placing, place)[0].other_shapes() for place in places)
+        ):
+            lost.append(f"shapes that are not points ({shapes:,})")
+        if any(place.document and place.document.region() is not None for place in places):
+            lost.append("the region of interest")
+        if lost:
+            self.notes.append(f"{title} cannot hold: {'; '.join(lost)}")
+        self.notes += [str(problem) for problem in placing.problems]
+
+
+def _file_stems(samples: list[Sample]) -> dict[str, PurePosixPath]:
+    """A path with no suffix for each sample's file: inside the export whatever its name is, and unlike any other."""
+
+    def stem(name: str) -> str:
+        return f"{folder_of(name)}/{stem_of(name)}" if is_picture_file(name) else name
+
+    counts = Counter(stem(sample.name).casefold() for sample in samples)
+    stems, taken = {}, Counter[str]()
+    for sample in samples:
+        wanted = sample.name if counts[stem(sample.name).casefold()] > 1 else stem(sample.name)
+        parts = [part for part in wanted.split("/") if part.strip(". ")] or ["image"]
+        path = "/".join(parts if sample.source else (_NOT_IN_FILE_NAMES.sub("_", part) for part in parts))
+        taken[path] += 1
+        stems[sample.name] = PurePosixPath(path if taken[path] == 1 else f"{path} ({taken[path]})")
+    return stems

@@ -1,0 +1,171 @@
+"""The label files in the format that was read. A file with no edits is given back byte for byte."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from annotator.errors import InputError
+from annotator.formats.opening.listing import folder_of, stem_of
+from annotator.formats.opening.naming import stem_like
+from annotator.formats.opening.placing import Place
+from annotator.formats.opening.recognition import parse
+from annotator.formats.opening.stored import StoredDataset, lone_picture, open_place, points_in
+from annotator.formats.parsing.changes import Changes, labels_of
+from annotator.formats.parsing.document import Document, Picture
+from annotator.formats.parsing.files import File
+from annotator.formats.saving.common import Output, PointsOf, listed, size_of
+from annotator.labels.dataset import Sample
+from annotator.labels.points import Points
+
+Edit = tuple[Sample, Points]
+
+
+class Native:
+    """After its files have been taken, `notes` says what the user should know and `lost` what they could not hold."""
+
+    def __init__(self, dataset: StoredDataset, points_of: PointsOf) -> None:
+        self.notes: list[str] = []
+        self.lost: list[str] = []
+        self.originals: dict[str, bytes] = {}  # of the files that the edits were made against
+        self._placing, self._root, self._points_of = dataset.placing, dataset.root, points_of
+        self._own_files = set(dataset.placing.files)
+        self._labelled: dict[str, Sample] = {}  # one from each folder
+        for sample in dataset.samples:
+            if sample.label_file and sample.source:
+                self._labelled.setdefault(folder_of(sample.name), sample)
+
+    def changed_files(self, samples: Iterable[Sample]) -> dict[str, bytes]:
+        """The new content of each file that the edits of these samples change."""
+        edits = defaultdict[str, list[Edit]](list)
+        for sample in samples:
+            place = self._placing.places.get(sample.name)
+            name = place.file if place else self._home(sample)
+            if name not in self.originals and name in self._own_files:
+                self.originals[name] = File(self._root / name).data
+            points = self._points_of(sample)
+            if points is not None and (
+                not place or Changes.between(points_in(*open_place(self._placing, place)), points)
+            ):
+                edits[name].append((sample, points))
+        return {name: self._edited(name, found) for name, found in edits.items()}
+
+    def all_files(self, edited: Iterable[Sample]) -> Iterator[Output]:
+        changed = self.changed_files(edited)
+        for name in dict.fromkeys([*self._placing.files, *changed]):
+            yield name, changed[name] if name in changed else File(self._root / name).data
+        yield from self._companions()
+
+    def _companions(self) -> Iterator[Output]:
+        paths = {}
+        for place in {folder_of(place.file): place for place in self._placing.places.values()}.values():
+            try:
+                paths |= dict.fromkeys(open_place(self._placing, place)[0].companions())
+            except InputError:  # a broken file is given back as it is
+                continue
+        for path in paths:
+            if path.is_relative_to(self._root) and path.is_file():
+                yield path.relative_to(self._root).as_posix(), File(path).data
+
+    def _model(self, sample: Sample) -> tuple[Sample, Place] | None:
+        """The closest image that has labels, after which a bare image's labels are named and laid out."""
+        folder = folder_of(sample.name)
+        closest = max(self._labelled, key=lambda other: len(posixpath.commonpath([folder, other])), default=None)
+        model = self._labelled.get(folder) or (None if closest is None else self._labelled[closest])
+        return (model, self._placing.places[model.name]) if model else None
+
+    def _home(self, sample: Sample) -> str:
+        """The file that a bare image's new labels go in."""
+        if (found := self._model(sample)) is None:
+            return self._placing.format.file_for(PurePosixPath(sample.name).with_suffix("")).as_posix()
+        model, place = found
+        if place.document and (place.document.sequence or _labels_many(place.document, model, place)):
+            return place.file
+        stem = stem_like(stem_of(sample.name), stem_of(model.name), stem_of(place.file))
+        folder = _folder_like(folder_of(sample.name), folder_of(model.name), folder_of(place.file))
+        suffix = PurePosixPath(place.file).suffix
+        name = posixpath.join(folder, stem + suffix)
+        taken = (self._root / name).exists() or stem_of(place.file) == model.name.rpartition("/")[2]
+        return posixpath.join(folder, sample.name.rpartition("/")[2] + suffix) if taken else name
+
+    def _edited(self, name: str, edits: list[Edit]) -> bytes:
+        document = self._document(name, edits[0][0])
+        wanted = []
+        with document.file.read_as(document.title):
+            for sample, points in edits:
+                picture = self._picture(document, sample)
+                if picture is None:
+                    self.lost.append(f"{name}: {document.title} has no place for the points of {sample.name}")
+                    continue
+                document.change(picture, Changes.between(document.points(picture), points))
+                wanted.append((sample, picture, points))
+            document.remarks.clear()
+            data = document.to_bytes()
+        self.notes += [f"{name}: {remark}" for remark in document.remarks]
+        if (
+            document.rounds
+            and (note := f"{document.title} here holds whole pixels, so edited points are rounded") not in self.notes
+        ):
+            self.notes.append(note)
+        self._check(name, File(document.file.path, data), wanted)
+        return data
+
+    def _document(self, name: str, sample: Sample) -> Document:
+        """A copy to change, of the very bytes that the edits were made against."""
+        path, format = self._root / name, self._placing.format
+        found = self._model(sample)
+        place = self._placing.places.get(sample.name) or (found[1] if found else None)
+        if place is None or place.file != name:
+            return format.new(path, open_place(self._placing, place)[0] if place else None)
+        file = File(path, self.originals[name])
+        if place.document and place.document.file.data != file.data:
+            raise file.error("has changed since it was read; open the data set again")
+        return parse(format, file)
+
+    def _picture(self, document: Document, sample: Sample) -> Picture | None:
+        if place := self._placing.places.get(sample.name):
+            return place.picture or lone_picture(document, sample.source)
+        image = sample.name.rpartition("/")[2]
+        if found := self._model(sample):  # spell its path as the model's is spelt
+            model, spelt = found[0], open_place(self._placing, found[1])[1].image.replace("\\", "/")
+            if "/" in spelt:
+                image = posixpath.join(
+                    _folder_like(folder_of(sample.name), folder_of(model.name), folder_of(spelt)), image
+                )
+        return document.admit(Picture(image, size=size_of(sample), source=sample.source))
+
+    def _check(self, name: str, file: File, wanted: list[tuple[Sample, Picture, Points]]) -> None:
+        """Read the new file back, so that no edit is left out unsaid."""
+        document = parse(self._placing.format, file)
+        # Rows move in a text file, so its pictures are found again by name.
+        spans = {one.image: one.key for one in document.pictures([]) if isinstance(one.key, list)}
+        short = []
+        for sample, picture, points in wanted:
+            again = replace(picture, key=spans.get(picture.image, [])) if isinstance(picture.key, list) else picture
+            got = points_in(document, again)
+            names = Counter(labels_of(points).tolist()) - Counter(labels_of(got).tolist())
+            if len(got) != len(points) or names.keys() - {""}:
+                short.append(sample.name)
+        if short:
+            self.lost.append(
+                f"{name}: {document.title} has no place for some added points or classes of {listed(short)}"
+            )
+
+
+def _labels_many(document: Document, model: Sample, place: Place) -> bool:
+    """Whether a file is one for all images, even if it has only one so far."""
+    pictures = document.pictures([])
+    keyed = pictures and pictures[0].key is not None
+    return len(pictures) > 1 or bool(keyed and stem_of(model.name).casefold() not in stem_of(place.file).casefold())
+
+
+def _folder_like(folder: str, image_folder: str, label_folder: str) -> str:
+    """The label folder for `folder`, by analogy: test/images is to test/gt as train/images is to train/gt."""
+    if folder == image_folder:
+        return label_folder
+    mine, theirs = folder.split("/"), image_folder.split("/")
+    if image_folder == label_folder or len(mine) != len(theirs):
+        return folder
+    swaps = dict(zip(theirs, mine, strict=True))
+    return "/".join(swaps.get(part, part) for part in label_folder.split("/"))

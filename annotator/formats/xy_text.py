@@ -1,0 +1,12 @@
+"""Plain text, one `x y` pair in each line."""
+
+from annotator.formats.csv_table import CsvTable
+
+
+class XyText(CsvTable):
+    name = "xy"
+    title = "x y text"
+    suffixes = (".txt",)
+    blank = b""
+    holds = frozenset()
+    whole_set = ""

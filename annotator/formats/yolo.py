@@ -1,0 +1,181 @@
+"""YOLO: `class cx cy w h`, then for a pose `x y` or `x y visibility` for each joint, as fractions of the image."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import isnan, nan
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from annotator.formats.parsing.changes import Changes, Point, collect, commonest
+from annotator.formats.parsing.document import Document, Fit, Picture, whole_number
+from annotator.formats.parsing.files import File
+from annotator.formats.parsing.point_table import NEW_BOX, first_numbers, is_empty, number_table
+from annotator.imaging.decoding import image_size
+from annotator.labels.points import Points
+
+_BOX = 5  # columns
+_SLACK = 0.5  # how far past the image a fraction may lie and still suggest this format
+_VISIBLE = 2
+
+
+class Yolo(Document):
+    name = "yolo"
+    title = "YOLO"
+    suffixes = (".txt",)
+    upright = True
+
+    @classmethod
+    def fit(cls, file: File) -> Fit:
+        rows = first_numbers(file)
+        fractions = all(row[0] % 1 == 0 and all(-_SLACK <= value <= 1 + _SLACK for value in row[1:5]) for row in rows)
+        if rows and len(rows[0]) >= _BOX and fractions:
+            return Fit.SURE
+        return Fit.POSSIBLE if is_empty(file) else Fit.NO
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        self.table = number_table(file, _BOX)
+        self._rows = self.table.rows()
+        self._values = self.table.numbers(self._rows, range(self.table.width))
+        self._classes, joints, self._settings = _names_near(file.path.parent, _stamps(file.path.parent))
+        tail = self._values[:, _BOX:]
+        flagged = tail.shape[1] % 3 == 0 and np.isin(tail[:, 2::3], (0, 1, 2)).all()
+        self._step = 3 if tail.shape[1] % 2 or (flagged and len(joints) * 2 != tail.shape[1]) else 2
+        if self.table.width < _BOX or tail.shape[1] % self._step:
+            raise self.table.error(self.table.start, f"has {self.table.width} values, which is no YOLO box or pose")
+        count = tail.shape[1] // self._step
+        self._joints = joints if len(joints) == count else [str(joint) for joint in range(count)]
+
+    @classmethod
+    def new(cls, path: Path, like: Self | None = None) -> Self:
+        document = super().new(path)
+        if like is not None:
+            document._classes, document._joints, document._step = like._classes, like._joints, like._step
+        return document
+
+    def points(self, picture: Picture) -> Points:
+        scale, found = self._scale(picture), []
+        for row, column in self._filled():
+            values = self._values[row]
+            x, y = values[column : column + 2] * scale
+            if column < _BOX:
+                found.append(Point(x, y, self._class_name(int(values[0])), size=tuple(values[3:5] * scale)))
+            else:
+                visibility = values[column + 2] if self._step == 3 else nan
+                joint = self._joints[(column - _BOX) // self._step]
+                found.append(Point(x, y, joint, instance=row, visibility=visibility))
+        return collect(self.file, found, lambda row: f"point {row + 1}")
+
+    def change(self, picture: Picture, changes: Changes) -> None:
+        scale, filled, cells = self._scale(picture), self._filled(), self._rows.cells
+        changes = changes.refiled() if self._joints else changes
+        touched = {filled[at][0] for at in [*changes.moved, *changes.renamed, *changes.deleted]}
+        for at, point in changes.moved.items():
+            row, column = filled[at]
+            cells[row][column : column + 2] = self._texts(point[:2] / scale)
+        for at, point in changes.renamed.items():
+            cells[filled[at][0]][0] = self._class_number(point.label) or cells[filled[at][0]][0]
+        for row, column in (filled[at] for at in changes.deleted):
+            if self._joints:
+                cells[row][column : column + self._step] = ["0"] * self._step
+            else:
+                cells[row] = []
+        if self._joints:
+            touched |= self._add_joints(changes, set(filled) - {filled[at] for at in changes.deleted}, scale)
+        else:
+            usual = commonest([row[0] for row in cells if row], "0")
+            size = self._texts((NEW_BOX if isnan(changes.usual_size[0]) else changes.usual_size) / scale)
+            self.table.append(
+                [self._class_number(point.label) or usual, *self._texts(point[:2] / scale), *size]
+                for point in changes.added
+            )
+        for row in touched:
+            self.table.put(self._rows.spans[row], [cells[row]] if cells[row] else [])
+
+    def to_bytes(self) -> bytes:
+        return self.table.to_bytes()
+
+    def other_shapes(self) -> int:
+        return len(self._rows) if self._joints else 0
+
+    def companions(self) -> list[Path]:
+        return self._settings
+
+    def _add_joints(self, changes: Changes, taken: set[tuple[int, int]], scale: np.ndarray) -> set[int]:
+        """Returns the rows that gained a joint. A joint with no free place starts a new pose."""
+        cells, known, touched = self._rows.cells, len(self._rows), set()
+        columns = {_BOX + self._step * index: joint for index, joint in enumerate(self._joints)}
+        vacant = {(row, column): (row, joint) for row in range(known) for column, joint in columns.items()}
+        vacant = {place: joint for place, joint in vacant.items() if place not in taken}
+        for point in changes.added:
+            point = point._replace(label=self._joints[0]) if len(self._joints) == 1 else point
+            place = changes.vacancy(point, vacant)
+            if place is None and point.label in self._joints:
+                box = self._texts([*point[:2] / scale, *NEW_BOX / scale])
+                vacant |= {(len(cells), column): (len(cells), joint) for column, joint in columns.items()}
+                place = len(cells), _BOX + self._step * self._joints.index(point.label)
+                cells.append(["0", *box, *["0"] * (self._step * len(self._joints))])
+            if place is not None:
+                row, column = place
+                values = [*point[:2] / scale, point.visibility if point.visibility > 0 else _VISIBLE]
+                cells[row][column : column + self._step] = self._texts(values[: self._step])
+                touched.add(row)
+                del vacant[place]
+        self.table.append(cells[known:])
+        return {row for row in touched if row < known}
+
+    def _filled(self) -> list[tuple[int, int]]:
+        """The row and the x column of each point."""
+        if not self._joints:
+            return [(row, 1) for row in range(len(self._rows))]
+        joints = self._values[:, _BOX:].reshape(len(self._rows), len(self._joints), self._step)
+        labelled = joints[..., 2] > 0 if self._step == 3 else (joints > 0).any(axis=2)
+        return [(row, _BOX + joint * self._step) for row, joint in np.argwhere(labelled).tolist()]
+
+    def _scale(self, picture: Picture) -> np.ndarray:
+        if picture.source is None:
+            raise self.file.error("holds fractions of an image that was not found, so they cannot be made pixels")
+        return np.array(image_size(picture.source), np.float64)
+
+    def _texts(self, values: Sequence[float] | np.ndarray) -> list[str]:
+        return [self.table.number_text(round(value, 9)) for value in values]
+
+    def _class_name(self, number: int) -> str:
+        return self._classes.get(number, str(number))
+
+    def _class_number(self, label: str) -> str:
+        known = [number for number, name in self._classes.items() if name == label]
+        return str(known[0]) if known else label if whole_number(label) >= 0 else ""
+
+
+def _stamps(folder: Path) -> tuple[int, ...]:
+    return tuple(parent.stat().st_mtime_ns for parent in [folder, *folder.parents[:2]] if parent.exists())
+
+
+@lru_cache(maxsize=64)
+def _names_near(folder: Path, _changed: tuple[int, ...]) -> tuple[dict[int, str], list[str], list[Path]]:
+    """Class names, joint names and the file that gives them: YAML or classes.txt, here or up to two folders above."""
+    import yaml
+
+    for parent in [folder, *folder.parents[:2]]:
+        for path in [*sorted(parent.glob("*.yaml")), *sorted(parent.glob("*.yml")), parent / "classes.txt"]:
+            try:
+                text = path.read_text("utf-8-sig")
+                found = {"names": text.splitlines()} if path.suffix == ".txt" else yaml.load(text, yaml.BaseLoader)
+            except (OSError, ValueError, RecursionError, yaml.YAMLError):
+                continue
+            if isinstance(found, dict) and (names := _entries(found.get("names") or found.get("classes"))):
+                poses = found.get("kpt_names") or found.get("classes")
+                joints = next(iter(poses.values()), None) if isinstance(poses, dict) else None
+                return names, list(_entries(joints).values()), [path]
+    return {}, [], []
+
+
+def _entries(names: Any) -> dict[int, str]:
+    """Names by number, from a list, a table of numbers, or X-AnyLabeling's table of each class's joints."""
+    if isinstance(names, dict) and all(key.isdecimal() for key in names):
+        return {int(key): name for key, name in names.items() if isinstance(name, str)}
+    listed = names if isinstance(names, dict | list) else []
+    return {number: name.strip() for number, name in enumerate(listed) if isinstance(name, str)}
