@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
@@ -53,7 +54,7 @@ def _serve_training(request: str) -> None:
     serve(request)
 
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "open": open_window,
     "demo": demo,
     "info": info,

@@ -129,7 +129,7 @@ def _overwrite(points: Points, by_row: Mapping[int, PointState]) -> Points:
 
 def _insert(points: Points, added: Mapping[int, PointState]) -> Points:
     where = np.searchsorted(points.ids, list(added))
-    rests = [json.loads(state.rest) if state.rest else {} for state in added.values()]
+    rests: list[dict] = [json.loads(state.rest) if state.rest else {} for state in added.values()]
     values = {name: [rest.get(name, blank) for rest in rests] for name, blank in _BLANKS.items()}
     values |= {
         "ids": list(added),

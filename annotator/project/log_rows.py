@@ -36,8 +36,9 @@ def decision_row(step: int, decision: Decision) -> tuple:
 
 def read_decision(row: tuple) -> tuple[int, Decision]:
     step, _, kind, verdict, _, confidence, model, note, bulk, text = row
-    finding = Finding(**{name: as_tuples(value) for name, value in json.loads(text).items()} | {"kind": Kind(kind)})
-    return step, Decision(finding, Verdict(verdict), confidence, model, note, bool(bulk))
+    values: dict[str, Any] = {name: as_tuples(value) for name, value in json.loads(text).items()}
+    values["kind"] = Kind(kind)
+    return step, Decision(Finding(**values), Verdict(verdict), confidence, model, note, bool(bulk))
 
 
 def as_tuples(value: object) -> Any:

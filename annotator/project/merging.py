@@ -67,7 +67,8 @@ def _identify(file: Points, ours: Points, base: Points, next_id: int) -> np.ndar
     rows_at = defaultdict(list)
     for row, key in enumerate(_keys(file)):
         rows_at[key].append(row)
-    found, taken = defaultdict(list), set()
+    found: dict[tuple, list[int]] = defaultdict(list)
+    taken = set()
     for side in (ours, base):
         for point_id, key in zip(side.ids.tolist(), _keys(side), strict=True):
             if point_id not in taken and len(found[key]) < len(rows_at.get(key, ())):

@@ -1,5 +1,6 @@
 """The scheduler behind a window: the image on screen, then the next ones, then the audit, then training."""
 
+import logging
 import sys
 import time
 from collections import deque
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from annotator.errors import InputError
+from annotator.errors import CancelledError, InputError
 from annotator.labels.findings import Map
 from annotator.workflows.calibrating import recalibrate
 from annotator.workflows.checking import can_audit, check, needs_audit
@@ -31,6 +32,8 @@ SHORT_QUEUE = 200  # open findings; with fewer the audit goes on during training
 _CALIBRATE_EVERY = 2.0  # seconds, at most
 _SWITCH_INTERVAL = 0.0005  # seconds that a key press waits for the interpreter each time; Python's own is 0.005
 _STEP_ASIDE_AFTER = 2.0  # seconds; a prediction that has not taken this long is soon done, and not worth throwing away
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,10 @@ class Background:
         if not self.training.running:
             self._trained(TrainingStatus("starting", self.status.device))
             options = {"minutes": minutes, "steps": steps, "device": self._device, "seed": self._seed}
-            self._trainer = TrainingProcess(self._workspace, options, self._trained)
+            try:
+                self._trainer = TrainingProcess(self._workspace, options, self._trained)
+            except OSError as error:
+                self._trained(TrainingStatus("failed", message=f"Training could not be started: {error.strerror}"))
 
     def stop_training(self) -> None:
         """End training early, and keep what it has learnt if that passes the held-out check."""
@@ -182,12 +188,17 @@ class Background:
 
     @contextmanager
     def _about(self, name: str) -> Iterator[None]:
-        """A broken file is listed among the workspace's problems, and holds up nothing else."""
+        """Whatever goes wrong with one image is listed among the workspace's problems, and holds up no other."""
         try:
             yield
-        except InputError:
-            if self._workspace.has_image(name) and name not in self._workspace.broken:
-                raise
+        except CancelledError:
+            raise
+        except Exception as error:
+            if not isinstance(error, InputError):
+                logger.exception("Work on %s failed", name)
+                error = InputError(f"{name}: could not be audited: {error}. The log has more.")
+            if self._workspace.has_image(name):
+                self._workspace.note_problem(name, error)
             self._products.give_up(name)
         self._take_stock(name)
 
@@ -232,8 +243,8 @@ class Background:
         if name := self._urgent():
             return partial(self._look, name, wanted=True)
         training = self.training.running
-        if not training and self._lacks_prediction(self._focus):
-            return partial(self._look, self._focus, wanted=True)
+        if not training and (name := self._focus) and self._lacks_prediction(name):
+            return partial(self._look, name, wanted=True)
         while not training and (soon := self._to_prefetch) and self._predictions.room_for > PREFETCHED:
             if self._lacks_prediction(name := soon.popleft()):
                 return partial(self._look, name, wanted=True)
@@ -250,9 +261,9 @@ class Background:
         stale = [self._focus] if self._focus and needs_audit(self._workspace, self._focus) else []
         return next(filter(self._lacks_prediction, asked + stale), None)
 
-    def _lacks_prediction(self, name: str | None) -> bool:
+    def _lacks_prediction(self, name: str) -> bool:
         workspace = self._workspace
-        if name is None or name in self._predictions or name in workspace.broken or not workspace.has_image(name):
+        if name in self._predictions or name in workspace.broken or not workspace.has_image(name):
             return False
         return can_audit(workspace, name) or any(name == other for other, _ in self._products.wanted)
 

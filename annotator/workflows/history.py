@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from annotator.labels.edits import Change, Decision, Verdict
+from annotator.labels.edits import Change, Decision, PointState, Verdict
 from annotator.labels.findings import Kind
 from annotator.project.finding_table import FindingTable
 from annotator.workflows.settling import same_mistake
@@ -59,7 +59,7 @@ def changes(workspace: Workspace) -> list[ChangeRow]:
         made, steps = workspace.log.changes_in_force(), workspace.log.steps
     rows = []
     for number, change in made:
-        before, after = ((state or (None, None, None))[:3] for state in (change.before, change.after))
+        before, after = _columns(change.before), _columns(change.after)
         signed = (change.cause, steps[number].who, steps[number].when)
         rows.append(ChangeRow(change.image, change.point_id, _action(change), *before, *after, *signed))
     return rows
@@ -70,6 +70,10 @@ def _overtaken(step: int, decision: Decision, workspace: Workspace) -> bool:
         return False
     later = [made.finding for number, made in workspace.log.decisions_on(decision.finding.image) if number > step]
     return bool(same_mistake(FindingTable.of([decision.finding], 0).records, FindingTable.of(later, 0).records)[0] >= 0)
+
+
+def _columns(state: PointState | None) -> tuple[float | None, float | None, str | None]:
+    return (state.x, state.y, state.label) if state else (None, None, None)
 
 
 def _action(change: Change) -> Literal["add", "move", "delete", "class"]:

@@ -20,7 +20,7 @@ from annotator.workflows.events import Topic
 if TYPE_CHECKING:
     from annotator.workflows.workspace import Workspace
 
-KEPT_POINTS = 1_000_000  # in memory; the rest are read again when they are needed
+KEPT_POINTS = 2_500_000  # in memory; the rest are read again when they are needed
 
 
 @dataclass(frozen=True, eq=False)

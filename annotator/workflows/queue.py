@@ -45,6 +45,7 @@ class Queue:
         self._unsaved: dict[tuple[str, str], Audited | None] = {}
         self.ranking = Ranking()
         self.audits: dict[str, Audited] = {}
+        self.weights, self.finder = Path(), "critic"
         self.model = ""  # stands for the weights, the finder and the program's version together
         self.changes = 0  # counts whatever a calibration depends on
         self.calibrated = -1  # `changes` at the last calibration
@@ -56,14 +57,14 @@ class Queue:
         with suppress(InputError):  # edits need no model; whoever loads it reports the fault
             digest = files.digest(weights)
         model = f"{digest}-{finder}-{__version__}"
-        self.weights, self.finder = weights, finder
         if model == self.model:
+            self.weights = weights
             return
         if self.model:
             self.save()
         audits, verdict = workspace.cache.audits(model), workspace.cache.verdict(model)
         with workspace.lock:
-            self.model, self.audits = model, audits
+            self.model, self.weights, self.finder, self.audits = model, weights, finder, audits
             self.retrain_first = verdict.get("retrain_first", False)
             self.relist(_calibration(verdict))
             self.changes += 1

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import numpy as np
 
@@ -214,7 +214,15 @@ class View(Sequence[Entry]):
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, position: int) -> Entry:  # type: ignore[override]
+    @overload
+    def __getitem__(self, position: int) -> Entry: ...
+
+    @overload
+    def __getitem__(self, position: slice) -> list[Entry]: ...
+
+    def __getitem__(self, position: int | slice) -> Entry | list[Entry]:
+        if isinstance(position, slice):
+            return [self[one] for one in range(len(self))[position]]
         key = int(self.keys[position])
         listing = self._listings[self._columns["image"][key]]
         assert listing

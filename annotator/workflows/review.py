@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -63,6 +64,8 @@ class Review:
         routine = [entry for entry in free if is_routine(entry.finding)]
         chosen: list[Entry] = []
         for group in _by_image(routine):
+            with suppress(InputError):
+                self._workspace.points(group[0].finding.image)  # read outside the lock
             with self._workspace.lock:
                 chosen += self._fixes(self._standing(group))[0]
         return Plan(

@@ -13,28 +13,25 @@ from annotator.project.finding_table import CODES, KINDS, FindingTable, State
 from annotator.project.history import History
 
 SAME_OBJECT = 0.5  # spacings: two places this close are one object
-_ALL_PAIRS = 400_000  # up to this many pairs, comparing each is quicker than importing and building a tree
 
 
 def settled(records: np.ndarray, changes: Sequence[Change]) -> np.ndarray:
     """Mask of the findings that these changes have fixed, or whose fix is no longer safe."""
     moves = [change for change in changes if _place(change.before) != _place(change.after)]
     kind, reach = records["kind"], records["spacing"] * SAME_OBJECT
-    touched = [change.point_id for change in moves]
-    mask = np.isin(records["point_id"], touched) | np.isin(records["partner_id"], touched)
+    touched = np.array([change.point_id for change in moves], np.int64)
+    mask = (_look_up(records["point_id"], touched) >= 0) | (_look_up(records["partner_id"], touched) >= 0)
     if (swapped := kind == CODES[Kind.SWAPPED]).any():
         mask |= swapped & np.isin(records["point_id"], [change.point_id for change in changes])
 
-    arrivals = np.array([change.after.place for change in moves if change.after]).reshape(-1, 2)
-    departures = np.array([change.before.place for change in moves if change.before]).reshape(-1, 2)
-    for which, columns, others in (
-        (Kind.MISSING, ("x", "y"), arrivals),  # the object has its point now
-        (Kind.SHIFTED, ("fix_x", "fix_y"), arrivals),
-        (Kind.DUPLICATE, ("x", "y"), departures),  # this may be the last point on its object now
-        (Kind.SHIFTED, ("x", "y"), departures),
-    ):
-        if len(others) and len(rows := np.flatnonzero((kind == CODES[which]) & ~mask)):
-            mask[rows] = _nearest(_places(records, columns)[rows], others)[0] <= reach[rows]
+    here, shifted = _places(records), kind == CODES[Kind.SHIFTED]
+    if arrivals := [change.after.place for change in moves if change.after]:  # the object has its point now
+        rows = np.flatnonzero(shifted | (kind == CODES[Kind.MISSING]))
+        targets = np.where(shifted[:, None], _places(records, ("fix_x", "fix_y")), here).take(rows, axis=0)
+        mask[rows[_close_pairs(targets, np.array(arrivals), reach[rows])[0]]] = True
+    if departures := [change.before.place for change in moves if change.before]:  # it may be down to its last point
+        rows = np.flatnonzero(shifted | (kind == CODES[Kind.DUPLICATE]))
+        mask[rows[_close_pairs(here.take(rows, axis=0), np.array(departures), reach[rows])[0]]] = True
     return mask
 
 
@@ -52,13 +49,11 @@ def may_interfere(records: np.ndarray) -> dict[int, np.ndarray]:
     """For each finding that has any, the rows of the others that its fix could settle. Most have none."""
     if len(records) < 2:
         return {}
-    from scipy.spatial import KDTree
-
     rows = np.concatenate([np.arange(len(records)), np.flatnonzero(~np.isnan(records["fix_x"]))])
     places = np.concatenate([_places(records), _places(records, ("fix_x", "fix_y"))[rows[len(records) :]]])
-    close = KDTree(places).query_pairs(SAME_OBJECT * records["spacing"].max(), output_type="ndarray")
-    pairs = rows[close].tolist()
-    naming = defaultdict(list)
+    one_end, other_end, _ = _close_pairs(places, places, SAME_OBJECT * records["spacing"][rows])
+    pairs = list(zip(rows[one_end].tolist(), rows[other_end].tolist(), strict=True))
+    naming: dict[int, list[int]] = defaultdict(list)
     for row, ids in enumerate(records[["point_id", "partner_id"]].tolist()):
         for point_id in set(ids) - {-1}:
             pairs += [(row, other) for other in naming[point_id]]
@@ -85,9 +80,10 @@ def same_mistake(records: np.ndarray, others: np.ndarray) -> np.ndarray:
     ours, theirs = (np.flatnonzero(table["kind"] == CODES[Kind.MISSING]) for table in (records, others))
     found[ours] = -1
     if len(ours) and len(theirs):
-        distance, nearest = _nearest(_places(records)[ours], _places(others)[theirs])
-        reach = SAME_OBJECT * np.maximum(records["spacing"][ours], others["spacing"][theirs[nearest]])
-        found[ours] = np.where(distance <= reach, theirs[nearest], -1)
+        reach = SAME_OBJECT * others["spacing"][theirs]
+        their, our, distances = _close_pairs(_places(others)[theirs], _places(records)[ours], reach)
+        nearest_last = np.lexsort((-their, -distances))
+        found[ours[our[nearest_last]]] = theirs[their[nearest_last]]
     return found
 
 
@@ -125,7 +121,7 @@ def _place(state: Sequence | None) -> Sequence | None:
 
 
 def _places(records: np.ndarray, columns: tuple[str, str] = ("x", "y")) -> np.ndarray:
-    return np.column_stack([records[column] for column in columns])
+    return np.array([records[column] for column in columns]).T
 
 
 def _subject(records: np.ndarray, column: str) -> np.ndarray:
@@ -134,15 +130,23 @@ def _subject(records: np.ndarray, column: str) -> np.ndarray:
 
 def _look_up(wanted: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The first row that holds each wanted value, or -1."""
+    if len(values) < 2:
+        return np.where(wanted == values, 0, -1) if len(values) else np.full(len(wanted), -1)
     order = np.argsort(values, kind="stable")
     rows = order.take(np.searchsorted(values, wanted, sorter=order), mode="clip")
     return np.where(values[rows] == wanted, rows, -1)
 
 
-def _nearest(places: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if len(places) * len(others) > _ALL_PAIRS:
-        from scipy.spatial import KDTree
+def _close_pairs(places: np.ndarray, others: np.ndarray, reach: np.ndarray | float) -> tuple[np.ndarray, ...]:
+    """Rows of `places`, rows of `others` within their reach, and the distances.
 
-        return KDTree(others).query(places)
-    squared = (places[:, :1] - others[:, 0]) ** 2 + (places[:, 1:] - others[:, 1]) ** 2
-    return np.sqrt(squared.min(axis=1)), squared.argmin(axis=1)
+    A sweep along x and no k-d tree, because importing SciPy would hold up a key press for a third of a second.
+    """
+    order = np.argsort(others[:, 0])
+    start = np.searchsorted(others[:, 0], places[:, 0] - reach, "left", order)
+    counts = np.searchsorted(others[:, 0], places[:, 0] + reach, "right", order) - start
+    rows = np.repeat(np.arange(len(places)), counts)
+    found = order[np.arange(len(rows)) + np.repeat(start + counts - np.cumsum(counts), counts)]
+    distances = np.hypot(*(places.take(rows, axis=0) - others.take(found, axis=0)).T)
+    close = distances <= (reach[rows] if isinstance(reach, np.ndarray) else reach)
+    return rows[close], found[close], distances[close]

@@ -108,8 +108,6 @@ class TrainingProcess:
 
 def serve(text: str) -> None:
     """The child's end."""
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
     request = json.loads(text)
     orders: set[str] = set()
 
@@ -129,6 +127,8 @@ def serve(text: str) -> None:
     threading.Thread(target=listen, daemon=True).start()
     try:
         with Workspace.open(**request["open"], read_only=True) as workspace:
+            if hasattr(os, "nice"):  # only now, because an edit waits while the log is being copied
+                os.nice(_NICENESS)
             trained = train(
                 workspace,
                 **request["train"],

@@ -264,15 +264,18 @@ class Workspace(Announcer):
         try:
             yield
         except InputError as error:
-            sample, text = self.sample(name), str(error)
-            path = next((path for path in (sample.label_file, sample.source) if text.startswith(f"{path}: ")), None)
-            file = path.relative_to(self.dataset.root) if path and path.is_relative_to(self.dataset.root) else path
-            problem = Problem(file.as_posix() if file else name, text.removeprefix(f"{path or name}: "))
-            with self.lock:
-                known, self.broken[name] = self.broken.get(name), problem
-            if known != problem:
-                self.announce(Topic.PROBLEMS, [name])
+            self.note_problem(name, error)
             raise
+
+    def note_problem(self, name: str, error: InputError) -> None:
+        sample, text = self.sample(name), str(error)
+        path = next((path for path in (sample.label_file, sample.source) if text.startswith(f"{path}: ")), None)
+        file = path.relative_to(self.dataset.root) if path and path.is_relative_to(self.dataset.root) else path
+        problem = Problem(file.as_posix() if file else name, text.removeprefix(f"{path or name}: "))
+        with self.lock:
+            known, self.broken[name] = self.broken.get(name), problem
+        if known != problem:
+            self.announce(Topic.PROBLEMS, [name])
 
     def notice(self, name: str, message: str) -> None:
         self._notices[name] = Problem(name, message)

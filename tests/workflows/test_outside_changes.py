@@ -185,3 +185,23 @@ def test_broken_files_are_named_and_the_others_work(reopen, folder):
     assert {"a.txt", "b.png"} <= {problem.file for problem in workspace.problems()}
     workspace.edit.delete("test/c.png", 0)
     assert workspace.pixels("test/c.png").shape == (120, 160, 3)
+
+
+def test_two_label_files_for_the_same_images_have_a_log_each(reopen, folder):
+    for person in ("first", "second"):
+        (folder / f"{person}.csv").write_text("image,x,y\na.png,1,2\na.png,3,4\n")
+    reopen(folder / "first.csv").edit.delete("a.png", 0)
+    reopen(folder / "second.csv").edit.delete("a.png", 1)
+    assert places(reopen(folder / "first.csv")) == [[3, 4]]
+    assert places(reopen(folder / "second.csv")) == [[1, 2]]
+
+
+def test_a_deleted_point_comes_back_whole_after_a_write_back(reopen, folder):
+    table = folder / "points.csv"
+    table.write_text("image,x,y,label,note\na.png,1,2,dog,spotted\na.png,30,40,cat,asleep\n")
+    workspace = reopen(table)
+    workspace.edit.delete("a.png", 0)
+    table.write_text("image,x,y,label,note\na.png,30,40,cat,asleep\n")
+    reopen(table).edit.undo()
+    points = reopen(table).points("a.png")
+    assert (points.label.tolist(), points.extra["note"].tolist()) == (["dog", "cat"], ["spotted", "asleep"])

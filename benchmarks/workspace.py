@@ -1,0 +1,151 @@
+"""Times the work behind the window, without one: saved edits, the queue, reruns, and keys during training.
+
+python benchmarks/workspace.py edits|queue|rerun|training
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from annotator.labels.findings import Finding, ImageAudit, Kind
+from annotator.workflows.background import Background
+from annotator.workflows.checking import is_current
+from annotator.workflows.demo import make_demo
+from annotator.workflows.overview import overview
+from annotator.workflows.queue import Filter
+from annotator.workflows.workspace import Workspace
+
+RNG = np.random.default_rng(0)
+SIZE = (4000, 3000)
+
+
+def report(title: str, seconds: Iterable[float]) -> None:
+    ms = np.array(list(seconds)) * 1000
+    print(f"{title:<52} median {np.median(ms):8.1f} ms   99% {np.percentile(ms, 99):8.1f} ms   ({len(ms)} times)")
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def repeat(title: str, action: Callable[[], object], times: int = 100) -> None:
+    report(title, (timed(action) for _ in range(times)))
+
+
+def scattered(folder: Path, images: int, points: int, findings: int) -> Workspace:
+    """Random points with random findings. No picture is ever decoded, so each is one pixel."""
+    folder.mkdir()
+    for number in range(images):
+        Image.new("L", (1, 1)).save(folder / f"{number}.png")
+        np.savetxt(folder / f"{number}.txt", RNG.random((points, 2)) * SIZE, fmt="%.2f")
+    workspace = Workspace.open(folder)
+    spacing = float(np.sqrt(np.prod(SIZE) / points))
+    for name in workspace.names:
+        xy, made = workspace.points(name).xy.tolist(), []
+        for point, score in enumerate(RNG.normal(-1, 2.5, findings).tolist()):
+            kind = (Kind.MISSING, Kind.SHIFTED, Kind.DUPLICATE, Kind.STRAY)[point % 4]
+            x, y = (RNG.random(2) * SIZE).tolist() if kind == Kind.MISSING else xy[point]
+            own = None if kind == Kind.MISSING else point
+            fix = (x + spacing / 2, y) if kind == Kind.SHIFTED else None
+            made.append(
+                Finding(name, kind, x, y, score, spacing, f"A reason of a usual length: {score:.2f}" * 2, own, fix=fix)
+            )
+        workspace.queue.put(name, ImageAudit(tuple(made), np.ones(points, np.float32), points, 0.9))
+    return workspace
+
+
+def accept_next(workspace: Workspace) -> None:
+    workspace.review.accept(workspace.queue.view()[0])
+    workspace.queue.view()[0]
+
+
+def edits(folder: Path) -> None:
+    with scattered(folder, 1, 50_000, 5_000) as workspace:
+        name, edit, ids = workspace.names[0], workspace.edit, iter(range(10_000, 50_000))
+        print("One image with 50,000 points and 5,000 findings; each step is saved")
+        repeat("the first edit, which also saves the imported points", lambda: edit.add(name, (1, 1)), 1)
+        repeat("add", lambda: edit.add(name, RNG.random(2) * SIZE))
+        repeat("move", lambda: edit.move(name, next(ids), RNG.random(2) * SIZE))
+        repeat("delete", lambda: edit.delete(name, next(ids)))
+        repeat("accept, and fetch the next finding", lambda: accept_next(workspace))
+        repeat("undo", edit.undo, 300)
+        repeat("redo", edit.redo, 300)
+        repeat("delete 10,000 selected points", lambda: edit.delete(name, np.arange(30_000, 40_000)), 1)
+        repeat("add, after that", lambda: edit.add(name, RNG.random(2) * SIZE))
+
+
+def queue(folder: Path) -> None:
+    scattered(folder, 5_000, 400, 40).close()
+    print("5,000 images with 2,000,000 points and 200,000 findings")
+    start = time.perf_counter()
+    with Workspace.open(folder) as workspace:
+        report("open the data set", [time.perf_counter() - start])
+        repeat("load the findings, and fetch the surest", workspace.review.place, 1)
+        repeat("check every file for changes", workspace.check, 1)
+        repeat("view by confidence", workspace.queue.view)
+        repeat(
+            "view image by image, one kind",
+            lambda: workspace.queue.view(Filter(frozenset({Kind.STRAY}), by_image=True)),
+        )
+        repeat("accept, and fetch the next finding in another image", lambda: accept_next(workspace))
+        repeat("overview", lambda: overview(workspace), 20)
+        start = time.perf_counter()
+        plan = workspace.review.plan(Filter(min_confidence=0.9))
+        report(f"preview accepting {len(plan.entries):,} findings", [time.perf_counter() - start])
+        repeat("accept them", lambda: workspace.review.accept_all(plan), 1)
+        repeat("undo that", workspace.edit.undo, 1)
+
+
+def wait_until(condition: Callable[[], object], pause: float = 0.002) -> None:
+    while not condition():
+        time.sleep(pause)
+
+
+def rerun(folder: Path) -> None:
+    with Workspace.open(make_demo(folder)) as workspace:
+        background, name = Background(workspace), workspace.names[0]
+        background.focus(name)
+        wait_until(lambda: is_current(workspace, name))
+
+        def edit_and_wait() -> None:
+            workspace.edit.delete(name, RNG.choice(workspace.points(name).ids))
+            wait_until(lambda: is_current(workspace, name))
+
+        print("From an edit to new γ and findings round it, on the demo's images")
+        for title, paused in (("while the audit runs", False), ("with nothing else to do", True)):
+            background.pause(paused)
+            time.sleep(2 * paused)
+            report(title, (timed(edit_and_wait) for _ in range(20) if not time.sleep(0.1)))
+        background.close()
+
+
+def training(folder: Path) -> None:
+    with Workspace.open(make_demo(folder)) as workspace:
+        background = Background(workspace)
+        wait_until(lambda: not background.status.running, 0.1)
+        background.retrain()
+        wait_until(lambda: background.training.state != "starting", 0.1)
+        delays = []
+        for number in range(300):  # ten keys a second, timed from when each was due
+            due = time.perf_counter() + 0.1
+            time.sleep(0.1)
+            workspace.edit.undo() if number % 3 == 2 else accept_next(workspace)
+            background.focus(workspace.queue.view()[0].finding.image)
+            delays.append(time.perf_counter() - due)
+        report(f"accept or undo, during training ({background.training.state})", delays)
+        background.close()
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (edits, queue, rerun, training)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    with tempfile.TemporaryDirectory() as scratch:
+        parts[parser.parse_args().part](Path(scratch, "set"))

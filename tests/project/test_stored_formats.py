@@ -1,0 +1,118 @@
+"""`format_1` was written by the first release. It must open whole in every later one, so never regenerate it."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from annotator.errors import InputError
+from annotator.labels.findings import Finding, ImageAudit, Kind, Map
+from annotator.project import cache
+from annotator.workflows.history import changes, decisions
+from annotator.workflows.queue import Filter
+from annotator.workflows.workspace import Workspace
+
+
+@pytest.fixture
+def sample(tmp_path):
+    copy = Path(shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "sample"))
+    (copy / "project" / "models" / "1.safetensors").touch()  # weights have a format and a sample of their own
+    return copy
+
+
+def opened(sample, **options):
+    return Workspace.open(sample / "data", project=sample / "project", **options)
+
+
+def audit(workspace):
+    finding = Finding("a.png", Kind.MISSING, 70, 40, 1.0, 20.0, "")
+    workspace.queue.put("a.png", ImageAudit((finding,), np.ones(len(workspace.points("a.png"))), 5, 0.9))
+
+
+def test_a_project_of_format_1_opens_whole(sample):
+    with opened(sample) as workspace:
+        points = workspace.points("a.png")
+        assert points.xy.tolist() == [[25, 26], [60, 20], [20, 60], [40.5, 80.25], [5, 90]]
+        assert points.label.tolist() == ["", "", "", "child", ""]
+        assert [(row.kind, row.verdict, row.note, row.who) for row in decisions(workspace)] == [
+            ("shifted", "accepted", "", "sample"),
+            ("stray", "rejected", "", "sample"),
+            ("missing", "unsure", "a shadow?", "sample"),
+        ]
+        assert [row.action for row in changes(workspace)] == ["move", "add", "delete"]
+        assert workspace.regions("a.png")[0].tolist() == [[110, 0], [128, 0], [128, 30]]
+        assert workspace.is_done("test/b.png")
+        assert workspace.locked_folders() == {"test"}
+        assert [note.data for note in workspace.notes("sample")] == [{"patches": 3}]
+        assert workspace.review.place()[0] == Filter(min_confidence=0.25, by_image=True)
+        active = workspace.models.active
+        assert (active.key, active.steps, active.mean_ap, active.count_error) == ("1", 300, 0.75, 4.5)
+        assert workspace.edit.redo().title == "Delete a point"
+        while workspace.edit.undo():
+            pass
+        assert sorted(workspace.points("a.png").xy.tolist()) == sorted(np.loadtxt(sample / "data" / "a.txt").tolist())
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_newer_edit_log_is_refused_and_left_alone(sample, read_only):
+    path = sample / "project" / "edits.sqlite"
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA user_version = 2")
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="newer Annotator"):
+        opened(sample, read_only=read_only)
+    assert path.read_bytes() == before
+
+
+def test_a_newer_model_card_is_refused(sample):
+    path = sample / "project" / "models" / "1.json"
+    path.write_text(json.dumps({"version": 2}))
+    with opened(sample) as workspace, pytest.raises(InputError, match="newer Annotator"):
+        workspace.models.all()
+
+
+def test_a_damaged_edit_log_is_named_and_left_alone(sample):
+    path = sample / "project" / "edits.sqlite"
+    path.write_bytes(damaged := path.read_bytes()[:5000])
+    for _ in range(2):  # the first failure must not keep hold of the project
+        with pytest.raises(InputError, match=r"edits\.sqlite: the edit log cannot be opened"):
+            opened(sample)
+    assert path.read_bytes() == damaged
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"rubbish" * 99, lambda data: data[:5000], lambda data: b""])
+def test_a_damaged_cache_is_made_again(sample, damage):
+    with opened(sample) as workspace:
+        audit(workspace)
+    path = sample / "project" / "cache.sqlite"
+    path.write_bytes(damage(path.read_bytes()))
+    with opened(sample) as workspace:
+        assert len(workspace.queue.view()) == 0
+        audit(workspace)
+    with opened(sample) as workspace:
+        assert len(workspace.queue.view()) == 1
+
+
+def test_findings_belong_to_their_model(sample):
+    with opened(sample) as workspace:
+        audit(workspace)
+        workspace.use_model("shipped")
+        assert len(workspace.queue.view()) == 0
+        workspace.use_model("1")
+        assert len(workspace.queue.view()) == 1
+        with pytest.raises(InputError, match="no model 7"):
+            workspace.use_model("7")
+
+
+def test_only_the_latest_maps_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "KEPT_MAPS", 2)
+    store = cache.Cache(tmp_path / "cache.sqlite", writable=True)
+    for number in range(3):
+        store.save_map(str(number), Map(np.full((2, 3), number, np.float32), 4.0))
+    assert store.map("0") is None
+    assert store.map("2").values.tolist() == [[2, 2, 2]] * 2
+    store.close()
