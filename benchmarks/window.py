@@ -7,7 +7,9 @@ baseline is a plain pyqtgraph ImageItem and ScatterPlotItem of the same size, wh
 """
 
 import argparse
+import compileall
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -24,6 +27,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
+import annotator
 from annotator.gui.app import launch
 from annotator.gui.window import MainWindow
 from annotator.labels.findings import Finding, ImageAudit, Kind
@@ -32,6 +36,7 @@ from annotator.scenes.crowd import crowd_scene
 from annotator.workflows.workspace import Workspace
 
 LARGE = (4000, 3000)
+AUDITED = 12  # large images with findings, more than memory keeps; 24 copies follow that have none
 WINDOW = (1600, 1000)
 PACE = 0.4  # seconds between the keys of a very quick reviewer
 LEFT, RIGHT, PLAIN = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton, Qt.KeyboardModifier.NoModifier
@@ -62,7 +67,9 @@ rng = np.random.default_rng(0)
 
 def pause(seconds: float) -> None:
     loop = QEventLoop()
-    QTimer.singleShot(round(1000 * seconds), Qt.TimerType.PreciseTimer, loop.quit)
+    timer = QTimer(timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(loop.quit)
+    timer.start(round(1000 * seconds))
     loop.exec()
 
 
@@ -109,16 +116,18 @@ def made_up_findings(workspace: Workspace, each: int) -> None:
 
 
 def large_set(folder: Path, points: int) -> Path:
-    """Twelve photos' worth of 12-megapixel JPEGs, about 4 MB each, with one finding for every fifty points."""
+    """12-megapixel JPEGs of about 3 MB, with one finding for every fifty points."""
     folder.mkdir()
     tiles = [crowd_scene(rng, 1000, 750).pixels for _ in range(4)]
     grain = rng.integers(0, 10, (*LARGE[::-1], 3), np.uint8)
-    for number in range(12):
+    for number in range(AUDITED):
         pixels = np.vstack([np.hstack([tiles[at] for at in rng.permutation(4)]) for _ in range(4)])
         cv2.imwrite(str(folder / f"{number}.jpg"), cv2.add(pixels[..., ::-1], grain), [cv2.IMWRITE_JPEG_QUALITY, 90])
         np.savetxt(folder / f"{number}.txt", rng.random((points, 2)) * LARGE, fmt="%.2f")
     with Workspace.open(folder) as workspace:
         made_up_findings(workspace, points // 50)
+    for number, suffix in product(range(AUDITED, 3 * AUDITED), ("jpg", "txt")):
+        shutil.copy(folder / f"{number % AUDITED}.{suffix}", folder / f"{number}.{suffix}")
     return folder
 
 
@@ -136,7 +145,8 @@ def opened(folder: Path) -> Iterator[MainWindow]:
 
 def time_launch(folder: Path) -> Times:
     times: Times = {"launch to a painted window": [], "launch to the image with its finding": []}
-    for _ in range(3):
+    compileall.compile_dir(Path(annotator.__file__).parent, quiet=1)  # as installing does
+    for _ in range(5):
         start = time.time()
         printed = subprocess.run([sys.executable, "-c", LAUNCH, folder], capture_output=True, text=True, check=True)
         for row, moment in zip(times.values(), printed.stdout.split(), strict=False):
@@ -158,10 +168,10 @@ def time_window(folder: Path) -> tuple[Times, tuple[int, int]]:
     times: Times = {name: [] for name in ("open the image with its points", "add", "delete", "undo")}
     with opened(folder) as window:
         review, view, session = window.review, window.review.view, window.desk.session
-        for name in [name for name in session.workspace.names if session.workspace.cached_pixels(name) is None]:
-            if session.workspace.cached_pixels(name) is None:  # not one that was prefetched meanwhile
-                show = partial(session.show_image, name)
-                times["open the image with its points"].append(timed(show, lambda: view.picture, rest=1))
+        for name in session.workspace.names[AUDITED + 1 :: 4]:  # too far apart to be prefetched
+            show = partial(session.show_image, name)
+            times["open the image with its points"].append(timed(show, lambda: view.picture, rest=1))
+        session.show_image(session.workspace.names[0])
         pause(1)
         times |= time_moving(view)
         view.fit()
@@ -275,7 +285,8 @@ def training(scratch: Path, presses: int) -> None:
             for key in keys
         ]
         assert background.training.running, background.training.message
-        title = f"While training ({len(background.training.steps) - first} steps, {len(window.desk.session.queue)} findings left)"
+        title = f"While training took {len(background.training.steps) - first} steps"
+        assert len(window.desk.session.queue), "the keys ran out of findings"
     report(title, {"Ctrl+R": [start], "accept, reject or skip": spent}, {})
     print(f"answered within 50 ms: {np.mean(np.array(spent) <= 50):.1%}")
 

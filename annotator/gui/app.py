@@ -37,7 +37,8 @@ def launch(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) 
     window = MainWindow(workspace, device, seed)
     courier = Courier(window)
 
-    def report(_kind: type[BaseException], error: BaseException, _trace: TracebackType | None) -> None:
+    def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        sys.__excepthook__(kind, error, trace)
         message = explain(error)
         courier.send(lambda: window.notices.post("unexpected", message, trouble=True))
 

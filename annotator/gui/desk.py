@@ -25,7 +25,7 @@ PANELS = {
     "spot_check": ("spot_check", "SpotCheck"),
     "training": ("training", "TrainingPanel"),
 }
-RETRAIN_FIRST = "The model does not know these objects yet, so it lists no findings. Retrain first: it learns them from your labels."
+RETRAIN_FIRST = "The model does not know these objects yet, so it lists no findings. Retrain first, on your own labels."
 READ_ONLY = "This data set is open in another window or command, so this window can look but not edit."
 
 

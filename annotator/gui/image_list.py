@@ -1,6 +1,6 @@
 """The data set's images, each with its number of points and of open findings."""
 
-from os.path import commonprefix
+from posixpath import commonpath
 
 import numpy as np
 from PySide6.QtCore import QPoint, QRect, QSize, Qt
@@ -28,7 +28,8 @@ class ImageRows(Rows):
 
     def set_names(self, names: tuple[str, ...]) -> None:
         self.names = names
-        self._shared = commonprefix(names).rfind("/") + 1
+        folder = commonpath({name.lstrip("/").rpartition("/")[0] for name in names} or {""})
+        self._shared = len(folder) + 1 if folder else 0
 
     def name(self, row: int) -> str:
         return self.names[self.listed[row]]

@@ -44,7 +44,7 @@ class Menus:
         self.toolbar.addSeparator()
         self._add("review", "sheet", "overview", "spot_check", worded=True)
         self.toolbar.addSeparator()
-        self._maps_button = self._menu_button("Maps", menus["M&aps"], "Lay a map over the image (M)")
+        self._maps_button = self._menu_button(" Maps", menus["M&aps"], "Lay a map over the image (M)")
         self._class_button = self._menu_button("Class", self.classes, "The class of new and selected points (1 to 9)")
         self._add("tones", "fit", "regions", "done")
         gap = QWidget()
@@ -76,7 +76,7 @@ class Menus:
         self.classes.setEnabled(Needs.EDITING in met)
         chosen = window.review.editing.chosen_class if Needs.DATASET in met else None
         words = self.toolbar.fontMetrics().elidedText(chosen or "Class", Qt.TextElideMode.ElideRight, 110)
-        self._class_button.setText(menu_text(words))
+        self._class_button.setText(f" {menu_text(words)}")
 
     def _unready(self) -> set[str]:
         """The commands that have nothing to do just now."""

@@ -69,7 +69,7 @@ class Output(QObject):
             self._session.say("No point has been edited, so there is nothing to write back")
             return
         question = (
-            f"Write the edits of {counted(edited, 'image')} into your label files in {self._workspace.dataset.root}?\n\n"
+            f"Write the edits of {counted(edited, 'image')} into the label files in {self._workspace.dataset.root}?\n\n"
             f"The files that change are first copied to {self._workspace.project_dir / 'backups'}."
         )
         box = QMessageBox(QMessageBox.Icon.NoIcon, "Write back", "", QMessageBox.StandardButton.Cancel, self._parent)

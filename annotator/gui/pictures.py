@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from annotator.errors import InputError
 from annotator.gui.view import colours
 from annotator.gui.view.picture import Picture
 from annotator.labels.findings import Map
@@ -52,9 +50,9 @@ class Pictures:
 
 
 def load(workspace: Workspace, name: str) -> Loaded:
-    sample, picture = workspace.sample(name), Picture(workspace.pixels(name))
-    with suppress(InputError):  # the view asks again, and then says what is wrong with the labels
-        workspace.points(name)
+    with ThreadPoolExecutor(1) as beside:
+        beside.submit(workspace.points, name)  # the view asks again, and then hears of any fault in the labels
+        sample, picture = workspace.sample(name), Picture(workspace.pixels(name))
     region = workspace.dataset.read_region(sample)
     if region is None:
         return Loaded(picture, None, sample.doubt)

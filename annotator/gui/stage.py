@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import replace
-from functools import cache
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
@@ -32,12 +31,12 @@ class Stage(QObject):
         self._job: Future[Loaded] | None = None
         self._aim: Callable[[], object] = view.fit
         self._upcoming: Sequence[str] = ()
-        self._entry_at: Callable[[int], Entry] | None = None
+        self._marked: Sequence[Entry] = ()
         self._prefetch = QTimer(self, singleShot=True, interval=PREFETCH_DELAY_MS)
         self._prefetch.timeout.connect(self._look_ahead)
         session.edited.connect(lambda: self._follow(with_gamma=view.scene.by_gamma))  # else γ can come a moment later
         session.changed.connect(self.refresh)
-        view.finding_picked.connect(self._pick)
+        view.finding_picked.connect(lambda position: session.show_finding(self._marked[position]))
 
     def show(self, name: str, aim: Callable[[], object], upcoming: Sequence[str] = ()) -> None:
         """Put an image on screen; `aim` then points the camera. `upcoming` are the images likely to come next."""
@@ -110,13 +109,8 @@ class Stage(QObject):
             return
         wanted = self.session.filter
         wanted = replace(wanted, image=self.session.image, min_confidence=max(wanted.min_confidence, LEAST_MARKED))
-        queue = self.session.workspace.queue.view(wanted)
-        self._entry_at = entry_at = cache(queue.__getitem__)
-        self.view.set_others(Others(queue.xy, queue.keys, lambda position: entry_at(position).finding))
-
-    def _pick(self, position: int) -> None:
-        if self._entry_at:
-            self.session.show_finding(self._entry_at(position))
+        self._marked = marked = self.session.workspace.queue.view(wanted)
+        self.view.set_others(Others(marked.xy, marked.keys, marked.kinds))
 
     def _look_ahead(self) -> None:
         name = self.session.image

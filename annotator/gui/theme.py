@@ -123,7 +123,12 @@ def _tinted(name: str, colour: str) -> QIcon:
     pixmap.fill(Qt.GlobalColor.transparent)
     with QPainter(pixmap) as painter:
         QSvgRenderer(QByteArray(drawing.replace("currentColor", colour).encode())).render(painter)
-    return QIcon(pixmap)
+    made, faint = QIcon(pixmap), pixmap.copy()
+    with QPainter(faint) as painter:
+        painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceIn)
+        painter.fillRect(faint.rect(), QColor(128, 134, 144, 120))
+    made.addPixmap(faint, QIcon.Mode.Disabled)
+    return made
 
 
 def _palette(theme: Theme) -> QPalette:

@@ -1,6 +1,6 @@
 """The main window: the welcome screen or an open data set, under the menus."""
 
-from PySide6.QtCore import QSize, QTimer, QUrl
+from PySide6.QtCore import QSize, Qt, QTimer, QUrl
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QMessageBox, QWidget
 
@@ -47,6 +47,8 @@ class MainWindow(QMainWindow):
         self.statusBar().addWidget(self._where, 1)
         if not self.restoreGeometry(self.settings.state("geometry")):
             self.resize(FIRST_SIZE.boundedTo(self.screen().availableSize()))
+            if self.size() != FIRST_SIZE:
+                self.setWindowState(Qt.WindowState.WindowMaximized)
         self.show_workspace(workspace)
 
     @property

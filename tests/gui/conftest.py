@@ -59,8 +59,8 @@ def open_window(qtbot, monkeypatch):
     def open_(folder):
         made = MainWindow(folder and Workspace.open(folder), device="cpu")
         windows.append(made)
+        made.showNormal()
         made.resize(1366, 740)
-        made.show()
         made.activateWindow()
         qtbot.waitUntil(made.isActiveWindow)
         if folder:

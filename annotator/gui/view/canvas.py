@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from annotator.gui import theme
 from annotator.gui.view import colours, scene
-from annotator.gui.view.camera import Camera
+from annotator.gui.view.camera import Camera, rows_inside
 from annotator.gui.view.dots import Dots, Room
 from annotator.gui.view.layers import Backdrop, BackdropLayer, DotLayer
 from annotator.gui.view.picture import Picture
@@ -139,14 +139,17 @@ class Canvas(QWidget):
                 flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
                 painter.drawText(self.rect().adjusted(40, 0, -40, 0), flags, self._message)
             elif not self.bare:
-                self.draw_marks(painter)
+                self.draw_marks(painter, event.rect())
 
-    def draw_marks(self, painter: QPainter) -> None:
+    def draw_marks(self, painter: QPainter, area: QRect) -> None:
         camera, seen = self.camera, self.seen()
         scene.draw_regions(painter, self.scene.regions, camera)
         self._dots.paint(painter, camera, self._device_size())
         if self.others:
-            scene.draw_others(painter, self.others, self.scene.current_key, camera, seen)
+            rows, places, radii = self.others.marked(camera, seen, self.room)
+            near = rows_inside(places, QRectF(area).adjusted(-40, -40, 40, 40))
+            near = near[self.others.keys[rows[near]] != self.scene.current_key]
+            scene.draw_others(painter, self.others.kinds[rows[near]], places[near], radii[near], camera.density)
         if self.scene.by_gamma:
             scene.draw_gamma_figures(painter, self.scene, camera, seen)
         scene.draw_current(painter, self.scene, camera)

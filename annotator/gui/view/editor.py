@@ -38,6 +38,7 @@ class _Drag:
     trail: list[QPointF]  # from the press to where the mouse is
     row: int | None  # the point that was pressed on
     points: Points  # as they were at the press
+    awake: bool  # the window was in front already
     begun: bool = False
     rows: np.ndarray = field(default_factory=lambda: NONE_SELECTED)  # of the points being moved
 
@@ -98,7 +99,8 @@ class Editor(Canvas):
             gesture = Gesture.MOVE
         else:
             gesture = Gesture.NUDGE if self._on_fix(place) else Gesture.PAN
-        self._drag = _Drag(gesture, event.button(), [place], row, self.scene.points)
+        awake = time.monotonic() - self._woken >= WAKING_SECONDS
+        self._drag = _Drag(gesture, event.button(), [place], row, self.scene.points, awake)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         if event.button() != Qt.MouseButton.RightButton:  # a bounce of the button must not delete a neighbour too
@@ -176,8 +178,8 @@ class Editor(Canvas):
         self._set_hover(None)
         self.pointed.emit(None)
 
-    def draw_marks(self, painter: QPainter) -> None:
-        super().draw_marks(painter)
+    def draw_marks(self, painter: QPainter, area: QRect) -> None:
+        super().draw_marks(painter, area)
         drag = self._drag
         if drag and drag.begun and drag.gesture in (Gesture.BAND, Gesture.REGION):
             path = scene.outline(self._corners(drag))
@@ -218,9 +220,8 @@ class Editor(Canvas):
             self.finding_picked.emit(position)
         elif len(hit) or len(self.scene.selected):
             self.select(hit)
-        elif 0 <= x <= self.picture.width and 0 <= y <= self.picture.height:
-            if time.monotonic() - self._woken > WAKING_SECONDS:
-                self.add_asked.emit(x, y)
+        elif QRectF(0, 0, self.picture.width, self.picture.height).contains(x, y) and drag.awake:
+            self.add_asked.emit(x, y)
 
     def _remove_regions_at(self, x: float, y: float) -> None:
         kept = tuple(region for region in self.scene.regions if not _holds(region, x, y))
@@ -264,18 +265,16 @@ class Editor(Canvas):
         if finding is None or finding.kind not in (Kind.MISSING, Kind.SHIFTED):
             return False
         fix = self.camera.to_screen(*(finding.fix or (finding.x, finding.y)))
-        return QLineF(fix, place).length() <= scene.shape_radius(finding, self.camera, True)
+        return QLineF(fix, place).length() <= scene.current_radius(finding, self.camera)
 
     def _finding_at(self, place: QPointF) -> int | None:
         """A finding is picked by its outline, which leaves its middle free for adding and selecting points."""
         if self.others is None or self._on_fix(place):
             return None
-        for position, finding in self.others.marked(self.seen()):
-            distance = QLineF(self.camera.to_screen(finding.x, finding.y), place).length()
-            radius = scene.shape_radius(finding, self.camera, False)
-            if (0.7 * radius if radius > REACH else 0) <= distance <= 1.3 * radius:
-                return position
-        return None
+        rows, places, radii = self.others.marked(self.camera, self.seen(), self.room)
+        apart = np.hypot(*(places - place.toTuple()).T) / radii
+        hits = rows[(apart <= 1.3) & ((apart >= 0.7) | (radii <= REACH))]
+        return int(hits[0]) if len(hits) else None
 
     def _set_hover(self, row: int | None) -> None:
         points, gamma = self.scene.points, self.scene.gamma

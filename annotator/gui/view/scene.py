@@ -1,6 +1,5 @@
 """What lies over the picture, and how the parts of it that are lines and shapes are drawn."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -10,11 +9,13 @@ from PySide6.QtGui import QBrush, QColor, QImage, QPainter, QPainterPath, QPolyg
 
 from annotator.gui import marks, theme
 from annotator.gui.view.camera import Camera, rows_inside
+from annotator.gui.view.dots import Room
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
 
 MOST_SHAPES = 120  # findings marked at once, surest first; more would hide the picture
 MOST_FIGURES = 80  # points in view that can each have their γ written beside them
+KINDS = tuple(Kind)
 NO_POINTS = Points.at([])
 
 
@@ -45,33 +46,32 @@ class Others:
 
     xy: np.ndarray  # (N, 2)
     keys: np.ndarray  # (N,)
-    finding: Callable[[int], Finding]  # by position; asked only for those in view
+    kinds: np.ndarray  # (N,) positions in KINDS
 
-    def marked(self, seen: QRectF) -> list[tuple[int, Finding]]:
-        """Those that get a shape when this part of the picture is in view, with their positions."""
-        found = ((position, self.finding(position)) for position in rows_inside(self.xy, seen)[:MOST_SHAPES].tolist())
-        return [(position, finding) for position, finding in found if finding.kind is not Kind.MISMATCH]
+    def marked(self, camera: Camera, seen: QRectF, room: Room) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of those that get a shape just now: their positions here, their (M, 2) places on screen and their radii."""
+        rows = rows_inside(self.xy, seen)
+        rows = rows[self.kinds[rows] != KINDS.index(Kind.MISMATCH)][:MOST_SHAPES]
+        xy = self.xy[rows]
+        places = (xy * camera.scale + (camera.left, camera.top)) / camera.density
+        return rows, places, (0.4 * camera.zoom * room.at(xy)).clip(4, 20).round()
 
 
-def shape_radius(finding: Finding, camera: Camera, bold: bool) -> float:
+def current_radius(finding: Finding, camera: Camera) -> float:
     """In logical pixels: wide enough to go around the object."""
-    radius = 0.55 * finding.spacing * camera.zoom
-    return min(max(radius, 15), 64) if bold else min(max(0.75 * radius, 4), 22)
+    return min(max(0.55 * finding.spacing * camera.zoom, 15), 56)
 
 
-def draw_others(painter: QPainter, others: Others, current_key: int | None, camera: Camera, seen: QRectF) -> None:
-    for position, finding in others.marked(seen):
-        if others.keys[position] == current_key:
-            continue
-        sprite = _shape_sprite(finding.kind, round(shape_radius(finding, camera, False)), camera.density)
-        half = sprite.width() / camera.density / 2
-        painter.drawImage(camera.to_screen(finding.x, finding.y) - QPointF(half, half), sprite)
+def draw_others(painter: QPainter, kinds: np.ndarray, places: np.ndarray, radii: np.ndarray, density: float) -> None:
+    for kind, (x, y), radius in zip(kinds.tolist(), places.tolist(), radii.tolist(), strict=True):
+        sprite, half = _shape_sprite(KINDS[kind], radius, density)
+        painter.drawImage(QPointF(x - half, y - half), sprite)
 
 
 def draw_current(painter: QPainter, scene: Scene, camera: Camera) -> None:
     finding = scene.current
     if finding and finding.kind is not Kind.MISMATCH:
-        marks.draw_finding(painter, finding, camera.to_screen, shape_radius(finding, camera, True), scene.partner)
+        marks.draw_finding(painter, finding, camera.to_screen, current_radius(finding, camera), scene.partner)
 
 
 def draw_regions(painter: QPainter, regions: tuple[np.ndarray, ...], camera: Camera) -> None:
@@ -107,12 +107,11 @@ def outline(corners: list[QPointF]) -> QPainterPath:
 
 
 @lru_cache(maxsize=256)
-def _shape_sprite(kind: Kind, radius: int, density: float) -> QImage:
+def _shape_sprite(kind: Kind, radius: float, density: float) -> tuple[QImage, int]:
     half = round(1.45 * radius) + 3
     sprite = QImage(round(2 * half * density), round(2 * half * density), QImage.Format.Format_ARGB32_Premultiplied)
     sprite.setDevicePixelRatio(density)
     sprite.fill(0)
     with QPainter(sprite) as painter:
-        painter.setOpacity(0.85)
-        marks.stroke(painter, marks.shape(kind, QPointF(half, half), radius), theme.BRIGHT_KINDS[kind], 1.1)
-    return sprite
+        marks.stroke(painter, marks.shape(kind, QPointF(half, half), radius), theme.BRIGHT_KINDS[kind], 1.3)
+    return sprite, half
