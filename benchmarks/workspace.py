@@ -4,6 +4,7 @@ python benchmarks/workspace.py edits|queue|rerun|training
 """
 
 import argparse
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
@@ -144,6 +145,7 @@ def training(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    sys.setswitchinterval(0.0002)  # as the window sets it
     parts = {part.__name__: part for part in (edits, queue, rerun, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

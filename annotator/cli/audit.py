@@ -28,6 +28,7 @@ def audit(
     project: options.ProjectOption = None,
     input_format: options.InputFormatOption = None,
     images: options.ImagesOption = None,
+    exif: options.ExifOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
@@ -36,7 +37,7 @@ def audit(
     from annotator.workflows.workspace import Workspace
 
     with Workspace.open(
-        dataset, project=project, input_format=input_format, images=images, read_only=True, keep_results=True
+        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True, keep_results=True
     ) as workspace:
         check_writable(out, workspace)
         with image_progress("Auditing") as show:

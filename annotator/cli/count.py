@@ -18,6 +18,7 @@ def count(
     project: options.ProjectOption = None,
     input_format: options.InputFormatOption = None,
     images: options.ImagesOption = None,
+    exif: options.ExifOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
@@ -25,7 +26,9 @@ def count(
     from annotator.workflows import counting
     from annotator.workflows.workspace import Workspace
 
-    with Workspace.open(dataset, project=project, input_format=input_format, images=images, read_only=True) as opened:
+    with Workspace.open(
+        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True
+    ) as opened:
         check_writable(out, opened)
         with image_progress("Counting") as show:
             counts = counting.count(opened, model, device.value, show, seed)

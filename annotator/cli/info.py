@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from annotator.cli.options import DatasetArgument, ImagesOption, InputFormatOption, ProjectOption
+from annotator.cli.options import DatasetArgument, ExifOption, ImagesOption, InputFormatOption, ProjectOption
 from annotator.cli.output import list_problems
 
 
@@ -16,12 +16,15 @@ def info(
     project: ProjectOption = None,
     input_format: InputFormatOption = None,
     images: ImagesOption = None,
+    exif: ExifOption = None,
 ) -> None:
     """Show a data set's format, sizes and problems."""
     from annotator.workflows.describing import describe
     from annotator.workflows.workspace import Workspace
 
-    with Workspace.open(dataset, project=project, input_format=input_format, images=images, read_only=True) as opened:
+    with Workspace.open(
+        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True
+    ) as opened:
         found = describe(opened)
     if as_json:
         typer.echo(json.dumps(asdict(found) | {"problems": list(map(str, found.problems))}, indent=2))

@@ -14,6 +14,11 @@ class Device(StrEnum):
     CPU = "cpu"
 
 
+class Exif(StrEnum):
+    APPLY = "apply"
+    IGNORE = "ignore"
+
+
 DatasetArgument = Annotated[
     Path, typer.Argument(metavar="DATASET", help="A folder, or a label file.", show_default=False)
 ]
@@ -26,6 +31,9 @@ InputFormatOption = Annotated[
 ]
 ImagesOption = Annotated[
     Path | None, typer.Option("--images", metavar="DIR", help="Where the images are, if not with the labels.")
+]
+ExifOption = Annotated[
+    Exif | None, typer.Option("--exif", help="Whether the points follow the photos' EXIF rotation. It is remembered.")
 ]
 DeviceOption = Annotated[Device, typer.Option("--device", help="Where the network runs.")]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="For all that is random.")]

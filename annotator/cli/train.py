@@ -37,6 +37,7 @@ def train(
     project: options.ProjectOption = None,
     input_format: options.InputFormatOption = None,
     images: options.ImagesOption = None,
+    exif: options.ExifOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
@@ -45,7 +46,7 @@ def train(
     from annotator.workflows.workspace import Workspace
 
     with Workspace.open(
-        dataset, project=project, input_format=input_format, images=images, read_only=True, keep_results=True
+        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True, keep_results=True
     ) as workspace:
         check_writable(out, workspace)
         with progress("Training") as show:

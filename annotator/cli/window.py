@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from annotator.cli.options import Device, DeviceOption, ImagesOption, InputFormatOption, ProjectOption, SeedOption
+from annotator.cli.options import (
+    Device,
+    DeviceOption,
+    ExifOption,
+    ImagesOption,
+    InputFormatOption,
+    ProjectOption,
+    SeedOption,
+)
 
 
 def open_window(
@@ -15,6 +23,7 @@ def open_window(
     project: ProjectOption = None,
     input_format: InputFormatOption = None,
     images: ImagesOption = None,
+    exif: ExifOption = None,
     device: DeviceOption = Device.AUTO,
     seed: SeedOption = 0,
 ) -> None:
@@ -22,7 +31,11 @@ def open_window(
     from annotator.gui.app import run
     from annotator.workflows.workspace import Workspace
 
-    workspace = Workspace.open(dataset, project=project, input_format=input_format, images=images) if dataset else None
+    workspace = (
+        Workspace.open(dataset, project=project, input_format=input_format, images=images, exif=exif)
+        if dataset
+        else None
+    )
     raise typer.Exit(run(workspace, device=device.value, seed=seed))
 
 

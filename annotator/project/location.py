@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
@@ -32,13 +31,17 @@ def locate(dataset: Dataset, *, writing: bool) -> Path:
     return next(folder for folder in candidates if _serves(folder, dataset))
 
 
-def establish(folder: Path, dataset: Dataset) -> None:
-    """Create the project's folder, and note which data set it is for."""
-    origin = {"version": 1, "root": str(dataset.root.resolve()), "images": _fingerprint(dataset)}
+def establish(folder: Path, dataset: Dataset, exif: str | None) -> None:
+    """Create the project's folder, and note which data set it is for and how that is read."""
     known = _origin(folder)
-    origin["label_file"] = known["label_file"] if _still_there(known, dataset) else next(_label_files(dataset), "")
+    origin = {"version": 1, "root": str(dataset.root.resolve()), "images": _fingerprint(dataset), "exif": exif}
+    origin["label_files"] = sorted(_label_files(dataset).union(known.get("label_files", ())))
     if known != origin:
         write_text(folder / _ORIGIN, json.dumps(origin))
+
+
+def remembered_exif(folder: Path) -> str | None:
+    return _origin(folder).get("exif")
 
 
 def _rename(earlier: Path, away: Path) -> Path:
@@ -84,12 +87,9 @@ def _moved_project(dataset: Dataset) -> Path | None:
 
 
 def _serves(folder: Path, dataset: Dataset) -> bool:
-    origin = _origin(folder)
-    return not _still_there(origin, dataset) or origin["label_file"] in _label_files(dataset)
-
-
-def _still_there(origin: dict, dataset: Dataset) -> bool:
-    return bool(origin.get("label_file")) and (dataset.root / origin["label_file"]).exists()
+    """Unless the project is for other label files, which are still there."""
+    known = _origin(folder).get("label_files", ())
+    return not _label_files(dataset).isdisjoint(known) or not any((dataset.root / name).exists() for name in known)
 
 
 def _origin(folder: Path) -> dict:
@@ -99,10 +99,10 @@ def _origin(folder: Path) -> dict:
         return {}
 
 
-def _label_files(dataset: Dataset) -> Iterator[str]:
-    for sample in dataset.samples:
-        if sample.label_file:
-            yield Path(os.path.relpath(sample.label_file, dataset.root)).as_posix()
+def _label_files(dataset: Dataset) -> set[str]:
+    paths = {str(sample.label_file) for sample in dataset.samples if sample.label_file}
+    root = f"{dataset.root}{os.sep}"
+    return {path.removeprefix(root).replace(os.sep, "/") for path in paths}
 
 
 def _fingerprint(dataset: Dataset) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from math import isfinite
 from pathlib import Path
@@ -13,6 +13,8 @@ from annotator.project.files import refuse_newer, write_text
 
 VERSION = 1
 SHIPPED = "shipped"
+
+Figures = tuple[float, float]  # mean average precision and count error on held-out images; NaN if not measured
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +29,7 @@ class ModelInfo:
     mean_ap: float | None = None  # on held-out images
     count_error: float | None = None
     message: str = ""
+    shipped_figures: dict | None = field(default=None, repr=False, compare=False)  # where training began with that one
 
 
 class Models:
@@ -37,8 +40,9 @@ class Models:
 
     def all(self) -> list[ModelInfo]:
         """The shipped model, then the trained ones, oldest first."""
-        trained = filter(None, (self._read(f"{number}") for number in self._numbers()))
-        return [_shipped(), *trained]
+        trained = list(filter(None, (self._read(f"{number}") for number in self._numbers())))
+        measured = [model.shipped_figures for model in trained if model.shipped_figures]
+        return [_shipped(**measured[-1]) if measured else _shipped(), *trained]
 
     @property
     def active(self) -> ModelInfo:
@@ -57,12 +61,11 @@ class Models:
         """Where the next model's weights go. It joins the list when `add` writes its card."""
         return self.folder / f"{max(self._numbers(), default=0) + 1}.safetensors"
 
-    def add(self, path: Path, *, steps: int, mean_ap: float, count_error: float, message: str) -> ModelInfo:
-        figures = {"mean_ap": mean_ap, "count_error": count_error}
-        card = {name: float(value) if isfinite(value) else None for name, value in figures.items()}
+    def add(self, path: Path, *, steps: int, message: str, start: str, before: Figures, after: Figures) -> ModelInfo:
+        """`start` is the key of the model that training began with, if it is one of these; `before` are its figures."""
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        details = {"version": VERSION, "created": created, "steps": steps, "message": message}
-        write_text(path.with_suffix(".json"), json.dumps(card | details, indent=1))
+        card = {"version": VERSION, "created": created, "steps": steps, "message": message, **_named(after)}
+        write_text(path.with_suffix(".json"), json.dumps(card | {"start": {start: _named(before)}}, indent=1))
         return self.all()[-1]
 
     def _numbers(self) -> list[int]:
@@ -75,11 +78,17 @@ class Models:
             refuse_newer(path, card["version"], VERSION)
             created = datetime.fromisoformat(card["created"]).astimezone()
             figures = (card[name] for name in ("steps", "mean_ap", "count_error", "message"))
-            return ModelInfo(key, f"Model {key}", weights, created, *figures) if weights.exists() else None
+            model = ModelInfo(key, f"Model {key}", weights, created, *figures)
+            return replace(model, shipped_figures=card["start"].get(SHIPPED)) if weights.exists() else None
         except (OSError, ValueError, KeyError, TypeError) as error:
             logger.warning("%s: the model's card cannot be read: %s", path, error)
             return None
 
 
-def _shipped() -> ModelInfo:
-    return ModelInfo(SHIPPED, "Shipped model", SHIPPED_MODEL)
+def _shipped(mean_ap: float | None = None, count_error: float | None = None) -> ModelInfo:
+    return ModelInfo(SHIPPED, "Shipped model", SHIPPED_MODEL, mean_ap=mean_ap, count_error=count_error)
+
+
+def _named(figures: Figures) -> dict[str, float | None]:
+    pairs = zip(("mean_ap", "count_error"), figures, strict=True)
+    return {name: float(value) if isfinite(value) else None for name, value in pairs}

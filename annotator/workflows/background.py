@@ -1,7 +1,6 @@
 """The scheduler behind a window: the image on screen, then the next ones, then the audit, then training."""
 
 import logging
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
 PREFETCHED = 3  # images
 SHORT_QUEUE = 200  # open findings; with fewer the audit goes on during training, so that there is work to review
 _CALIBRATE_EVERY = 2.0  # seconds, at most
-_SWITCH_INTERVAL = 0.0005  # seconds that a key press waits for the interpreter each time; Python's own is 0.005
 _STEP_ASIDE_AFTER = 2.0  # seconds; a prediction that has not taken this long is soon done, and not worth throwing away
 
 logger = logging.getLogger(__name__)
@@ -54,7 +52,6 @@ class Background:
     """
 
     def __init__(self, workspace: Workspace, device: str = "auto", seed: int = 0) -> None:
-        sys.setswitchinterval(_SWITCH_INTERVAL)
         self.training = TrainingStatus()
         self._workspace, self._device, self._seed = workspace, device, seed
         self._trainer: TrainingProcess | None = None

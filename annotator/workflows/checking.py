@@ -20,7 +20,7 @@ def check(workspace: "Workspace", name: str) -> None:
             label_stamp = files.stamp(sample.label_file) if sample.label_file else ""
             if not audit or audit.source.label_stamp != label_stamp or not is_current(workspace, name):
                 workspace.points(name)
-            if not audit or files.stamp(workspace.image_file(name)) == audit.source.image_stamp:
+            if not audit or workspace.image_stamp(name) == audit.source.image_stamp:
                 return
         stamp, digest = workspace.image_identity(name)
     except InputError:

@@ -70,7 +70,8 @@ def train(
     from annotator.learning.training import Budget
     from annotator.workflows.inspecting import ready_model
 
-    weights = Path(start) if start else workspace.models.active.path
+    active = workspace.models.active
+    weights = Path(start) if start else active.path
     model = ready_model(weights, device, seed)
     if on_device:
         on_device(describe_device(model.device))
@@ -97,9 +98,10 @@ def train(
         save_model(outcome.model, path)
         if out:
             return Trained(path, None, outcome.better, outcome.message, outcome.steps)
-        figures = outcome.after
+        before, after = ((held.mean_ap, held.count_error) for held in (outcome.before, outcome.after))
+        origin = "" if start else active.key
         info = workspace.models.add(
-            path, steps=outcome.steps, mean_ap=figures.mean_ap, count_error=figures.count_error, message=outcome.message
+            path, steps=outcome.steps, message=outcome.message, start=origin, before=before, after=after
         )
         if outcome.better:
             workspace.use_model(info.key)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -39,9 +39,10 @@ class Address:
     input_format: str | None = None
     images: Path | None = None
     project: Path | None = None  # only where the user chose it
+    exif: str | None = None
 
     def read(self) -> Dataset:
-        return read_dataset(self.path, input_format=self.input_format, images=self.images)
+        return read_dataset(self.path, input_format=self.input_format, images=self.images, exif=self.exif)
 
 
 class Workspace(Announcer):
@@ -58,6 +59,7 @@ class Workspace(Announcer):
         project: Path | str | None = None,
         input_format: str | None = None,
         images: Path | str | None = None,
+        exif: str | None = None,
         read_only: bool = False,
         keep_results: bool = False,
     ) -> Self:
@@ -66,12 +68,15 @@ class Workspace(Announcer):
         With `read_only`, the edits are those made so far, others may go on editing, and nothing is written unless
         `keep_results` asks for findings and models to be saved. While someone else edits, it is read-only anyway.
         """
-        folders = (Path(folder).absolute() if folder else None for folder in (images, project))
-        address = Address(Path(path).absolute(), input_format, *folders)
+        images, project = (Path(folder).absolute() if folder else None for folder in (images, project))
+        address = Address(Path(path).absolute(), input_format, images, project, exif and str(exif))
         dataset, writing = address.read(), keep_results or not read_only
         folder = address.project or location.locate(dataset, writing=writing)
+        if not exif and (remembered := location.remembered_exif(folder)):
+            address = replace(address, exif=remembered)
+            dataset = address.read()
         if writing:
-            location.establish(folder, dataset)
+            location.establish(folder, dataset, address.exif)
         return cls(address, dataset, folder, read_only, writing)
 
     def __init__(self, address: Address, dataset: Dataset, folder: Path, read_only: bool, writing: bool) -> None:
@@ -192,12 +197,14 @@ class Workspace(Announcer):
             return source
         raise InputError(f"{name}: the image was not found. Say where the images are with --images.")
 
+    def image_stamp(self, name: str) -> str:
+        return f"{files.stamp(self.image_file(name))}-{self.address.exif}"
+
     def image_identity(self, name: str) -> tuple[str, str]:
-        """The stamp and the digest of an image's file."""
+        """The stamp and the digest of an image's file, and of which way up it is read."""
         with self.noting_problems(name):
-            path = self.image_file(name)
-            stamp = files.stamp(path)
-            return stamp, _digest(path, stamp)
+            stamp = self.image_stamp(name)
+            return stamp, f"{_digest(self.image_file(name), stamp)}-{self.address.exif}"
 
     def problems(self) -> list[Problem]:
         """Those of pairing, the broken files met so far, and the label files that were merged."""

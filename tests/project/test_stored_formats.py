@@ -51,6 +51,7 @@ def test_a_project_of_format_1_opens_whole(sample):
         assert workspace.review.place()[0] == Filter(min_confidence=0.25, by_image=True)
         active = workspace.models.active
         assert (active.key, active.steps, active.mean_ap, active.count_error) == ("1", 300, 0.75, 4.5)
+        assert workspace.models.all()[0].mean_ap == 0.5
         assert workspace.edit.redo().title == "Delete a point"
         while workspace.edit.undo():
             pass
