@@ -33,11 +33,11 @@ def recent_python() -> str:
     sys.exit("Annotator needs Python 3.11 or later. Install it (https://www.python.org/downloads/) and try again.")
 
 
-def create_environment() -> None:
+def create_environment(*options: str) -> None:
     python = recent_python()
     if not succeeds(python, "-c", "import ensurepip"):  # Debian and Ubuntu ship it apart from Python
         system_packages.install("Python's venv module", {"apt-get": [f"{Path(python).name}-venv"]})
-    subprocess.run([python, "-m", "venv", "--clear", str(ENVIRONMENT)], check=True)
+    subprocess.run([python, "-m", "venv", *options, str(ENVIRONMENT)], check=True)
 
 
 def install() -> None:
@@ -47,10 +47,13 @@ def install() -> None:
     if installed == wanted and shutil.which(PYTHON):
         return
     print(f"Setting up {ENVIRONMENT}. The first time, this downloads PyTorch and takes some minutes.", flush=True)
-    moved = installed and installed.partition(" ")[2] != str(ROOT)  # an environment holds absolute paths
-    if moved or not succeeds(PYTHON, "-m", "pip", "--version"):
+    if installed and installed.partition(" ")[2] != str(ROOT):  # moved, and an environment holds absolute paths
+        create_environment("--clear")
+    elif not succeeds(PYTHON, "-m", "pip", "--version"):
         create_environment()
     subprocess.run([PYTHON, "-m", "pip", "install", "--editable", ".[dev]"], cwd=ROOT, check=True)
+    # pip compiles only what it copies, and where Python may not cache bytecode every launch would compile ours.
+    subprocess.run([PYTHON, "-m", "compileall", "-q", "annotator"], cwd=ROOT, check=True)
     STAMP.write_text(wanted, encoding="utf-8")
 
 

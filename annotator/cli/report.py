@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from annotator.cli.options import DatasetArgument, ImagesOption, InputFormatOption, ProjectOption
+from annotator.cli.options import DatasetArgument, ExifOption, ImagesOption, InputFormatOption, ProjectOption
 
 
 def report(
@@ -14,11 +14,14 @@ def report(
     project: ProjectOption = None,
     input_format: InputFormatOption = None,
     images: ImagesOption = None,
+    exif: ExifOption = None,
 ) -> None:
     """Write one page on the labels' quality, what was changed and what is left, and a CSV of every change."""
     from annotator.workflows.report import write_report
     from annotator.workflows.workspace import Workspace
 
-    with Workspace.open(dataset, project=project, input_format=input_format, images=images, read_only=True) as opened:
+    with Workspace.open(
+        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True
+    ) as opened:
         table = write_report(opened, out)
     typer.echo(f"Wrote {out}, and every change to {table}.")

@@ -81,7 +81,7 @@ def _populate(rng: np.random.Generator, view: _View, feet: np.ndarray) -> tuple[
     flow, disorder = rng.choice([0, 0, np.pi, rng.uniform(0, 2 * np.pi)]), rng.uniform(0.3, 1.2)
     oncoming, things = rng.uniform(0, 0.5), rng.uniform(1, 9) / len(feet)
     feet = feet[np.argsort(-feet[:, 1])]
-    heads = []
+    heads: list[tuple[float, ...]] = []
     for (x, y), unit in zip(feet.tolist(), view.unit(feet[:, 1]).tolist(), strict=True):
         if rng.random() < min(things, 0.15):
             sprite = draw_thing(rng, (x * _FINE, y * _FINE), unit * _FINE)

@@ -21,7 +21,8 @@ class Sprite:
     def __init__(self, anchor: Place, unit: float, box: tuple[float, float, float, float]) -> None:
         self.unit = unit
         self.left, self.top = round(anchor[0] + box[0] * unit), round(anchor[1] + box[1] * unit)
-        self.pixels = np.zeros((round((box[3] - box[1]) * unit), round((box[2] - box[0]) * unit), 4), np.uint8)
+        rows, columns = round((box[3] - box[1]) * unit), round((box[2] - box[0]) * unit)
+        self.pixels: np.ndarray = np.zeros((rows, columns, 4), np.uint8)
         self._step = unit * 2**_SHIFT
         self._x, self._y = (anchor[0] - self.left - 0.5) * 2**_SHIFT, (anchor[1] - self.top - 0.5) * 2**_SHIFT
 

@@ -165,7 +165,7 @@ def patch_box(patch: Patch, xy: np.ndarray, width: int, height: int) -> Box:
 
 
 def in_box(xy: np.ndarray, box: Box) -> np.ndarray:
-    return ((xy >= box[:2]) & (xy < box[2:])).all(axis=-1)
+    return np.asarray(((xy >= box[:2]) & (xy < box[2:])).all(axis=-1))
 
 
 def estimate_rate(mistakes: Sequence[int], population: int, points: int) -> Rate:

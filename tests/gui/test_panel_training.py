@@ -50,9 +50,15 @@ def test_going_back_to_an_earlier_model_brings_back_its_findings(panel, window, 
     weights = workspace.models.next_path()
     weights.parent.mkdir(exist_ok=True)
     weights.write_bytes(b"weights")
-    workspace.use_model(workspace.models.add(weights, steps=1200, mean_ap=0.6123, count_error=7.25, message="").key)
+    model = workspace.models.add(
+        weights, steps=1200, message="", start="shipped", before=(0.5, 9), after=(0.6123, 7.25)
+    )
+    workspace.use_model(model.key)
     qtbot.waitUntil(lambda: panel.models.topLevelItemCount() == 2)
-    assert [panel.models.topLevelItem(0).text(column) for column in range(4)] == ["Model 1", "1,200", "0.612", "7.2"]
+    assert [[panel.models.topLevelItem(row).text(column) for column in range(4)] for row in (0, 1)] == [
+        ["Model 1", "1,200", "0.612", "7.2"],
+        ["Shipped model", "–", "0.500", "9.0"],
+    ]
     assert len(window.session.queue) == 0
     assert not panel.use.isEnabled()
 

@@ -1,6 +1,7 @@
 import base64
 import csv
 import io
+import subprocess
 import sys
 from html.parser import HTMLParser
 
@@ -88,7 +89,7 @@ def test_it_counts_by_kind_folder_and_person_and_lists_every_change(crowd_folder
         ["Missing", "2", "1", "0", "1", "1", "0", "0"],
         ["Stray", "0", "0", "1", "0", "1", "1", "1"],
     ]
-    assert page.row("Mistakes by folder", "test locked")["Missing"] == "1"
+    assert page.row("Mistakes by folder", "test locked")["Missing fixed"] == "1"
     assert page.row("Mistakes by folder", "(top level)")["Changed by hand"] == "1"
     assert page.tables["Who decided what"][1][:6] == [rows[0]["who"], "2", "1", "1", "1", "1"]
     assert page.row("Set aside as unsure", "test/a.jpg")["Note"] == "a hat?"
@@ -150,6 +151,13 @@ def test_a_report_kept_in_the_data_set_is_not_taken_for_labels(crowd_folder):
         before = workspace.dataset.format, workspace.names, workspace.problems()
     with Workspace.open(crowd_folder) as workspace:
         assert (workspace.dataset.format, workspace.names, workspace.problems()) == before
+
+
+def test_the_command_works_while_a_window_has_the_data_set(crowd_folder, tmp_path):
+    with Workspace.open(crowd_folder) as workspace:
+        workspace.edit.add("crowd_1.jpg", (5, 5))
+        subprocess.run([sys.executable, "-m", "annotator", "report", crowd_folder, tmp_path / "r.html"], check=True)
+    assert "1 added, 0 moved" in Page(tmp_path / "r.html").text
 
 
 def test_it_never_writes_over_a_label_file(crowd_folder):

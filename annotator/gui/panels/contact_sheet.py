@@ -50,7 +50,7 @@ class ContactSheet(JudgingPanel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.grid = SheetGrid()
-        self.grid.chosen.connect(self._describe)
+        self.grid.chosen.connect(self._offer)
         self.grid.opened.connect(self._open)
         self.kinds, self.sizes = QComboBox(), QComboBox()
         self.kinds.addItem("All kinds")
@@ -144,6 +144,7 @@ class ContactSheet(JudgingPanel):
         for image, own in by_image.items():
             self._worker.run(partial(self._cut, image, own), self._arrive)
         self._hang_crops()
+        self._describe()
 
     def _cut(self, image: str, findings: list[Finding]) -> dict[Finding, Crop | str]:
         try:
@@ -155,25 +156,28 @@ class ContactSheet(JudgingPanel):
 
     def _arrive(self, job: Future) -> None:
         self._crops.update(job.result())
-        if any(tile.waiting for tile in self.grid.tiles):
-            self._hang_crops()
+        self._hang_crops()
 
     def _hang_crops(self) -> None:
-        for tile in (tile for tile in self.grid.tiles if tile.waiting):
-            crop = self._crops.get(tile.entry.finding)
-            if isinstance(crop, str):
-                tile.trouble = crop
-            elif crop:
-                tile.crop, tile.points = crop, self.workspace.points(tile.entry.finding.image)
-        self._describe()
+        for index, tile in enumerate(self.grid.tiles):
+            if tile.waiting and (crop := self._crops.get(tile.entry.finding)):
+                if isinstance(crop, str):
+                    tile.trouble = crop
+                else:
+                    tile.crop, tile.points = crop, self.workspace.points(tile.entry.finding.image)
+                self.grid.redraw(index)
+        self._offer()
+
+    def _offer(self) -> None:
+        accepted, rejected = self._with(Choice.ACCEPT), self._with(Choice.REJECT)
+        text = f"Accept {len(accepted)}" + (f", reject {len(rejected)}" if rejected else "")
+        self.accept.setText(text if self.grid.tiles else "Accept")
+        # Nothing is accepted unseen.
+        self.accept.setEnabled(bool(accepted or rejected) and not any(tile.waiting for tile in self.grid.tiles))
 
     def _describe(self) -> None:
         tiles = self.grid.tiles
-        accepted, rejected = self._with(Choice.ACCEPT), self._with(Choice.REJECT)
-        text = f"Accept {len(accepted)}" + (f", reject {len(rejected)}" if rejected else "")
-        self.accept.setText(text if tiles else "Accept")
-        # Nothing is accepted unseen.
-        self.accept.setEnabled(bool(accepted or rejected) and not any(tile.waiting for tile in tiles))
+        self._offer()
         self.skip.setEnabled(bool(tiles))
         self.back.setEnabled(any(page.left_open for page in self._turned))
         left = len(self.workspace.queue.view(self._filter))

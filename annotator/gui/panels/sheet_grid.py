@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 
 from PySide6.QtCore import QEvent, QMarginsF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPainterPath, QPaintEvent, QPen
@@ -43,6 +44,17 @@ class Tile:
         return self.stands and not self.trouble
 
 
+@lru_cache(maxsize=1)
+def _arrange(tiles: int, width: int, height: int, foot: int) -> tuple[int, int]:
+    """The number of columns that gives the largest pictures, and their side."""
+
+    def side(columns: int) -> int:
+        return min((width + _GAP) // columns, (height + _GAP) // math.ceil(tiles / columns) - foot) - _GAP
+
+    best = max(range(1, tiles + 1), key=side)
+    return best, max(side(best), 1)
+
+
 class SheetGrid(QWidget):
     chosen = Signal()
     opened = Signal()
@@ -60,14 +72,9 @@ class SheetGrid(QWidget):
         across, down = (self.width() + _GAP) // (self.side + _GAP), self.height() // (self.side + self._foot() + _GAP)
         return max(across, 1) * max(down, 1)
 
-    def columns(self) -> int:
-        """The number that gives the largest crops. A page keeps its findings however the window is resized."""
-        return max(range(1, max(len(self.tiles), self.capacity()) + 1), key=self._side_with)
-
     def place(self, index: int) -> QRectF:
         """A tile's square picture; its caption hangs below."""
-        columns = self.columns()
-        side = self._side_with(columns)
+        columns, side = self._arrangement()
         row, column = divmod(index, columns)
         left = (self.width() + _GAP - columns * (side + _GAP)) // 2
         return QRectF(left + column * (side + _GAP), 2 + row * (side + self._foot() + _GAP), side, side)
@@ -75,21 +82,27 @@ class SheetGrid(QWidget):
     def toggle(self, choice: Choice) -> None:
         if self.tiles and (tile := self.tiles[self.current]).live:
             tile.choice = Choice.ACCEPT if tile.choice is choice else choice
+            self.redraw(self.current)
             self.chosen.emit()
 
     def step(self, across: int, down: int) -> None:
-        if 0 <= (index := self.current + across + down * self.columns()) < len(self.tiles):
-            self.current = index
-            self.update()
+        if 0 <= (index := self.current + across + down * self._arrangement()[0]) < len(self.tiles):
+            self._choose(index)
+
+    def redraw(self, index: int) -> None:
+        self.update(self._whole(index).toRect().adjusted(-2, -2, 2, 2))
+
+    def _choose(self, index: int) -> None:
+        self.redraw(self.current)
+        self.current = index
+        self.redraw(index)
 
     def _foot(self) -> int:
         return self.fontMetrics().height() + 6
 
-    def _side_with(self, columns: int) -> int:
-        rows = math.ceil(max(len(self.tiles), self.capacity()) / columns)
-        return max(
-            1, min((self.width() + _GAP - 4) // columns, (self.height() + _GAP - 4) // rows - self._foot()) - _GAP
-        )
+    def _arrangement(self) -> tuple[int, int]:
+        """A page keeps its findings however the window is resized."""
+        return _arrange(max(len(self.tiles), self.capacity()), self.width() - 4, self.height() - 4, self._foot())
 
     def _whole(self, index: int) -> QRectF:
         return self.place(index).adjusted(0, 0, 0, self._foot())
@@ -99,7 +112,7 @@ class SheetGrid(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if (index := self._index_at(event.position())) is not None:
-            self.current = index
+            self._choose(index)
             if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
                 self.opened.emit()
             else:
@@ -120,7 +133,8 @@ class SheetGrid(QWidget):
                 painter.setPen(QColor(theme.current().muted))
                 painter.drawText(self.rect(), _CENTRED, self.empty_text)
             for index, tile in enumerate(self.tiles):
-                self._paint_tile(painter, tile, self.place(index), index == self.current)
+                if event.region().intersects(self._whole(index).toRect()):
+                    self._paint_tile(painter, tile, self.place(index), index == self.current)
 
     def _paint_tile(self, painter: QPainter, tile: Tile, picture: QRectF, current: bool) -> None:
         look = theme.current()

@@ -47,7 +47,7 @@ class SpotCheck(JudgingPanel):
         self.view = PatchView()
         self.view.marked.connect(self._describe)
         side = QWidget()
-        side.setLayout(column(self._patch_card(), self._result_card(), self._start_card(), gap=10))
+        side.setLayout(column(self._start_card(), self._patch_card(), self._result_card(), gap=10))
         side.setFixedWidth(330)
         self.setLayout(row(self.view, side, margin=10, gap=10))
         self.keys |= {Qt.Key.Key_Return: self._save, Qt.Key.Key_Backspace: self._go_back, Qt.Key.Key_F: self.view.fit}
@@ -162,6 +162,10 @@ class SpotCheck(JudgingPanel):
         check, answer = self.check, self.view.answer()
         self.working.setVisible(self.index is not None)
         self.start.setText("Start a new spot check" if check else "Start a spot check")
+        role = "primary" if self.index is None else None
+        if self.start.property("role") != role:
+            self.start.setProperty("role", role)
+            self.start.style().polish(self.start)
         if check and self.index is not None:
             self.heading.setText(f"Patch {self.index + 1} of {len(check.patches)}")
             name = check.patches[self.index].image

@@ -1,5 +1,7 @@
 """The running training with its live curve, and the models so far."""
 
+from functools import partial
+
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
@@ -76,7 +78,8 @@ class TrainingPanel(Panel):
         self.note.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
         self.curve = LossChart()
 
-        self.models = QTreeWidget(rootIsDecorated=False)
+        self.models = QTreeWidget()
+        self.models.setRootIsDecorated(False)
         self.models.setHeaderLabels(list(_COLUMNS))
         self.models.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.models.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
@@ -136,7 +139,7 @@ class TrainingPanel(Panel):
         self.use.setEnabled(self._chosen() not in (None, self.workspace.models.active.key))
 
     def _use_chosen(self) -> None:
-        if (key := self._chosen()) is not None and self.session.attempt(lambda: self.workspace.use_model(key)):
+        if (key := self._chosen()) is not None and self.session.attempt(partial(self.workspace.use_model, key)):
             self.session.say(f"Now using: {self.workspace.models.active.title}")
             self.refresh()
 

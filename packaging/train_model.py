@@ -1,0 +1,139 @@
+"""Train the shipped model on both ShanghaiTech training sets and on generated scenes. See models/README.md."""
+
+import argparse
+import os
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from annotator.formats.registry import read_dataset
+from annotator.imaging.decoding import read_image
+from annotator.learning.devices import pick_device
+from annotator.learning.examples import Example
+from annotator.learning.lessons import Lesson
+from annotator.learning.model import Model, Settings, load_model, placed, save_model
+from annotator.learning.network import Network
+from annotator.learning.recipe import Recipe, chances
+from annotator.learning.training import Budget, Step, train
+from annotator.learning.trunk import Trunk
+from annotator.scenes.crowd import crowd_scene
+from annotator.scenes.objects import object_scene
+
+TRUNK = "timm/convnext_pico.d1_in1k"
+KNOWN_WRONG = {"part_B": {"IMG_108", "IMG_202", "IMG_296", "IMG_396"}}  # reported mistakes, kept for testing
+HELD_OUT_EVERY = 20
+SHARES = {"part_A": 0.43, "part_B": 0.41, "crowds": 0.03, "objects": 0.13}
+OBJECT_SIZE = 14.0  # px at the working scale
+RECIPE = Recipe(side=384, batch=72, trunk_rate=8e-4, head_rate=2e-3, decay=0.1, doubt=0.08, workers=os.cpu_count() - 2)
+
+
+def photographs(folder: Path, part: str) -> tuple[list[Lesson], list[Lesson]]:
+    """The images to train on, and those held out."""
+    dataset = read_dataset(folder / part / "train_data")
+    lessons = []
+    for sample in dataset.samples:
+        if sample.source.stem not in KNOWN_WRONG.get(part, ()):
+            example = Example(sample.name, partial(read_image, sample.source), dataset.read_points(sample).xy)
+            lessons.append(Lesson.of(example, example.load(), Settings().usual_scale))
+    return [one for row, one in enumerate(lessons) if row % HELD_OUT_EVERY], lessons[::HELD_OUT_EVERY]
+
+
+def generated(kind: str, seed: tuple[int, int]) -> Lesson:
+    cv2.setNumThreads(0)
+    rng = np.random.default_rng(seed)
+    scene = crowd_scene(rng) if kind == "crowds" else object_scene(rng)
+    scale = Settings().usual_scale if kind == "crowds" else OBJECT_SIZE / scene.size
+    lesson = Lesson.of(Example(kind, lambda: scene.pixels, scene.xy, done=True), scene.pixels, scale)
+    return lesson if kind == "crowds" else replace(lesson, tilt=np.pi)
+
+
+def mixture(folder: Path, scenes: int, seed: int) -> tuple[list[Lesson], np.ndarray, dict[str, list[Lesson]]]:
+    """The lessons, the chance of each, and the held-out photographs of each part."""
+    groups, held_out = {}, {}
+    with ProcessPoolExecutor() as pool:
+        made = {
+            kind: pool.map(partial(generated, kind), [(seed, number) for number in range(count)], chunksize=8)
+            for kind, count in [("crowds", scenes // 15), ("objects", scenes)]
+        }
+        for part in ("part_A", "part_B"):
+            groups[part], held_out[part] = photographs(folder, part)
+        groups |= {kind: list(lessons) for kind, lessons in made.items()}
+    weights = np.concatenate([SHARES[name] * chances(group) for name, group in groups.items()])
+    return [lesson for group in groups.values() for lesson in group], weights, held_out
+
+
+def pretrain(trunk: Trunk, file: Path | None) -> None:
+    """Load ImageNet weights from timm's file."""
+    if file is None:
+        from huggingface_hub import hf_hub_download
+
+        file = Path(hf_hub_download(TRUNK, "model.safetensors"))
+    weights = load_file(file)
+    parts = {"spread": "conv_dw", "mix.0": "norm", "mix.1": "mlp.fc1", "mix.3": "mlp.fc2", "gain": "gamma"}
+
+    def theirs(name: str) -> str:
+        stage, block, rest = name.split(".", 2)
+        if block == "0":
+            return f"stem.{rest}" if stage == "0" else f"stages.{stage}.downsample.{rest}"
+        part = next(part for part in parts if rest.startswith(part))
+        return f"stages.{stage}.blocks.{int(block) - 1}.{rest.replace(part, parts[part])}"
+
+    trunk.load_state_dict({name: weights[theirs(name)].view_as(ours) for name, ours in trunk.state_dict().items()})
+
+
+def fit(network: Network, recipe: Recipe, lessons: list[Lesson], weights: np.ndarray, args: argparse.Namespace) -> int:
+    objective = recipe.objective(network)
+    torch.backends.cudnn.benchmark = True
+    torch.set_float32_matmul_precision("high")
+    if args.compile:
+        network.counter.compile(dynamic=False)
+        network.critic.maps.compile(dynamic=False)
+        objective.relit = torch.compile(objective.relit, dynamic=False)
+    shown = set()
+
+    def show(step: Step) -> None:
+        if int(step.fraction * 20) not in shown:
+            shown.add(int(step.fraction * 20))
+            print(f"step {step.step}: loss {step.loss:.3f}, {step.seconds_left:.0f} s left", flush=True)
+
+    batches, budget = recipe.batches(lessons, weights, args.seed), Budget(seconds=60 * args.minutes)
+    checkpoint = args.out.with_suffix(".checkpoint")
+    steps = train(objective, recipe.optimiser(network), batches, budget, checkpoint=checkpoint, on_step=show)
+    checkpoint.unlink(missing_ok=True)
+    return steps
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shanghaitech", type=Path, help="the folder that holds part_A and part_B")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--from", dest="start", type=Path, help="a model to go on from")
+    parser.add_argument("--trunk", type=Path, help=f"the weights of {TRUNK}, where the model hub cannot be reached")
+    parser.add_argument("--scenes", type=int, default=4500)
+    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--seed", type=int, default=0)
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = arguments()
+    lessons, weights, _ = mixture(args.shanghaitech, args.scenes, args.seed)
+    torch.manual_seed(args.seed)
+    if args.start:
+        network = load_model(args.start, pick_device()).network
+    else:
+        network = placed(Network(), pick_device())
+        pretrain(network.counter.trunk, args.trunk)
+    fit(network, RECIPE, lessons, weights, args)
+    save_model(Model(network), args.out)
+
+
+if __name__ == "__main__":
+    main()
