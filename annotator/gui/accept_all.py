@@ -28,7 +28,7 @@ class AcceptAll(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Accept all above a confidence")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._session = session
+        self._session, self._parent = session, parent
         self.plan: Plan | None = None
         self._timer = QTimer(self, singleShot=True, interval=80)
         self._timer.timeout.connect(self._make_plan)
@@ -103,7 +103,7 @@ class AcceptAll(QDialog):
 
         self.accept()
         while_busy(
-            self.parentWidget(),
+            self._parent,
             "Accepting…",
             lambda: session.workspace.review.accept_all(plan),
             done,

@@ -1,8 +1,9 @@
 """All that the window shows for one open data set: its pages, the training panel and the notices."""
 
 from importlib import import_module
+from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QWidget
 
 from annotator.gui.accept_all import AcceptAll
@@ -29,7 +30,7 @@ RETRAIN_FIRST = "The model does not know these objects yet, so it lists no findi
 READ_ONLY = "This data set is open in another window or command, so this window can look but not edit."
 
 
-def panel_class(name: str) -> type:
+def panel_class(name: str) -> Any:
     module, widget = PANELS[name]
     return getattr(import_module(f"annotator.gui.panels.{module}"), widget)
 
@@ -75,8 +76,11 @@ class Desk(QMainWindow):
         session.failed.connect(notices.error)
         self._refresh()
         self._count_problems()
+        self._starter = QTimer(self, singleShot=True)
+        self._starter.timeout.connect(self._start)
+        self._starter.start(0)  # by then the view has its size
 
-    def start(self) -> None:
+    def _start(self) -> None:
         """Show the first finding or image. The audit starts once that is on screen."""
         workspace = self.session.workspace
         if workspace.read_only:
@@ -88,6 +92,7 @@ class Desk(QMainWindow):
         self.review.reviewing.start()
 
     def finish(self) -> None:
+        self._starter.stop()
         self._settings.keep("review_layout", self.review.saveState(LAYOUT_VERSION))
         self._settings.keep("desk_layout", self.saveState(LAYOUT_VERSION))
         self._settings.keep("minimap", "on" if self.review.minimap.wanted else "off")

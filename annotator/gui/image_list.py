@@ -1,5 +1,6 @@
 """The data set's images, each with its number of points and of open findings."""
 
+from functools import partial
 from posixpath import commonpath
 
 import numpy as np
@@ -100,7 +101,7 @@ class ImageList(QWidget):
 
     def follow(self) -> None:
         image, listed = self._session.image, self.rows.listed
-        found = np.flatnonzero(listed == self._session.workspace.index(image)) if image else ()
+        found = np.flatnonzero(listed == (self._session.workspace.index(image) if image else -1))
         self.rows.show_rows(len(listed), int(found[0]) if len(found) else None, follow=image != self._followed)
         self._followed = image
 
@@ -114,7 +115,7 @@ class ImageList(QWidget):
         for folder in ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1)):
             locked = folder in workspace.locked_folders()
             text = f"Unlock {folder}" if locked else f"Lock {folder} against training and bulk accepts"
-            menu.addAction(menu_text(text), lambda folder=folder, locked=locked: self._lock(folder, not locked))
+            menu.addAction(menu_text(text), partial(self._lock, folder, not locked))
         return menu
 
     def _lock(self, folder: str, locked: bool) -> None:

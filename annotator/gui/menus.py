@@ -38,7 +38,7 @@ class Menus:
         menus["&Edit"].removeAction(self.actions["new_class"])
         window.addAction(self.actions["new_class"])
 
-        self.toolbar = QToolBar("Toolbar", window, objectName="toolbar", movable=False, iconSize=QSize(18, 18))
+        self.toolbar = QToolBar("Toolbar", window, movable=False, iconSize=QSize(18, 18))
         self.toolbar.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         self._add("open", "undo", "redo")
         self.toolbar.addSeparator()
@@ -111,7 +111,9 @@ class Menus:
                 made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
 
     def _menu_button(self, text: str, menu: QMenu, tip: str) -> QToolButton:
-        made = QToolButton(text=text, toolTip=tip, focusPolicy=Qt.FocusPolicy.NoFocus)
+        made = QToolButton()
+        made.setText(text)
+        made.setToolTip(tip)
         made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         made.setMenu(menu)

@@ -1,8 +1,9 @@
 """Opening a data set from inside the window."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from os.path import commonpath
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
@@ -30,14 +31,8 @@ class Opening(QObject):
         if chosen := QFileDialog.getOpenFileName(self._window, "Open a label file", self._start())[0]:
             self.open(Path(chosen))
 
-    def open(self, path: Path, options: Mapping[str, str] | None = None) -> None:
-        given = options or {}
-        project, images = (Path(given[name]) if name in given else None for name in ("project", "images"))
-        input_format = given.get("input_format")
-        self._load(
-            f"Opening {path.name}…",
-            lambda: Workspace.open(path, project=project, input_format=input_format, images=images),
-        )
+    def open(self, path: Path | str, **options: Any) -> None:
+        self._load(f"Opening {Path(path).name}…", lambda: Workspace.open(path, **options))
 
     def open_dropped(self, paths: list[str]) -> None:
         """Several files dropped together stand for the folder that holds them."""
@@ -45,9 +40,7 @@ class Opening(QObject):
             self.open(Path(commonpath(paths)))
 
     def remember(self, workspace: Workspace) -> None:
-        address = workspace.address
-        options = {"project": address.project, "input_format": address.input_format, "images": address.images}
-        self._settings.add_recent(address.path, {name: str(value) for name, value in options.items() if value})
+        self._settings.add_recent({name: str(value) for name, value in vars(workspace.address).items() if value})
 
     def open_demo(self) -> None:
         def make() -> Workspace:

@@ -13,24 +13,23 @@ from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QFormLayout, QLin
 from annotator.gui.notices import Notices
 from annotator.gui.session import Session
 from annotator.gui.tasks import while_busy
-from annotator.gui.widgets import STRETCH, button, column, counted, label, row
+from annotator.gui.widgets import STRETCH, button, column, label, row
+from annotator.workflows.exporting import EXPORT_FORMATS, WriteBack, export, write_back
 from annotator.workflows.workspace import Workspace
 
 
 class ExportDialog(QDialog):
     def __init__(self, workspace: Workspace, parent: QWidget) -> None:
-        from annotator.workflows.exporting import EXPORT_FORMATS
-
         super().__init__(parent)
         self.setWindowTitle("Export")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._root, read = workspace.dataset.root, workspace.dataset.format
         self.folder = QLineEdit(str(_unused(self._root.parent, f"{self._root.name}-reviewed")))
         self.format = QComboBox()
-        self.format.addItem(f"{read}, as it was read", None)
+        if read != "none":
+            self.format.addItem(f"As it was read ({read})", None)
         for name in EXPORT_FORMATS:
-            if name != read:
-                self.format.addItem(name, name)
+            self.format.addItem(name, name)
         confirm = button("Export", self.accept, "primary")
         confirm.setDefault(True)
         self.folder.textChanged.connect(lambda text: confirm.setEnabled(bool(text.strip())))
@@ -64,12 +63,8 @@ class Output(QObject):
         dialog.open()
 
     def write_back(self) -> None:
-        edited = len(self._workspace.edited())
-        if not edited:
-            self._session.say("No point has been edited, so there is nothing to write back")
-            return
         question = (
-            f"Write the edits of {counted(edited, 'image')} into the label files in {self._workspace.dataset.root}?\n\n"
+            f"Write your edits into the label files in {self._workspace.dataset.root}?\n\n"
             f"The files that change are first copied to {self._workspace.project_dir / 'backups'}."
         )
         box = QMessageBox(QMessageBox.Icon.NoIcon, "Write back", "", QMessageBox.StandardButton.Cancel, self._parent)
@@ -101,17 +96,16 @@ class Output(QObject):
             self._writing.join()
 
     def _export(self, out: Path, chosen_format: str | None) -> None:
-        from annotator.workflows.exporting import export
-
         def done(losses: list[str]) -> None:
             self._tell(" ".join([f"Exported to {out}.", *losses]), "Show the folder", out, trouble=bool(losses))
 
         self._write("Exporting…", lambda: export(self._workspace, out, chosen_format), done)
 
     def _write_back(self) -> None:
-        from annotator.workflows.exporting import write_back
+        def done(written: WriteBack) -> None:
+            self._notices.post("output", " ".join([str(written), *written.notes]), trouble=bool(written.notes))
 
-        self._write("Writing the label files…", lambda: write_back(self._workspace), print)
+        self._write("Writing the label files…", lambda: write_back(self._workspace), done)
 
     def _write(self, words: str, work: Callable[[], object], done: Callable[[Any], None]) -> None:
         self._notices.withdraw("output", "error")

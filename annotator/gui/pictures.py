@@ -36,7 +36,7 @@ class Pictures:
                 del self._jobs[name]
         largest = max(map(_nbytes, self._jobs.values()), default=0)
         wanted = list(dict.fromkeys(names))[: max(BUDGET_BYTES // max(largest, 1) - 1, 2)]
-        jobs = [(name, self._jobs.pop(name, None) or self._pool.submit(load, self._workspace, name)) for name in wanted]
+        jobs = [(name, self._jobs.pop(name) if name in self._jobs else self._start(name)) for name in wanted]
         held = sum(map(_nbytes, self._jobs.values())) + sum(_nbytes(job) or largest for _, job in jobs)
         for name in list(self._jobs):
             if held > BUDGET_BYTES:
@@ -47,6 +47,9 @@ class Pictures:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
         self._jobs.clear()
+
+    def _start(self, name: str) -> Future[Loaded]:
+        return self._pool.submit(load, self._workspace, name)
 
 
 def load(workspace: Workspace, name: str) -> Loaded:

@@ -1,7 +1,6 @@
 """What the window remembers between runs. The place in the queue is kept with the data set, not here."""
 
 import json
-from pathlib import Path
 
 from platformdirs import user_config_path
 from PySide6.QtCore import QByteArray, QSettings
@@ -32,9 +31,9 @@ class Settings:
         except ValueError:
             return []
 
-    def add_recent(self, path: Path, options: dict[str, str]) -> None:
-        others = [each for each in self.recent() if each["path"] != str(path)]
-        self.keep("recent", QByteArray(json.dumps([{"path": str(path), **options}, *others][:MOST_RECENT]).encode()))
+    def add_recent(self, address: dict[str, str]) -> None:
+        others = [each for each in self.recent() if each["path"] != address["path"]]
+        self.keep("recent", QByteArray(json.dumps([address, *others][:MOST_RECENT]).encode()))
 
     def flush(self) -> None:
         self._store.sync()

@@ -50,7 +50,8 @@ class KeySheet(_Sheet):
             grid.setHorizontalSpacing(8)
         page = QWidget()
         page.setLayout(row(*(column(grid, STRETCH) for grid in grids), gap=24))
-        scroller = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
+        scroller = QScrollArea(widgetResizable=True)
+        scroller.setFrameShape(QScrollArea.Shape.NoFrame)
         scroller.setWidget(page)
         super().__init__("Keys and gestures", scroller, parent)
         self.resize(

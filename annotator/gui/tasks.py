@@ -62,7 +62,8 @@ def while_busy(
     """As `in_background`, for work that no edit may overlap: the window takes no input until it ends."""
     busy = _Busy(parent)
     busy.setWindowTitle("Annotator")
-    busy.setLayout(column(label(words), QProgressBar(maximum=0, minimumWidth=280), margin=20, gap=12))
+    busy.setLayout(column(label(words), QProgressBar(maximum=0), margin=20, gap=12))
+    busy.setMinimumWidth(320)
     busy.open()
 
     def end(tell: Callable[[Any], object], result: object) -> None:

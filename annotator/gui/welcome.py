@@ -1,7 +1,6 @@
 """What the window shows while no data set is open."""
 
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QPushButton, QWidget
@@ -42,7 +41,7 @@ class Welcome(QWidget):
 
 
 def _recent(opening: Opening, remembered: dict[str, str]) -> QPushButton:
-    made = button("", partial(opening.open, Path(remembered["path"]), remembered), "link")
+    made = button("", partial(opening.open, **remembered), "link")
     made.setText(menu_text(made.fontMetrics().elidedText(remembered["path"], Qt.TextElideMode.ElideLeft, WIDTH - 90)))
     made.setToolTip(plain_tip(remembered["path"]))
     return made

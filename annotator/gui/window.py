@@ -1,6 +1,6 @@
 """The main window: the welcome screen or an open data set, under the menus."""
 
-from PySide6.QtCore import QSize, Qt, QTimer, QUrl
+from PySide6.QtCore import QSize, Qt, QUrl
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QMessageBox, QWidget
 
@@ -34,9 +34,10 @@ class MainWindow(QMainWindow):
         self.content = QWidget()  # the desk, or the welcome screen
         self.notices = Notices()
         self._column = column(self.notices, self.content, gap=0)
-        self.setCentralWidget(QWidget())
-        self.centralWidget().setLayout(self._column)
-        self.opening = Opening(self, self.settings)
+        middle = QWidget()
+        middle.setLayout(self._column)
+        self.setCentralWidget(middle)
+        self.opening: Opening = Opening(self, self.settings)
         self.opening.opened.connect(self.show_workspace)
         self.opening.failed.connect(self.notices.error)
         self.menus = Menus(self)
@@ -85,7 +86,6 @@ class MainWindow(QMainWindow):
             self.opening.remember(workspace)
             desk.changed.connect(self._refresh)
             desk.session.said.connect(self.say)
-            QTimer.singleShot(0, desk, desk.start)  # by then the view has its size
         self._refresh()
 
     def say(self, text: str) -> None:

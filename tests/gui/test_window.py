@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPlainTextEdit
 
@@ -22,7 +22,7 @@ def drop(window, path):
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(path)])
     rest = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
-    QApplication.sendEvent(window, QDragEnterEvent(QPoint(50, 50), *rest))
+    QApplication.sendEvent(window, QDragEnterEvent(QPointF(50, 50), *rest))
     QApplication.sendEvent(window, QDropEvent(QPointF(50, 50), *rest))
 
 
@@ -40,6 +40,14 @@ def test_a_dropped_folder_opens_and_is_then_among_the_recent_sets(open_window, a
     hand.click_on(window.content.recent[0])
     wait_for_picture(window, qtbot)
     assert len(window.desk.session.workspace.points("crowd_1.jpg")) == 26
+
+
+def test_the_welcome_screen_opens_the_demo(open_window, hand, qtbot, monkeypatch):
+    monkeypatch.setattr("annotator.workflows.demo.IMAGES", 1)
+    window = open_window(None)
+    hand.click_on(window.content.demo)
+    wait_for_picture(window, qtbot)
+    assert len(hand.view.scene.points)
 
 
 def test_what_cannot_be_opened_gives_a_message_and_keeps_the_open_set(window, tmp_path, qtbot):
@@ -173,7 +181,7 @@ def test_launch_loads_no_slow_library_and_an_unexpected_error_becomes_a_message_
     script = """
 import sys
 from PySide6.QtCore import QTimer
-from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 from annotator.gui.app import launch
 from annotator.gui.log import log_file
 from annotator.workflows.workspace import Workspace
@@ -181,9 +189,10 @@ window = launch(Workspace.open(sys.argv[1]))
 assert not {"torch", "sklearn", "scipy", "pyqtgraph"} & set(sys.modules)
 window.show_workspace(None)
 QTimer.singleShot(0, lambda: 1 / 0)
-QTest.qWait(100)
+QTimer.singleShot(200, QApplication.quit)
+QApplication.exec()
 print(window.notices.texts["unexpected"], "Traceback" in log_file().read_text())
 """
-    printed = subprocess.run([sys.executable, "-c", script, audited_folder], capture_output=True, text=True).stdout
+    printed = subprocess.run([sys.executable, "-c", script, audited_folder], stdout=subprocess.PIPE, text=True).stdout
     assert "ZeroDivisionError" in printed
     assert printed.strip().endswith("True")

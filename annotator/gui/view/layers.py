@@ -46,7 +46,7 @@ class _Layer:
             self._pixels = np.zeros((size.height() + 2 * self._margin, size.width() + 2 * self._margin), np.uint32)
             self.spoil()
         self._follow(camera)
-        for area in self._stale if self._stale.rectCount() <= 4 else [self._stale.boundingRect()]:
+        for area in _areas(self._stale) if self._stale.rectCount() <= 4 else [self._stale.boundingRect()]:
             self._draw(area)
         self._stale = QRegion()
         source = QRectF(self._screen.translated(self._margin, self._margin))
@@ -128,9 +128,13 @@ class DotLayer(_Layer):
     def _draw(self, area: QRect) -> None:
         # Stamps spill over the area's edge and would rub out parts of their neighbours, so the surround is put back.
         surround = QRegion(area.adjusted(-MARGIN, -MARGIN, MARGIN, MARGIN) & self._screen) - QRegion(area)
-        kept = [(strip, self._part(strip).copy()) for strip in surround]
+        kept = [(strip, self._part(strip).copy()) for strip in _areas(surround)]
         self._part(area).fill(0)
         for dots in self.shown:
             dots.stamp(self._pixels, self._camera, area)
         for strip, pixels in kept:
             self._part(strip)[:] = pixels
+
+
+def _areas(region: QRegion) -> list[QRect]:
+    return list(region)  # type: ignore[call-overload]  # PySide's stubs lack __iter__

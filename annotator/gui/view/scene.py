@@ -32,7 +32,7 @@ class Scene:
     current_key: int | None = None
 
     def place_of(self, point_id: int | None) -> tuple[float, float] | None:
-        rows = np.flatnonzero(self.points.ids == point_id) if point_id is not None else ()
+        rows = np.flatnonzero(self.points.ids == (-1 if point_id is None else point_id))
         return tuple(self.points.xy[rows[0]].tolist()) if len(rows) else None
 
     @cached_property
