@@ -21,10 +21,7 @@ SWITCH_SECONDS = 0.0002
 def run(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) -> int:
     """Show the window on a data set, or with None on the welcome screen, until the user closes it."""
     window = launch(workspace, device=device, seed=seed)
-    signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, QApplication.quit))
-    heartbeat = QTimer(window, interval=250)  # Python sees Ctrl+C only while it is running
-    heartbeat.timeout.connect(lambda: None)
-    heartbeat.start()
+    signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, window.close))
     return QApplication.exec()
 
 
@@ -45,5 +42,18 @@ def launch(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) 
     sys.excepthook = report
     window.show()
     window.activateWindow()
-    gc.freeze()  # a full collection over all that was imported would hold up a key for tens of milliseconds
+    _collect_garbage_here(window)
     return window
+
+
+def _collect_garbage_here(window: MainWindow) -> None:
+    """Left to itself, Python frees Qt's objects on any thread, which can crash, and often goes over all of torch's.
+
+    The quick timer also lets Python see Ctrl+C while the window is idle.
+    """
+    gc.disable()
+    gc.freeze()
+    for generation, interval_ms in ((1, 250), (2, 120_000)):
+        timer = QTimer(window, interval=interval_ms)
+        timer.timeout.connect(lambda oldest=generation: gc.collect(oldest))
+        timer.start()

@@ -1,5 +1,7 @@
 """All that the window shows for one open data set: its pages, the training panel and the notices."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +16,7 @@ from annotator.gui.session import Session
 from annotator.gui.settings import LAYOUT_VERSION, Settings
 from annotator.gui.sheets import ProblemSheet
 from annotator.gui.status import Status
+from annotator.gui.tasks import in_background
 from annotator.gui.widgets import column, counted, dock
 from annotator.workflows.overview import overview
 from annotator.workflows.queue import Entry
@@ -26,6 +29,7 @@ PANELS = {
     "spot_check": ("spot_check", "SpotCheck"),
     "training": ("training", "TrainingPanel"),
 }
+TRAINING_HEIGHT = 150
 RETRAIN_FIRST = "The model does not know these objects yet, so it lists no findings. Retrain first, on your own labels."
 READ_ONLY = "This data set is open in another window or command, so this window can look but not edit."
 
@@ -54,6 +58,7 @@ class Desk(QMainWindow):
         self._pages.addWidget(self.review)
         self.setCentralWidget(self._pages)
         self._training_holder = QWidget()
+        self._training_holder.setMinimumHeight(TRAINING_HEIGHT)
         training = dock(self, "Training", self._training_holder, Qt.DockWidgetArea.BottomDockWidgetArea, closable=True)
         self.docks: dict[str, QDockWidget] = {**self.review.docks, "training": training}
         self.review.restoreState(settings.state("review_layout"), LAYOUT_VERSION)
@@ -110,9 +115,8 @@ class Desk(QMainWindow):
         self.changed.emit()
 
     def toggle_dock(self, name: str) -> None:
-        if name == "training" and name not in self.panels:
-            self.panels[name] = panel_class(name)(self.session)
-            self._training_holder.setLayout(column(self.panels[name]))
+        if name == "training" and name not in self.panels:  # no key waits for the import
+            in_background(self, partial(panel_class, name), self._mount_training, self.notices.error)
         self.docks[name].setVisible(self.docks[name].isHidden())
 
     def retrain(self) -> None:
@@ -130,6 +134,11 @@ class Desk(QMainWindow):
 
     def list_problems(self) -> None:
         ProblemSheet(self.session.workspace.problems(), self).open()
+
+    def _mount_training(self, panel: Callable[[Session], QWidget]) -> None:
+        if "training" not in self.panels and not self.session.closed:
+            self.panels["training"] = panel(self.session)
+            self._training_holder.setLayout(column(self.panels["training"]))
 
     def _refresh(self) -> None:
         workspace = self.session.workspace

@@ -132,6 +132,12 @@ class FindingBar(QFrame):
             return "This image is marked done", "It has no open findings, and training trusts its points."
         hint = "Click to add a point, drag one to move it, right-click to delete it. Drag the picture to pan."
         queue = self._session.queue
+        if self._reviewing.all_skipped:
+            return "That was the last finding", f"Press S to go round the {len(queue):,} that you skipped."
         if here := int((queue.images == workspace.index(name)).sum()):
             return f"{counted(here, 'open finding')} in this image", hint
-        return "No open findings in this image" if len(queue) else "The queue is empty", hint
+        if len(queue):
+            return "No open findings in this image", hint
+        if self._session.auditing:
+            return "Looking for mistakes…", hint
+        return "The queue is empty", hint

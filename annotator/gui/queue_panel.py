@@ -97,7 +97,9 @@ class QueuePanel(QWidget):
         self.classes.setVisible(bool(classes))
         self._least.setText(f"At least {self.confidence.value()}% sure")
         self.this_image.setChecked(wanted.image is not None)
-        self.rows.when_empty = "No findings pass these filters." if any(figures.by_kind.values()) else "No findings."
+        self.rows.when_empty = "Findings appear here as they are found." if self._session.auditing else "No findings."
+        if wanted.unsure or any(figures.by_kind.values()):
+            self.rows.when_empty = "No findings pass these filters."
         self._list()
 
     def changeEvent(self, event: QEvent) -> None:

@@ -12,6 +12,7 @@ from annotator.labels.findings import Finding, Kind
 from annotator.workflows.queue import Entry
 
 LOOK_AHEAD = 4  # images made ready before their findings come up
+WORTH_OPENING_ON = 0.5  # while the audit goes on, a fainter finding does not come up unasked
 REMEMBERED = 500  # findings that Back can return to
 
 
@@ -37,6 +38,10 @@ class Reviewing(QObject):
         self._view.nudge_asked.connect(self.nudge_to)
         self._view.touched.connect(self._stop_waiting)
         stage.arrived.connect(self._draw)
+
+    @property
+    def all_skipped(self) -> bool:
+        return len(self._session.queue) > 0 and not len(self._unskipped(1))
 
     def start(self) -> None:
         """Go to where the last review stopped, or else to the surest finding."""
@@ -125,6 +130,7 @@ class Reviewing(QObject):
         entry = self.entry
         if entry and self.stands:
             self._view.let_go()
+            self._view.select()
             if not self._session.attempt(lambda: decide(entry)):
                 return
             self.verdicts[entry.key] = verdict
@@ -165,7 +171,6 @@ class Reviewing(QObject):
         if self.entry is None or self.entry.key != entry.key:
             self._leave()
         self.entry, self._waiting = entry, False
-        self._review.remember(entry, self._session.filter)
         self._go(entry.finding.image, lambda: self._view.frame(entry.finding), self._upcoming())
 
     def _go(self, name: str, aim: Callable[[], object], upcoming: list[str]) -> None:
@@ -203,9 +208,11 @@ class Reviewing(QObject):
 
     def _follow(self) -> None:
         if self._waiting and self.entry is None and len(rows := self._unskipped(1)):
-            self._from_the_top = True
-            self._show(self._session.queue[int(rows[0])])
-            return
+            entry = self._session.queue[int(rows[0])]
+            if entry.confidence >= WORTH_OPENING_ON or not self._session.auditing:
+                self._from_the_top = True
+                self._show(entry)
+                return
         if self.entry:
             self._stage.expect(self._upcoming())
         self._draw()
@@ -222,6 +229,9 @@ class Reviewing(QObject):
         self._view.set_scene(current=finding, current_key=self.entry.key if self.entry else None)
         if self.entry and self.entry.finding.kind is Kind.MISMATCH:
             self._view.set_scene(ghosts=_refitted(finding, self._view.scene.points.xy) if finding else None)
+        # Whoever works from the top is best served, next time, by what is surest then.
+        at_the_top = self._from_the_top and not self._skipped and not self._session.filter.by_image
+        self._review.remember(None if at_the_top else self.entry, self._session.filter)
         self.moved.emit()
 
 

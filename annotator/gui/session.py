@@ -36,13 +36,14 @@ class Session(QObject):
         self.workspace = workspace
         self.filter = workspace.review.place()[0]
         self.image: str | None = None  # the one in the image view
+        self.auditing = True  # more findings may be on their way
         self._device, self._seed = device, seed
         self._queue: View | None = None
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.changed)
         self._courier = Courier(self)
         self._unsubscribe = workspace.subscribe(self._forward)
-        self._closed = False
+        self.closed = False
 
     @cached_property
     def background(self) -> Background:
@@ -92,7 +93,7 @@ class Session(QObject):
         self.training_changed.emit()
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self._unsubscribe()
         self.blockSignals(True)
         if "background" in vars(self):
@@ -103,13 +104,17 @@ class Session(QObject):
         self._courier.send(lambda: self._hear(event))
 
     def _hear(self, event: Event) -> None:
-        if self._closed:
+        if self.closed:
             return
         match event.topic:
             case Topic.MAPS:
                 self.maps_changed.emit()
             case Topic.AUDIT:
+                was_auditing, audit = self.auditing, self.background.status
+                self.auditing = audit.running and audit.done < audit.total
                 self.audit_changed.emit()
+                if self.auditing != was_auditing:
+                    self._announce(0)
             case Topic.TRAINING:
                 self.training_changed.emit()
             case Topic.PROBLEMS:

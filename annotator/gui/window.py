@@ -125,6 +125,7 @@ class MainWindow(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.settings.keep("geometry", self.saveGeometry())
+        self.hide()  # at once, though the background work may take a moment to end
         self._close_desk()
         self.settings.flush()
 

@@ -32,6 +32,14 @@ def _findings(name, lower):
     )
 
 
+def _ready(window):
+    """Whether all that loads in the background of a key press is on screen."""
+    desk, training = window.desk, window.desk.panels.get("training")
+    if desk.docks["training"].isVisible() and not (training and training.isVisible()):
+        return False
+    return bool(desk.review.view.picture or desk.review.stage.trouble)
+
+
 @pytest.fixture
 def audited_folder(crowd_folder):
     """Four images with 25 points and four findings each. The queue runs: all missing, duplicate, shifted, stray."""
@@ -65,7 +73,7 @@ def open_window(qtbot, monkeypatch):
         qtbot.waitUntil(made.isActiveWindow)
         if folder:
             made.session = made.desk.session
-            qtbot.waitUntil(lambda: bool(made.review.view.picture or made.review.stage.trouble))
+            qtbot.waitUntil(lambda: _ready(made))
         return made
 
     yield open_
@@ -95,7 +103,7 @@ class Hand:
             QTest.keyClick(QApplication.focusWidget(), combination.key(), combination.keyboardModifiers())
             QApplication.processEvents()
             if isinstance(front := QApplication.activeWindow(), MainWindow) and hasattr(front, "session"):
-                self._qtbot.waitUntil(lambda: bool(front.review.view.picture or front.review.stage.trouble))
+                self._qtbot.waitUntil(lambda: _ready(front), timeout=30_000)
 
     def type(self, text):
         QTest.keyClicks(QApplication.focusWidget(), text)

@@ -41,7 +41,7 @@ def test_a_makes_each_kind_of_fix_and_x_makes_none(window, hand):
     assert not any(gone in fixed for gone in ([103, 40], [100, 220], [340, 220]))
     assert places(window, 2) == places(window, 4)
     assert len(places(window, 2)) == 25
-    assert window.review.bar.title.text() == "The queue is empty"
+    assert window.review.reviewing.entry is None
     hand.press("A")
     assert places(window, 1) == fixed
 
@@ -65,7 +65,7 @@ def test_undo_takes_back_the_fix_and_returns_to_its_finding(window, hand):
 
 def test_skipped_findings_come_round_again_at_the_end(window, hand):
     hand.press("S", *"X" * 15)
-    assert window.review.reviewing.entry is None
+    assert window.review.bar.title.text() == "That was the last finding"
     hand.press("A")  # with nothing on screen it only brings up the next
     assert on_screen(window) == (Kind.MISSING, 1)
     assert len(places(window, 1)) == 25
@@ -152,6 +152,13 @@ def test_a_restart_keeps_decisions_filter_place_and_undo(window, hand, open_wind
     hand.press("Ctrl+Z")
     assert on_screen(again) == (Kind.MISSING, 2)
     assert len(places(again, 2)) == 25
+
+
+def test_after_a_review_from_the_top_a_restart_opens_on_what_is_surest_then(window, hand, open_window, audited_folder):
+    hand.press("X")
+    audit(window, 3, Finding("crowd_3.jpg", Kind.MISSING, 70, 70, 9, 30, "surer"))
+    window.close()
+    assert open_window(audited_folder).review.reviewing.entry.finding.reason == "surer"
 
 
 def test_a_mismatch_shows_where_the_points_would_go(window, hand, qtbot):

@@ -149,7 +149,9 @@ class Canvas(QWidget):
             rows, places, radii = self.others.marked(camera, seen, self.room)
             near = rows_inside(places, QRectF(area).adjusted(-40, -40, 40, 40))
             near = near[self.others.keys[rows[near]] != self.scene.current_key]
+            painter.setOpacity(0.7 if self.scene.current else 1)
             scene.draw_others(painter, self.others.kinds[rows[near]], places[near], radii[near], camera.density)
+            painter.setOpacity(1)
         if self.scene.by_gamma:
             scene.draw_gamma_figures(painter, self.scene, camera, seen)
         scene.draw_current(painter, self.scene, camera)
