@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QWidget
 
 from annotator.gui.accept_all import AcceptAll
@@ -83,7 +84,12 @@ class Desk(QMainWindow):
         self._count_problems()
         self._starter = QTimer(self, singleShot=True)
         self._starter.timeout.connect(self._start)
-        self._starter.start(0)  # by then the view has its size
+        self._painted = False
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self._painted:  # loading a picture would hold up the first paint
+            self._painted = True
+            self._starter.start(0)
 
     def _start(self) -> None:
         """Show the first finding or image. The audit starts once that is on screen."""

@@ -32,7 +32,7 @@ class Reviewing(QObject):
         self._skipped: set[int] = set()
         self._seen: deque[Entry] = deque(maxlen=REMEMBERED)
         self._from_the_top = True  # rather than on from a row that the user picked
-        self._waiting = True
+        self._waiting = False
         self._session.changed.connect(self._follow)
         self._session.edited.connect(self._draw)
         self._view.nudge_asked.connect(self.nudge_to)
@@ -231,7 +231,8 @@ class Reviewing(QObject):
             self._view.set_scene(ghosts=_refitted(finding, self._view.scene.points.xy) if finding else None)
         # Whoever works from the top is best served, next time, by what is surest then.
         at_the_top = self._from_the_top and not self._skipped and not self._session.filter.by_image
-        self._review.remember(None if at_the_top else self.entry, self._session.filter)
+        if self._session.image:  # the review has begun
+            self._review.remember(None if at_the_top else self.entry, self._session.filter)
         self.moved.emit()
 
 
