@@ -20,12 +20,12 @@ def locate(dataset: Dataset, *, writing: bool) -> Path:
     """The project's folder, which need not exist yet: inside the data set, or else in the user's data folder."""
     inside = dataset.root.resolve() / FOLDER
     home = away = _away_from(inside.parent)
-    if not away.exists() and not inside.exists() and (earlier := _moved_project(dataset)):
-        home = _rename(earlier, away) if writing else earlier
-    elif not away.exists() and _writable(inside):
-        home = inside
-    elif not away.exists() and inside.is_dir():  # the project came with a data set that is read-only here
-        home = _copy(inside, away) if writing else inside
+    if not away.exists():
+        earlier = inside if inside.is_dir() else _moved_project(dataset)
+        if earlier in (inside, None) and _writable(inside):
+            home = inside
+        elif earlier:  # the data set is read-only here, or was where it came from
+            home = _copy(earlier, away) if writing else earlier
     # One folder can hold several sets of labels for the same images, and each needs its own edit log.
     candidates = (home if number == 1 else home / f"labels-{number}" for number in count(1))
     return next(folder for folder in candidates if _serves(folder, dataset))
@@ -44,24 +44,17 @@ def remembered_exif(folder: Path) -> str | None:
     return _origin(folder).get("exif")
 
 
-def _rename(earlier: Path, away: Path) -> Path:
-    try:
-        return earlier.rename(away)
-    except OSError as error:
-        raise InputError(f"{earlier}: cannot be renamed to {away}: {error.strerror}") from error
-
-
-def _copy(inside: Path, away: Path) -> Path:
+def _copy(earlier: Path, away: Path) -> Path:
     draft = away.with_name(f"{away.name}.partial")
     try:
         draft.mkdir(parents=True, exist_ok=True)
-        for source in filter(Path.is_file, inside.rglob("*")):  # not copytree, which keeps folders read-only
-            target = draft / source.relative_to(inside)
+        for source in filter(Path.is_file, earlier.rglob("*")):  # not copytree, which keeps folders read-only
+            target = draft / source.relative_to(earlier)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
         return draft.rename(away)
     except OSError as error:
-        raise InputError(f"{inside}: cannot be copied to {away}: {error.strerror}") from error
+        raise InputError(f"{earlier}: cannot be copied to {away}: {error.strerror}") from error
 
 
 def _away_from(root: Path) -> Path:
@@ -78,8 +71,9 @@ def _writable(path: Path) -> bool:
 
 
 def _moved_project(dataset: Dataset) -> Path | None:
-    """The project of a read-only data set with these very images that is no longer where it was."""
-    for path in sorted(_away_from(dataset.root).parent.glob(f"*/{_ORIGIN}")):
+    """The latest project of a read-only data set with these very images that is no longer where it was."""
+    origins = _away_from(dataset.root).parent.glob(f"*/{_ORIGIN}")
+    for path in sorted(origins, key=lambda path: -path.stat().st_mtime):
         origin = _origin(path.parent)
         if origin and not Path(origin["root"]).exists() and origin["images"] == _fingerprint(dataset):
             return path.parent
@@ -107,5 +101,5 @@ def _label_files(dataset: Dataset) -> set[str]:
 
 def _fingerprint(dataset: Dataset) -> str:
     """The names of the images and the sizes of a few: many sets call their images 1.jpg, 2.jpg and so on."""
-    sizes = [sample.source.stat().st_size for sample in dataset.samples[:8] if sample.source]
+    sizes = [path.stat().st_size for sample in dataset.samples[:8] if (path := sample.source) and path.exists()]
     return hashlib.sha256(json.dumps([sizes, [sample.name for sample in dataset.samples]]).encode()).hexdigest()[:32]

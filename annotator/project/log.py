@@ -43,6 +43,7 @@ class Judged(NamedTuple):
     kind: str
     score: float
     accepted: bool
+    bulk: bool
 
 
 class EditLog:
@@ -163,9 +164,9 @@ class EditLog:
         return self._verdicts[verdict]
 
     def judged(self, model: str) -> list[Judged]:
-        """This model's findings that a person looked at and accepted or rejected."""
-        query = """SELECT step, model, kind, score, verdict = 'accepted' FROM decisions
-            WHERE step > ? AND verdict != 'unsure' AND NOT bulk ORDER BY step"""
+        """This model's findings that were accepted or rejected."""
+        query = """SELECT step, model, kind, score, verdict = 'accepted', bulk FROM decisions
+            WHERE step > ? AND verdict != 'unsure' ORDER BY step"""
         self._judged += map(Judged._make, self._db.execute(query, (self._judged_up_to,)))
         self._judged_up_to = len(self.steps)
         return [one for one in self._judged if one.model == model and one.step not in self.undone]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from annotator.errors import CancelledError, InputError
+from annotator.labels.edits import Verdict
 from annotator.labels.findings import Map
 from annotator.workflows.calibrating import recalibrate
 from annotator.workflows.checking import can_audit, check, needs_audit
@@ -20,6 +21,7 @@ from annotator.workflows.maps import MapKind
 from annotator.workflows.on_screen import Predictions, Product, Products
 from annotator.workflows.progress import Pace
 from annotator.workflows.training_process import TrainingProcess, TrainingStatus
+from annotator.workflows.warming import import_gently
 from annotator.workflows.worker import Job, Worker
 from annotator.workflows.workspace import Workspace
 
@@ -84,6 +86,7 @@ class Background:
             self._trainer.close()
         for worker in self._workers:
             worker.join()
+        self._predictions, self._products = Predictions(""), Products(self._workspace)  # frees their memory at once
 
     def focus(self, name: str | None, upcoming: Sequence[str] = ()) -> None:
         """Say which image is on screen, and which are likely to follow."""
@@ -289,6 +292,7 @@ class Background:
         self._wake()
 
     def _ready_inspector(self) -> "Inspector":
+        import_gently("annotator.workflows.inspecting", needs_torch=True)
         from annotator.workflows.inspecting import Inspector
 
         if not self._inspector or self._inspector.key != self._workspace.queue.model:
@@ -324,6 +328,10 @@ class Background:
         return self._tally if due and queue.calibrated != queue.changes and not self._error else None
 
     def _tally(self) -> None:
+        if self._workspace.queue.audits:
+            import_gently("annotator.audit.calibration", needs_torch=False)
+        if self._workspace.log.count(Verdict.ACCEPTED) or self._workspace.log.count(Verdict.REJECTED):
+            import_gently("sklearn.linear_model", needs_torch=False)
         recalibrate(self._workspace)
         self._workspace.queue.save()
         self._calibrated_at = time.monotonic()

@@ -26,8 +26,10 @@ def recalibrate(workspace: Workspace) -> None:
 
     scores, decided = {}, {}
     for code, kind in enumerate(KINDS):
-        scores[kind] = findings["score"][findings["kind"] == code]
-        own = [one for one in judged if one.kind == kind]
+        own = [one for one in judged if one.kind == kind and not one.bulk]
+        # Nobody looked at those accepted in bulk, so they tell of the rate of mistakes just as they did while open.
+        unseen = [one.score for one in judged if one.bulk and one.kind == kind]
+        scores[kind] = np.append(findings["score"][findings["kind"] == code], unseen)
         decided[kind] = (np.array([one.score for one in own], float), np.array([one.accepted for one in own], bool))
     calibration = calibrate(scores, sum(audit.points for audit in audits), decided)
     queue.conclude(calibration, not knows_objects([audit.agreement for audit in audits]), model, changes)

@@ -1,5 +1,7 @@
 """The changes that accepting a finding makes."""
 
+from collections import Counter
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -32,8 +34,7 @@ def fix(finding: Finding, points: Points, next_id: int, at: ArrayLike | None = N
 
     match kind:
         case Kind.MISSING:
-            place = (finding.x, finding.y) if at is None else at
-            return additions(name, next_id, place, finding.label or _nearest_class(points, place), kind)
+            return additions(name, next_id, (finding.x, finding.y) if at is None else at, finding.label, kind)
         case Kind.DUPLICATE | Kind.STRAY:
             return deleted(existing(finding.point_id))
         case Kind.SHIFTED if finding.fix:
@@ -46,14 +47,10 @@ def fix(finding: Finding, points: Points, next_id: int, at: ArrayLike | None = N
             matrix = np.reshape(finding.transform, (2, 3))
             return moved(existing(*points.ids.tolist()), points.xy @ matrix[:, :2].T + matrix[:, 2])
         case Kind.MISMATCH if finding.replacement is not None:
-            label = finding.label or _nearest_class(points, (finding.x, finding.y))
+            label = finding.label or _commonest_class(points)
             return deleted(existing(*points.ids.tolist())) + additions(name, next_id, finding.replacement, label, kind)
     raise InputError(f"{name}: this finding has no fix. Mend the points by hand, or reject it.")
 
 
-def _nearest_class(points: Points, place: ArrayLike) -> str:
-    """In a data set with classes a new point needs one, and its neighbour's is the best guess."""
-    if points.label is None or not len(points):
-        return ""
-    x, y = places(place)[0]
-    return points.label[((points.xy[:, 0] - x) ** 2 + (points.xy[:, 1] - y) ** 2).argmin()]
+def _commonest_class(points: Points) -> str:
+    return "" if points.label is None else max(counts := Counter(points.label), key=counts.__getitem__, default="")

@@ -111,6 +111,7 @@ class Workspace(Announcer):
             self._queue.save()
         with self.lock:
             self._resources.close()
+            self._forget_files()
 
     def __enter__(self) -> Self:
         return self
@@ -221,11 +222,9 @@ class Workspace(Announcer):
         dataset = self.address.read()
         with self.lock:
             names = self.names
-            self.labels.forget()
+            self._forget_files()
             self.broken.clear()
             self._take(dataset)
-            with self._decoding:
-                self._pixels.clear()
             if self._queue and names != self.names:
                 self._queue.relist(self._queue.ranking.calibration)
         # A write-back is taken in at once: merged later, it would blur with changes that others make to it.
@@ -291,6 +290,11 @@ class Workspace(Announcer):
     def saw_label_file(self, name: str, file: LabelFile) -> None:
         if self._queue:
             self._queue.verify(name, file)
+
+    def _forget_files(self) -> None:
+        self.labels.forget()
+        with self._decoding:
+            self._pixels.clear()
 
     def _take(self, dataset: Dataset) -> None:
         self.dataset = dataset

@@ -3,6 +3,7 @@ import pytest
 from annotator.errors import InputError
 from annotator.labels.edits import Verdict
 from annotator.labels.findings import Calibration, Kind
+from annotator.workflows.calibrating import recalibrate
 from annotator.workflows.history import changes, decisions
 from annotator.workflows.overview import all_gamma, overview
 from annotator.workflows.queue import Filter
@@ -204,7 +205,6 @@ def test_accepting_many_is_one_step_and_spares_locks_and_replacements(workspace,
     assert places(workspace) == before
     assert workspace.review.accept_all(plan) == 2
     assert places(workspace) == [*before[:5], [40, 40]]
-    assert workspace.log.judged(workspace.queue.model) == [], "what nobody looked at teaches the calibration nothing"
     workspace.edit.undo()
     assert places(workspace) == before
     assert len(shown(workspace)) == 6
@@ -234,6 +234,21 @@ def test_the_overview_follows_the_calibration_which_outlives_a_restart(reopen, f
     assert figures.total_left == figures.mistakes_left[0] == pytest.approx(0.5 + 5 * 0.1)
     assert figures.decided[Verdict.ACCEPTED] == 1
     assert workspace.gamma("a.png") == pytest.approx(all_gamma(workspace)[1:])
+
+
+def test_confidences_learn_from_decisions_but_not_from_bulk_accepts(workspace, finder):
+    def last_confidence():
+        recalibrate(workspace)
+        return workspace.queue.view()[-1].confidence
+
+    entries = finder.put(workspace, *(finder.missing(30 * number, 100, 3 - number / 10) for number in range(20)))
+    at_first = last_confidence()
+    workspace.review.accept_all(workspace.review.plan(Filter(min_confidence=workspace.queue.view()[9].confidence)))
+    assert last_confidence() == pytest.approx(at_first)
+    workspace.review.decide(reject=entries[10:19])
+    assert last_confidence() < at_first - 0.1
+    workspace.edit.undo()
+    assert last_confidence() == pytest.approx(at_first)
 
 
 def test_retrain_first_keeps_the_queue_empty(reopen, finder):

@@ -1,0 +1,131 @@
+"""The scheduler with the shipped model, on small generated crowds."""
+
+import time
+
+import numpy as np
+import pytest
+
+from annotator.labels.findings import Kind
+from annotator.workflows.background import Background
+from annotator.workflows.checking import is_current
+from annotator.workflows.events import Topic
+from annotator.workflows.maps import MapKind
+from annotator.workflows.queue import Filter
+
+NAME = "crowd_1.jpg"
+
+
+def wait_for(answer):
+    deadline = time.monotonic() + 180
+    while (value := answer()) is None or value is False:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+@pytest.fixture
+def start(reopen, crowd_folder):
+    """Opens the crowds with a scheduler, in place of any earlier pair."""
+    running = []
+
+    def again():
+        if running:
+            running.pop().close()
+        workspace = reopen(crowd_folder)
+        running.append(Background(workspace, "cpu"))
+        return workspace, running[-1]
+
+    yield again
+    if running:
+        running.pop().close()
+
+
+def test_the_image_on_screen_comes_first_and_a_broken_one_holds_up_nothing(start, crowd_folder):
+    (crowd_folder / "crowd_2.jpg").write_text("no picture")
+    workspace, background = start()
+    background.pause()
+    background.focus("crowd_4.jpg", ["crowd_3.jpg"])
+    wait_for(lambda: {"crowd_3.jpg", "crowd_4.jpg"} <= set(workspace.queue.audits))
+    assert [name for name in workspace.queue.audits if name != NAME] == ["crowd_4.jpg", "crowd_3.jpg"]
+    assert workspace.cached_pixels("crowd_3.jpg") is not None
+    background.pause(False)
+    wait_for(lambda: not background.status.running)
+    assert (background.status.done, background.status.total, background.status.error) == (3, 3, "")
+    assert "crowd_2.jpg" in [problem.file for problem in workspace.problems()]
+
+
+def test_gamma_findings_and_maps_follow_an_edit(start):
+    workspace, background = start()
+    background.focus(NAME)
+    residuals = wait_for(lambda: background.map(NAME, MapKind.RESIDUAL)).values.sum()
+    points, heard = workspace.points(NAME), []
+    row = np.linalg.norm(points.xy - (192, 200), axis=1).argmin()
+    before = workspace.gamma(NAME)[row]
+    workspace.subscribe(heard.append)
+    workspace.edit.add(NAME, points.xy[row])
+    wait_for(lambda: is_current(workspace, NAME))
+    assert workspace.gamma(NAME)[-1] == pytest.approx(workspace.gamma(NAME)[row], rel=0.01)
+    assert workspace.gamma(NAME)[row] < 0.8 * before
+    assert points.xy[row].tolist() in workspace.queue.view(Filter(frozenset({Kind.DUPLICATE}), image=NAME)).xy.tolist()
+    assert Topic.MAPS in [event.topic for event in heard]
+    after = wait_for(lambda: background.map(NAME, MapKind.RESIDUAL)).values.sum()
+    assert after == pytest.approx(residuals - 1, abs=0.05)
+    assert len({wait_for(lambda kind=kind: background.map(NAME, kind)).values.shape for kind in MapKind}) == 1
+
+
+def test_a_map_from_an_earlier_visit_needs_no_model(start, monkeypatch):
+    _, background = start()
+    made = wait_for(lambda: background.map(NAME, MapKind.DENSITY))
+    monkeypatch.setattr(Background, "_network_job", lambda _: None)
+    _, background = start()
+    assert np.array_equal(wait_for(lambda: background.map(NAME, MapKind.DENSITY)).values, made.values)
+
+
+def test_a_bare_image_is_labelled_from_proposals_and_then_audited(start, crowd_folder):
+    people = len(np.loadtxt(crowd_folder / "crowd_1.txt"))
+    (crowd_folder / "crowd_1.txt").unlink()
+    workspace, background = start()
+    proposals = wait_for(lambda: background.proposals(NAME))
+    assert len(proposals) == pytest.approx(people, rel=0.5)
+    workspace.edit.add(NAME, proposals)
+    wait_for(lambda: is_current(workspace, NAME))
+    workspace.edit.undo()
+    assert NAME not in workspace.queue.audits
+
+
+def test_a_damaged_model_is_reported_and_going_back_mends_it(start, reopen, crowd_folder):
+    models = reopen(crowd_folder).models
+    models.folder.mkdir()
+    (weights := models.next_path()).write_text("no model")
+    models.activate(models.add(weights, steps=1, message="", start="", before=(0, 0), after=(0, 0)).key)
+    workspace, background = start()
+    assert "1.safetensors" in wait_for(lambda: background.status.error or None)
+    workspace.edit.delete(NAME, 0)
+    workspace.use_model("shipped")
+    wait_for(lambda: not background.status.running)
+    assert (background.status.done, background.status.error) == (4, "")
+
+
+def test_training_is_cancelled_or_stopped_and_kept_while_edits_go_on(start):
+    workspace, background = start()
+    background.retrain()
+    background.cancel_training()
+    wait_for(lambda: not background.training.running)
+    assert (background.training.state, len(workspace.models.all())) == ("cancelled", 1)
+
+    background.retrain(steps=1000)
+    wait_for(lambda: background.training.state != "starting")
+    workspace.edit.delete(NAME, 0)
+    background.stop_training()
+    wait_for(lambda: not background.training.running)
+    status, (_, trained) = background.training, workspace.models.all()
+    assert (status.state, status.message) == ("finished", trained.message)
+    assert "CPU" in status.device
+    assert len(status.losses) == len(status.steps) > 0
+    assert 0 < trained.steps < 1000
+
+    earlier = workspace.queue.model
+    workspace.use_model("shipped" if workspace.models.active == trained else trained.key)
+    wait_for(lambda: not background.status.running)
+    assert workspace.queue.model != earlier
+    assert len(workspace.queue.audits) == 4
