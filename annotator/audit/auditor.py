@@ -1,0 +1,99 @@
+"""The audit of one image: from a prediction and the labels to findings in the image's own pixels."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+from annotator.audit import critic_finder, density_finder, mismatch, reasons
+from annotator.audit.signals import Box
+from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects, local_scale
+from annotator.labels.findings import Finding, ImageAudit
+from annotator.labels.points import Points
+from annotator.learning.lessons import OVERHANG
+from annotator.learning.model import Model
+from annotator.learning.prediction import Prediction
+from annotator.noise.maps import STRIDE
+from annotator.noise.ownership import image_gamma
+
+FINDERS = {"critic": critic_finder.find, "density": density_finder.find}
+CERTAIN = 15.0  # the score of what needs no model: a point outside the image, or two in the very same place
+GAMMA_WIDTH = 8.0  # px at the working scale
+
+
+def audit_image(
+    model: Model, prediction: Prediction, name: str, points: Points, finder: str = "critic", window: Box | None = None
+) -> ImageAudit:
+    """With a `window`, only the findings inside it, which is quick enough to follow every edit."""
+    gamma = _gamma(prediction, points.xy)
+    whole, agreement = (None, math.nan) if window else mismatch.check(prediction, name, points.xy)
+    if whole:
+        return ImageAudit((whole,), gamma, prediction.count, agreement)
+    found = suspects(model, prediction, points.xy, finder, window)
+    findings = tuple(_worded(found, prediction, name, points, gamma))
+    if window:
+        left, top, right, bottom = window
+        findings = tuple(one for one in findings if left <= one.x <= right and top <= one.y <= bottom)
+    return ImageAudit(findings, gamma, prediction.count, agreement)
+
+
+def suspects(
+    model: Model, prediction: Prediction, xy: np.ndarray, finder: str = "critic", window: Box | None = None
+) -> Suspects:
+    """Surest first. `xy`, `window` and the suspects' places are all in the image's pixels."""
+    size, scale = np.array(prediction.size), prediction.scale
+    beyond = ((xy < -OVERHANG) | (xy > size + OVERHANG)).any(1)
+    rows, outside = np.flatnonzero(~beyond), np.flatnonzero(beyond)
+    low, high = np.reshape(window or (0, 0, *size), (2, 2)).clip(0, size) * scale
+    inner = size * scale - 1e-3
+    found = FINDERS[finder](model, prediction, (xy[rows] * scale).clip(0, inner), (*low, *high))
+    original = np.append(rows, -1)
+    found = found._replace(
+        row=original[found.row], partner=original[found.partner], place=(found.place / scale).clip(0, size)
+    )
+
+    _, first, place = np.unique(xy[rows] @ [1, 1j], return_index=True, return_inverse=True)
+    copies = np.flatnonzero(first[place] != np.arange(len(rows)))
+    certain = [
+        Suspects.of(STRAY, np.full(len(outside), CERTAIN), xy[outside], outside),
+        Suspects.of(
+            DUPLICATE, np.full(len(copies), CERTAIN), xy[rows[copies]], rows[copies], rows[first[place[copies]]]
+        ),
+    ]
+    return Suspects.joined([*certain, found._replace(score=found.score.clip(max=CERTAIN - 1))]).one_for_each_point()
+
+
+def _gamma(prediction: Prediction, xy: np.ndarray) -> np.ndarray:
+    # Cells twice as wide lose nothing at this kernel width, and are four times fewer.
+    density = torch.nn.functional.avg_pool2d(prediction.sight.density, 2, divisor_override=1)[0]
+    return image_gamma(density, torch.from_numpy(xy * prediction.scale).float(), 2 * STRIDE, GAMMA_WIDTH).numpy()
+
+
+def _worded(found: Suspects, prediction: Prediction, name: str, points: Points, gamma: np.ndarray) -> Iterator[Finding]:
+    gaps = found.kind == MISSING
+    at = found.place.copy()
+    at[~gaps] = points.xy[found.row[~gaps]]
+    spacings = local_scale(points.xy * prediction.scale, at * prediction.scale) / prediction.scale
+    distances, nearest = KDTree(points.xy).query(at)
+    for number, (kind, score, row, twin, place) in enumerate(zip(*(column.tolist() for column in found), strict=True)):
+        x, y = at[number].tolist()
+        owned = None if kind == MISSING else float(gamma[row])
+        if owned is None:
+            reason, row = reasons.missing(distances[number]), nearest[number]
+        elif kind == DUPLICATE:
+            reason = reasons.duplicate(math.dist((x, y), points.xy[twin]), owned, gamma[twin])
+        elif kind == SHIFTED:
+            reason = reasons.shifted(place[0] - x, place[1] - y, owned)
+        else:
+            reason = reasons.OUTSIDE if score == CERTAIN else reasons.stray(owned)
+        yield Finding(
+            *(name, KINDS[kind], x, y, score, float(spacings[number]), reason),
+            point_id=None if kind == MISSING else int(points.ids[row]),
+            partner_id=int(points.ids[twin]) if kind == DUPLICATE else None,
+            fix=(place[0], place[1]) if kind == SHIFTED else None,
+            gamma=owned,
+            # A missing point is offered the class of its nearest neighbour.
+            label=points.label[row] if points.label is not None and len(points) else "",
+        )

@@ -1,0 +1,61 @@
+"""Making confidences mean what they say on one data set.
+
+A score is the log-odds that a finding is right in labels with the reference rate of mistakes. Two things then move it:
+the set's own rate, estimated from all its scores, and what the user has accepted and rejected.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from annotator.labels.findings import Calibration, Kind
+
+REFERENCE_RATES = {Kind.MISSING: 0.05, Kind.DUPLICATE: 0.05, Kind.SHIFTED: 0.05, Kind.STRAY: 0.01}
+LISTED = {Kind.MISSING: 0.93, Kind.DUPLICATE: 0.95, Kind.SHIFTED: 0.93, Kind.STRAY: 0.9}  # of mistakes, as findings
+_RATE_BELIEF = 3.0  # the reference rate counts as much as this many mistakes
+_LINE_BELIEF = 30.0  # the scores count as much as this many decisions
+_ANCHORS = np.linspace(-4, 4, 9)  # log-odds at which they do
+
+Decided = tuple[np.ndarray, np.ndarray]  # scores, and whether each was accepted
+
+
+def calibrate(scores: Mapping[Kind, np.ndarray], points: int, decided: Mapping[Kind, Decided]) -> Calibration:
+    """`scores` are those of the open findings, and `points` is the number of labels in the audited images."""
+    lines, rates, unseen = {}, {}, {}
+    for kind, reference in REFERENCE_RATES.items():
+        seen, accepted = decided.get(kind, (np.empty(0), np.empty(0, bool)))
+        # Findings that were settled still tell of the rate; without them, cleaning would lower the rest's confidence.
+        ratio = _rate_ratio(scores.get(kind, np.empty(0)), int(accepted.sum()), reference * LISTED[kind] * points)
+        slope, offset = _taught(seen + math.log(ratio), accepted) if len(seen) else (1.0, 0.0)
+        lines[kind] = (slope, slope * math.log(ratio) + offset)
+        rates[kind] = reference * ratio
+        unseen[kind] = rates[kind] * (1 - LISTED[kind])
+    return Calibration(lines, rates, unseen)
+
+
+def _rate_ratio(scores: np.ndarray, confirmed: int, expected: float) -> float:
+    """The set's rate over the reference rate: the one at which the findings' chances add up to that very rate."""
+
+    def surplus(log_ratio: float) -> float:
+        found = expit(scores + log_ratio).sum() + confirmed
+        return found + _RATE_BELIEF - math.exp(log_ratio) * (expected + _RATE_BELIEF)
+
+    highest = 2.5
+    return math.exp(brentq(surplus, -20, highest, xtol=1e-3) if surplus(highest) < 0 else highest)
+
+
+def _taught(log_odds: np.ndarray, accepted: np.ndarray) -> tuple[float, float]:
+    """A logistic fit to the decisions, held towards leaving the log-odds as they are."""
+    from sklearn.linear_model import LogisticRegression  # slow to import, and not needed before the first decision
+
+    share = expit(_ANCHORS) * _LINE_BELIEF / len(_ANCHORS)
+    fit = LogisticRegression(C=1e3).fit(
+        np.concatenate([log_odds.clip(-6, 6), _ANCHORS, _ANCHORS])[:, None],
+        np.concatenate([accepted, np.ones(len(share), bool), np.zeros(len(share), bool)]),
+        np.concatenate([np.ones(len(accepted)), share, share[::-1]]),
+    )
+    # Decisions may flatten the ranking, but never turn it upside down.
+    return max(float(fit.coef_[0, 0]), 0.1), float(fit.intercept_[0])

@@ -1,0 +1,67 @@
+"""Setting likely mistakes aside before training on them, so that the model does not learn the very ones it must find."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from annotator.audit.agreement import FEWEST_POINTS, Agreement
+from annotator.audit.auditor import suspects
+from annotator.audit.calibration import calibrate
+from annotator.audit.familiarity import knows_objects
+from annotator.audit.mismatch import UNRELATED
+from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects
+from annotator.learning.lessons import Lesson
+from annotator.learning.model import Model
+from annotator.learning.prediction import predict_at
+
+SUSPECT = 0.4  # the confidence from which a finding is repaired
+_CLEARED_REACH = 10.0  # px at the working scale
+
+
+def cleaned(model: Model, lessons: Sequence[Lesson], should_stop: Callable[[], bool]) -> list[Lesson | None]:
+    """Each lesson with its likely mistakes repaired and marked as suspect; None where the labels are another image's."""
+    found, agreements = [], []
+    for lesson in lessons:
+        if should_stop():
+            return list(lessons)
+        prediction = predict_at(model, lesson.pixels, lesson.scale)
+        found.append(suspects(model, prediction, lesson.xy))
+        agreements.append(Agreement(prediction).of(lesson.xy) if len(lesson.xy) >= FEWEST_POINTS else np.nan)
+    if not knows_objects(agreements):
+        return list(lessons)
+    foreign = [value < UNRELATED and not lesson.done for value, lesson in zip(agreements, lessons, strict=True)]
+    if all(foreign):
+        return list(lessons)
+    every = Suspects.joined(own for own, left_out in zip(found, foreign, strict=True) if not left_out)
+    scores = {kind: every.score[every.kind == number] for number, kind in enumerate(KINDS)}
+    calibration = calibrate(scores, sum(len(lesson.xy) for lesson in lessons), {})
+
+    def likely(own: Suspects) -> Suspects:
+        confidence = np.choose(own.kind, [calibration.confidence(kind, own.score) for kind in KINDS])
+        return own.take(confidence > SUSPECT)
+
+    return [
+        None if left_out else lesson if lesson.done else repaired(lesson, likely(own))
+        for lesson, own, left_out in zip(lessons, found, foreign, strict=True)
+    ]
+
+
+def repaired(lesson: Lesson, found: Suspects) -> Lesson:
+    """What a person has reviewed stays as it is."""
+    cleared = KDTree(lesson.cleared).query(found.place)[0] < _CLEARED_REACH / lesson.scale
+    found = found.take(np.where(found.kind == MISSING, ~cleared, ~np.append(lesson.trusted, False)[found.row]))
+    xy, suspect, kept = lesson.xy.copy(), np.zeros(len(lesson.xy), bool), np.ones(len(lesson.xy), bool)
+    moved = found.take(found.kind == SHIFTED)
+    xy[moved.row], suspect[moved.row] = moved.place, True
+    kept[found.row[np.isin(found.kind, (DUPLICATE, STRAY))]] = False
+    added = found.place[found.kind == MISSING]
+    added = added[KDTree(moved.place).query(added)[0] > _CLEARED_REACH / lesson.scale]
+    return replace(
+        lesson,
+        xy=np.concatenate([xy[kept], added]),
+        trusted=np.concatenate([lesson.trusted[kept], np.zeros(len(added), bool)]),
+        suspect=np.concatenate([suspect[kept], np.ones(len(added), bool)]),
+        dropped=lesson.xy[found.row[np.isin(found.kind, (SHIFTED, STRAY))]],
+    )

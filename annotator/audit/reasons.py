@@ -1,0 +1,32 @@
+"""Why a finding was made, in plain words. γ is cited only where it bears the finding out."""
+
+import math
+
+_LITTLE = 0.6  # γ
+_SHARED = 1.5  # the γ of a pair that covers one object
+
+
+def missing(nearest: float) -> str:
+    away = f" The nearest is {nearest:.0f} px away." if math.isfinite(nearest) else ""
+    return f"The model sees an object here that has no point.{away}"
+
+
+def duplicate(distance: float, gamma: float, twin_gamma: float) -> str:
+    apart = f"{distance:.0f} px apart" if distance >= 0.5 else "in the same place"
+    if gamma + twin_gamma < _SHARED:
+        return f"These two points, {apart}, share one object: γ {gamma:.1f} and {twin_gamma:.1f}."
+    return f"These two points, {apart}, seem to mark the same object."
+
+
+def shifted(dx: float, dy: float, gamma: float) -> str:
+    ways = [("left", "right")[dx > 0]] * (abs(dx) > abs(dy) / 2) + [("up", "down")[dy > 0]] * (abs(dy) > abs(dx) / 2)
+    owns = f" Here it owns only γ {gamma:.1f}." if gamma < _LITTLE else ""
+    return f"This point misses its object, which lies {math.hypot(dx, dy):.0f} px {' and '.join(ways[::-1])}.{owns}"
+
+
+def stray(gamma: float) -> str:
+    owns = f": γ {gamma:.1f}" if gamma < _LITTLE else ""
+    return f"The model sees no object under or beside this point{owns}."
+
+
+OUTSIDE = "This point lies outside the image."

@@ -1,0 +1,96 @@
+"""Running the critic over an image or a part of it, and reading its outputs as plain arrays."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+
+from annotator.audit.peaks import peaks
+from annotator.learning import critic
+from annotator.learning.counter import Sight
+from annotator.learning.devices import mixed_precision
+from annotator.learning.marks import Marks, edge_map, links
+from annotator.learning.model import Model
+from annotator.learning.prediction import Prediction
+from annotator.noise.maps import STRIDE
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+_TILE = 2048  # px at the working scale
+_MARGIN = 128  # px of context around a tile
+_ALIGN = 4 * STRIDE  # the critic's own deepest stride
+_FAINTEST_PEAK = -5.5  # logit
+
+
+class Signals(NamedTuple):
+    """The critic's view of the labels in one tile. Lengths are pixels at the working scale."""
+
+    rows: np.ndarray  # (P,) which of the image's points it saw, the margin included
+    inside: np.ndarray  # (P,) bool: not in the margin
+    fates: np.ndarray  # (P, columns) probabilities
+    links: np.ndarray  # (P, LINKS) into `rows`
+    fix: np.ndarray  # (P, 2) where each point belongs if it is shifted
+    fix_error: np.ndarray  # (P,)
+    gaps: np.ndarray  # (K, 2) where a label may be missing
+    gap_logits: np.ndarray  # (K, 2) of a peak just there, and of a missing object within reach
+
+
+def signals(model: Model, prediction: Prediction, xy: np.ndarray, box: Box) -> Iterator[Signals]:
+    """`xy` and `box` are at the working scale."""
+    edges = [np.linspace(low, high, math.ceil((high - low) / _TILE) + 1) for low, high in (box[::2], box[1::2])]
+    for column, row in product(*(range(len(axis) - 1) for axis in edges)):
+        low, high = (np.array([edges[0][column + end], edges[1][row + end]]) for end in (0, 1))
+        yield _tile(model, prediction, xy, low, high)
+
+
+@torch.inference_mode()
+def _tile(model: Model, prediction: Prediction, xy: np.ndarray, low: np.ndarray, high: np.ndarray) -> Signals:
+    extent = np.array(prediction.sight.heat.shape[:0:-1]) * STRIDE
+    corner = (np.floor((low - _MARGIN) / _ALIGN) * _ALIGN).clip(0, extent - _ALIGN).astype(int)
+    end = (np.ceil((high + _MARGIN) / _ALIGN) * _ALIGN).clip(corner + _ALIGN, extent).astype(int)
+    rows = np.flatnonzero(((xy >= corner) & (xy <= end)).all(1))
+    own = xy[rows] - corner
+    linked = links(own)
+    centres = [np.arange(start + STRIDE / 2, stop, STRIDE) for start, stop in zip(corner, end, strict=True)]
+    across, down = (
+        np.minimum(at, side * prediction.scale - at) for at, side in zip(centres, prediction.size, strict=True)
+    )
+    marks = Marks.of([own], [linked], [edge_map(np.minimum(across, down[:, None]))]).to(model.device)
+    (left, top), (right, bottom) = corner // STRIDE, end // STRIDE
+    sight = Sight(*(part[..., top:bottom, left:right].to(model.device).float() for part in prediction.sight))
+    with mixed_precision(model.device):
+        verdict = model.frozen.critic(sight, marks)
+    missing, near, vacant, _, offset, error = (part.cpu().numpy() for part in verdict)
+
+    def within(places: np.ndarray) -> np.ndarray:
+        return ((places >= low) & (places < high)).all(1)
+
+    gaps, (gap_rows, gap_columns) = peaks(missing[0], _FAINTEST_PEAK)
+    gaps = gaps * STRIDE + corner
+    logits = np.column_stack([missing[0, gap_rows, gap_columns], near[0, gap_rows, gap_columns]])
+    fates = verdict.fates.cpu().double().softmax(1).numpy()
+    fix = own + offset
+    likely = np.flatnonzero(fates[:, critic.SHIFTED] > 1e-3)
+    fix[likely] = _drawn_to(vacant[0], fix[likely], error[likely])
+    return Signals(rows, within(xy[rows]), fates, linked, fix + corner, error, gaps[within(gaps)], logits[within(gaps)])
+
+
+def _drawn_to(vacant: np.ndarray, fix: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Move each proposed fix onto the unclaimed object beside it, by as much as the proposal is in doubt."""
+    if not len(fix):
+        return fix
+    ring = np.stack(np.meshgrid(*[np.linspace(-2.5, 2.5, 11)] * 2), -1).reshape(-1, 2)
+    places = (fix[:, None] + ring * 1.5 * error[:, None, None]).astype(np.float32)
+    cells = places / STRIDE - 0.5
+    logits = np.concatenate(
+        [
+            cv2.remap(vacant, part, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            for part in np.array_split(cells, len(cells) // 30000 + 1)  # OpenCV's limit on rows
+        ]
+    )
+    pull = np.exp(-2 * np.logaddexp(0, -logits.astype(float)) - np.square(ring).sum(1) / 2)
+    return (places * pull[..., None]).sum(1) / pull.sum(1, keepdims=True)

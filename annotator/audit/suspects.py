@@ -1,0 +1,56 @@
+"""Likely mistakes as columns: what either finder produces, before they are put into words."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from annotator.labels.findings import Kind
+from annotator.labels.spacing import spacing
+from annotator.learning.marks import SPACING_RANGE
+
+KINDS = (Kind.MISSING, Kind.DUPLICATE, Kind.SHIFTED, Kind.STRAY)
+MISSING, DUPLICATE, SHIFTED, STRAY = range(len(KINDS))
+
+
+class Suspects(NamedTuple):
+    """Lengths are pixels at the working scale."""
+
+    kind: np.ndarray  # (F,) into KINDS
+    score: np.ndarray  # (F,) log-odds
+    row: np.ndarray  # (F,) the point; -1 for a missing one
+    partner: np.ndarray  # (F,) the point of a duplicate pair that stays, or -1
+    place: np.ndarray  # (F, 2) where a missing or shifted point belongs; otherwise the point itself
+
+    @classmethod
+    def of(
+        cls, kind: int, score: np.ndarray, place: np.ndarray, row: np.ndarray | int = -1, partner: np.ndarray | int = -1
+    ) -> Self:
+        kinds, rows, partners = (np.broadcast_to(column, len(score)) for column in (kind, row, partner))
+        return cls(kinds, score, rows, partners, place)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        nothing = cls.of(MISSING, np.empty(0), np.empty((0, 2)))
+        return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(*(column[rows] for column in self))
+
+    def one_for_each_point(self) -> Self:
+        """Surest first. A point is in one finding at most, as its subject or as the twin that stays."""
+        taken: set[int] = set()
+        kept = []
+        order = np.argsort(-self.score, kind="stable")
+        for number, row, partner in zip(
+            *(column.tolist() for column in (order, self.row[order], self.partner[order])), strict=True
+        ):
+            if row not in taken and partner not in taken:
+                kept.append(number)
+                taken |= {row, partner} - {-1}
+        return self.take(np.array(kept, int))
+
+
+def local_scale(xy: np.ndarray, at: np.ndarray | None = None) -> np.ndarray:
+    """The spacing at each point or place, within the bounds that the critic was taught."""
+    return spacing(xy, at).clip(*SPACING_RANGE)

@@ -1,0 +1,22 @@
+"""An image with its labels, as training takes it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+def _no_places() -> np.ndarray:
+    return np.empty((0, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    name: str
+    load: Callable[[], np.ndarray]  # (H, W, 3) uint8 RGB
+    xy: np.ndarray  # (N, 2)
+    trusted: np.ndarray | None = None  # (N,) bool: a person added, moved or confirmed the point
+    done: bool = False  # a person went over the whole image
+    cleared: np.ndarray = field(default_factory=_no_places)  # where a person said that nothing is missing
+    ignore: Sequence[np.ndarray] = ()  # (K, 2) polygons
+    region: np.ndarray | None = None  # (H, W) bool: the part of the image that was labelled

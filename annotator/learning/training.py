@@ -1,0 +1,110 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol, Self
+
+import torch
+from torch import nn
+
+from annotator.errors import InputError
+from annotator.learning.checkpoints import Checkpoint
+from annotator.learning.devices import fast_dtype
+
+_WARM_UP = 0.05  # of the budget
+_LARGEST_GRADIENT = 5.0
+_REPORT_EVERY = 0.25  # seconds; reading the loss makes a GPU wait
+_SAVE_EVERY = 30.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Training ends at whichever limit comes first."""
+
+    seconds: float | None = None
+    steps: int | None = None
+
+    def fraction(self, step: int, seconds: float) -> float:
+        spent = [(seconds, self.seconds), (step, self.steps)]
+        return max(used / limit if limit > 0 else 1.0 for used, limit in spent if limit is not None)
+
+
+@dataclass(frozen=True)
+class Step:
+    step: int
+    loss: float  # the mean since the last report
+    fraction: float  # of the budget
+    seconds_left: float
+
+
+class Movable(Protocol):
+    def to(self, device: torch.device) -> Self: ...
+
+
+def adam(groups: Iterable[tuple[Iterable[nn.Parameter], float]], decay: float) -> torch.optim.AdamW:
+    """AdamW over groups of parameters, each with its peak learning rate. Biases and scales do not decay."""
+    settings = []
+    for parameters, rate in groups:
+        trained = [parameter for parameter in parameters if parameter.requires_grad]
+        for decays in (True, False):
+            own = [parameter for parameter in trained if (parameter.ndim > 1) == decays]
+            settings.append({"params": own, "peak": rate, "weight_decay": decay * decays})
+    return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True)
+
+
+def train(
+    objective: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    batches: Iterable[Movable],
+    budget: Budget,
+    *,
+    checkpoint: Path | None = None,
+    on_step: Callable[[Step], None] | None = None,
+    should_stop: Callable[[], bool] | None = None,
+) -> int:
+    """Lower `objective(batch)` until the budget is spent, and return the number of steps.
+
+    The learning rate rises briefly and then falls to zero over the budget. An existing checkpoint is resumed at the
+    share of its budget that it had reached.
+    """
+    device = next(objective.parameters()).device
+    saved = Checkpoint(checkpoint, objective, optimiser) if checkpoint else None
+    first_step, done = saved.resume() if saved else (0, 0.0)
+    scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
+    started = reported = last_saved = time.monotonic()
+    step, fraction, losses = first_step, done, []
+    for batch in batches:
+        if fraction >= 1 or (should_stop and should_stop()):
+            break
+        for group in optimiser.param_groups:
+            group["lr"] = group["peak"] * min(0.05 + fraction / _WARM_UP, (1 - fraction) / (1 - _WARM_UP))
+        loss = objective(batch.to(device))
+        optimiser.zero_grad()
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(objective.parameters(), _LARGEST_GRADIENT)
+        scaler.step(optimiser)
+        scaler.update()
+        losses.append(loss.detach())
+
+        step, now = step + 1, time.monotonic()
+        if (
+            step == first_step + 1 and budget.seconds
+        ):  # it may have spent long compiling, which is no part of the schedule
+            budget, started = replace(budget, seconds=budget.seconds - (now - started)), now
+        fraction = min(1.0, done + budget.fraction(step - first_step, now - started))
+        if now - reported < _REPORT_EVERY and fraction < 1:
+            continue
+        mean, reported, losses = torch.stack(losses).mean().item(), now, []
+        if not math.isfinite(mean):
+            raise InputError(f"Training broke down at step {step}: its loss is not a number. The model is unchanged.")
+        if saved and now - last_saved > _SAVE_EVERY:
+            saved.save(step, fraction)
+            last_saved = now
+        if on_step:
+            left = (now - started) * (1 - fraction) / (fraction - done) if now > started else budget.seconds or 0.0
+            on_step(Step(step, mean, fraction, left))
+    return step

@@ -1,0 +1,57 @@
+"""The counter's trunk: the first three stages of ConvNeXt Pico (Liu et al., 2022; sizes as in timm)."""
+
+import torch
+from torch import Tensor, nn
+
+WIDTHS = (64, 128, 256)  # at strides 4, 8 and 16
+_DEPTHS = (2, 2, 6)
+_MOST_SKIPPED = 0.2  # the chance that training skips the last block; earlier ones are skipped less
+_CHUNK = 2**19  # values that a CPU works through at a time, so that the widened ones stay in its cache
+
+
+class ChannelNorm(nn.LayerNorm):
+    def __init__(self, width: int) -> None:
+        super().__init__(width, eps=1e-6)
+
+    def forward(self, cells: Tensor) -> Tensor:
+        return super().forward(cells.permute(0, 2, 3, 1)).to(cells.dtype).permute(0, 3, 1, 2)
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, skipped: float) -> None:
+        super().__init__()
+        self.skipped = skipped
+        self.spread = nn.Conv2d(width, width, 7, padding=3, groups=width)
+        self.mix = nn.Sequential(
+            nn.LayerNorm(width, eps=1e-6), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+        self.gain = nn.Parameter(torch.full((width,), 1e-6))
+
+    def forward(self, cells: Tensor) -> Tensor:
+        spread, gain = self.spread(cells).permute(0, 2, 3, 1), self.gain.to(cells.dtype)
+        if cells.is_cpu and not torch.is_grad_enabled():
+            spread = spread.contiguous()
+            for part in spread.view(-1, len(gain)).split(_CHUNK // 4 // len(gain)):
+                part.copy_(self.mix(part))
+        else:
+            spread = self.mix(spread)
+        if self.training:
+            gain = gain * (torch.rand(len(cells), 1, 1, 1, device=cells.device) >= self.skipped) / (1 - self.skipped)
+        return torch.addcmul(cells.permute(0, 2, 3, 1), spread, gain).to(cells.dtype).permute(0, 3, 1, 2)
+
+
+class Trunk(nn.ModuleList):
+    def __init__(self) -> None:
+        skipped = iter(torch.linspace(0, _MOST_SKIPPED, sum(_DEPTHS)).tolist())
+        entries = [nn.Sequential(nn.Conv2d(3, WIDTHS[0], 4, 4), ChannelNorm(WIDTHS[0]))]
+        entries += [nn.Sequential(ChannelNorm(width), nn.Conv2d(width, 2 * width, 2, 2)) for width in WIDTHS[:-1]]
+        super().__init__(
+            nn.Sequential(entry, *(Block(width, next(skipped)) for _ in range(depth)))
+            for entry, width, depth in zip(entries, WIDTHS, _DEPTHS, strict=True)
+        )
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        levels = [image]
+        for stage in self:
+            levels.append(stage(levels[-1]))
+        return levels[1:]
