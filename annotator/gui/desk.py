@@ -70,6 +70,7 @@ class Desk(QMainWindow):
 
         training.visibilityChanged.connect(self.changed)
         self.review.editing.class_changed.connect(self.changed)
+        self.review.view.pointed.connect(self.status.show_place)
         self.review.stage.arrived.connect(self._tell_of_image)
         session.changed.connect(self._refresh)
         session.edited.connect(self.changed)
@@ -149,8 +150,7 @@ class Desk(QMainWindow):
     def _refresh(self) -> None:
         workspace = self.session.workspace
         figures = overview(workspace)
-        self.review.images.refresh(figures)
-        self.review.findings.refresh(figures)
+        self.review.refresh(figures)
         unknown = workspace.queue.retrain_first
         self.status.show_figures(None if unknown else figures)
         self.notices.post(
@@ -175,6 +175,7 @@ class Desk(QMainWindow):
 
     def _count_problems(self) -> None:
         self.status.show_problems(len(self.session.workspace.problems()))
+        self.review.images.follow()
 
     def _follow_dataset(self) -> None:
         if self.session.image not in self.session.workspace.names:

@@ -64,7 +64,7 @@ class FindingBar(QFrame):
 
     def refresh(self) -> None:
         entry, stands = self._reviewing.entry, self._reviewing.stands
-        if self._noted is not entry:
+        if self._noted and (entry is None or entry.key != self._noted.key):
             self.drop_note()
         title, reason = self._about_finding(entry, stands) if entry else self._about_image()
         kind = entry.finding.kind if entry else None
@@ -134,10 +134,10 @@ class FindingBar(QFrame):
         queue = self._session.queue
         if self._reviewing.all_skipped:
             return "That was the last finding", f"Press S to go round the {len(queue):,} that you skipped."
+        if self._reviewing.waiting or (self._session.auditing and not len(queue)):
+            return "Looking for mistakes…", hint
         if here := int((queue.images == workspace.index(name)).sum()):
             return f"{counted(here, 'open finding')} in this image", hint
         if len(queue):
             return "No open findings in this image", hint
-        if self._session.auditing:
-            return "Looking for mistakes…", hint
         return "The queue is empty", hint

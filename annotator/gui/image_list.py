@@ -46,7 +46,9 @@ class ImageRows(Rows):
         self.write(painter, for_name, self.names[at][self._shared :], look.muted if figures.done[at] else look.text)
         if figures.points[at] >= 0:
             self.write(painter, area.adjusted(0, 0, -5 * digit, 0), f"{figures.points[at]:,}", look.muted, RIGHT)
-        if figures.done[at]:
+        if self.names[at] in self._workspace.broken:
+            theme.icon("warning", look.warn).paint(painter, last)
+        elif figures.done[at]:
             theme.icon("done", look.good).paint(painter, last)
         elif figures.open_findings[at]:
             self.write(painter, area, f"{figures.open_findings[at]:,}", look.warn, RIGHT)
@@ -64,6 +66,8 @@ class ImageRows(Rows):
             lines.append(counted(int(figures.open_findings[at]), "open finding"))
         else:
             lines.append("Not audited")
+        if problem := self._workspace.broken.get(self.names[at]):
+            lines.append(str(problem))
         if figures.done[at]:
             lines.append("Marked done")
         if self._workspace.is_locked(self.names[at]):

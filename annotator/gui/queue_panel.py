@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from PySide6.QtCore import QEvent, QRect, QSize, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QToolButton, QWidget
@@ -11,9 +12,8 @@ from annotator.gui import marks, theme
 from annotator.gui.reviewing import Reviewing
 from annotator.gui.rows import RIGHT, Rows
 from annotator.gui.session import Session
-from annotator.gui.widgets import STRETCH, column, label, percent, row, slider
+from annotator.gui.widgets import STRETCH, column, counted, label, percent, row, slider
 from annotator.labels.findings import Kind
-from annotator.workflows.overview import Overview
 from annotator.workflows.queue import Entry, View
 
 EVERYDAY_KINDS = (Kind.MISSING, Kind.DUPLICATE, Kind.SHIFTED, Kind.STRAY)  # the others get a button once they occur
@@ -84,9 +84,8 @@ class QueuePanel(QWidget):
     def sizeHint(self) -> QSize:
         return QSize(290, 400)
 
-    def refresh(self, figures: Overview) -> None:
-        for kind, chip in self.kinds.items():
-            number = figures.by_kind.get(kind, 0)
+    def refresh(self, by_kind: np.ndarray, unfiltered: int) -> None:
+        for (kind, chip), number in zip(self.kinds.items(), by_kind.tolist(), strict=True):
             chip.setText(f"{marks.KIND_NAMES[kind]}  {number:,}")
             chip.setVisible(kind in EVERYDAY_KINDS or number > 0 or not chip.isChecked())
         classes, wanted = self._session.workspace.classes(), self._session.filter
@@ -98,8 +97,10 @@ class QueuePanel(QWidget):
         self._least.setText(f"At least {self.confidence.value()}% sure")
         self.this_image.setChecked(wanted.image is not None)
         self.rows.when_empty = "Findings appear here as they are found." if self._session.auditing else "No findings."
-        if wanted.unsure or any(figures.by_kind.values()):
-            self.rows.when_empty = "No findings pass these filters."
+        if wanted.unsure:
+            self.rows.when_empty = "No finding that was set aside passes these filters."
+        elif unfiltered and not self._session.auditing:
+            self.rows.when_empty = f"The filters above leave out {counted(unfiltered, 'open finding')}."
         self._list()
 
     def changeEvent(self, event: QEvent) -> None:

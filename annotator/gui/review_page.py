@@ -1,5 +1,8 @@
 """The page where findings are reviewed: the image in the middle, the images on the left, the queue on the right."""
 
+from dataclasses import replace
+
+import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QWidget
@@ -15,6 +18,8 @@ from annotator.gui.stage import Stage
 from annotator.gui.view.editor import Editor
 from annotator.gui.view.insets import Minimap, Tones
 from annotator.gui.widgets import column, counted, dock
+from annotator.labels.findings import Kind
+from annotator.workflows.overview import Overview
 
 NUDGE = 2  # logical pixels on screen for each press of an arrow key; five times that with Shift
 _ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
@@ -46,6 +51,14 @@ class ReviewPage(QMainWindow):
             "images": dock(self, "Images", self.images, Qt.DockWidgetArea.LeftDockWidgetArea),
             "findings": dock(self, "Findings", self.findings, Qt.DockWidgetArea.RightDockWidgetArea),
         }
+
+    def refresh(self, figures: Overview) -> None:
+        # The counts by image and by kind leave out what is too faint for the queue, but not other images and kinds.
+        counted_over = replace(self._session.filter, kinds=None, image=None, by_image=False)
+        workspace = self._session.workspace
+        findings = self._session.queue if counted_over == self._session.filter else workspace.queue.view(counted_over)
+        self.images.refresh(replace(figures, open_findings=np.bincount(findings.images, minlength=len(figures.done))))
+        self.findings.refresh(np.bincount(findings.kinds, minlength=len(Kind)), int(figures.open_findings.sum()))
 
     def whereabouts(self) -> str:
         name, points = self._session.image, self.view.scene.points

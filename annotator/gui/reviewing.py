@@ -43,9 +43,15 @@ class Reviewing(QObject):
     def all_skipped(self) -> bool:
         return len(self._session.queue) > 0 and not len(self._unskipped(1))
 
+    @property
+    def waiting(self) -> bool:
+        """For the audit to bring a finding."""
+        return self._waiting and self._session.auditing
+
     def start(self) -> None:
         """Go to where the last review stopped, or else to the surest finding."""
-        if entry := self._review.place()[1]:
+        entry = self._review.place()[1]
+        if entry and self._session.queue.position(entry) is not None:
             self.pick(entry)
         elif self._workspace.names:
             self.show_image(self._workspace.names[0])
@@ -214,6 +220,9 @@ class Reviewing(QObject):
                 self._show(entry)
                 return
         if self.entry:
+            queue = self._session.queue
+            if (row := queue.position(self.entry)) is not None:  # the same finding, as sure as the queue now says
+                self.entry = replace(self.entry, confidence=float(queue.confidence[row]))
             self._stage.expect(self._upcoming())
         self._draw()
 

@@ -11,9 +11,10 @@ from annotator.errors import InputError
 from annotator.gui.tasks import Courier, explain
 from annotator.workflows.background import Background
 from annotator.workflows.events import Event, Topic
-from annotator.workflows.queue import Entry, View
+from annotator.workflows.queue import Entry, Filter, View
 from annotator.workflows.workspace import Workspace
 
+FIRST_FILTER = Filter(min_confidence=0.05)  # most findings are fainter, and nineteen in twenty of those are wrong
 LIST_DELAY_MS = 60  # lists and figures follow an edit this much later, so that the edit itself is painted first
 AUDIT_DELAY_MS = 400  # and they follow the audit of other images at this pace
 
@@ -34,7 +35,7 @@ class Session(QObject):
     def __init__(self, workspace: Workspace, device: str, seed: int, parent: QObject) -> None:
         super().__init__(parent)
         self.workspace = workspace
-        self.filter = workspace.review.place()[0]
+        self.filter = workspace.review.place()[0] if workspace.log.bookmark else FIRST_FILTER
         self.image: str | None = None  # the one in the image view
         self.auditing = True  # more findings may be on their way
         self._device, self._seed = device, seed

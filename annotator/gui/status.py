@@ -1,4 +1,4 @@
-"""The right end of the status bar: work under way, problems with files, and how much is left to do."""
+"""The right end of the status bar: the mouse's place, work under way, problems with files, and what is left."""
 
 from collections.abc import Callable
 
@@ -14,17 +14,22 @@ class Status(QWidget):
     def __init__(self, list_problems: Callable[[], object]) -> None:
         super().__init__()
         self.audit, self.training, self.left = (label(role="muted") for _ in range(3))
+        self._place = label(role="muted")
+        self._place.setFixedSize(self.fontMetrics().size(0, "x 00000   y 00000"))  # so that a move lays nothing out
         self._progress = QProgressBar(textVisible=False)
         self._progress.setFixedWidth(90)
         self.problems = QToolButton()
         self.problems.setToolButtonStyle(self.problems.toolButtonStyle().ToolButtonTextBesideIcon)
         self.problems.setStyleSheet("padding: 0 4px")
         self.problems.clicked.connect(lambda: list_problems())
-        layout = row(self.training, self.audit, self._progress, self.problems, self.left, gap=14)
+        layout = row(self._place, self.training, self.audit, self._progress, self.problems, self.left, gap=14)
         layout.setContentsMargins(0, 0, 8, 0)
         self.setLayout(layout)
         for part in (self.training, self.audit, self._progress):
             part.hide()
+
+    def show_place(self, place: tuple[float, float] | None) -> None:
+        self._place.setText(f"x {place[0]:.0f}   y {place[1]:.0f}" if place else "")
 
     def show_audit(self, audit: AuditStatus, paused: bool) -> None:
         unfinished = audit.done < audit.total and (audit.running or paused)

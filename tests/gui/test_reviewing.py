@@ -161,6 +161,22 @@ def test_after_a_review_from_the_top_a_restart_opens_on_what_is_surest_then(wind
     assert open_window(audited_folder).review.reviewing.entry.finding.reason == "surer"
 
 
+def test_the_first_sure_finding_comes_up_by_itself_and_faint_ones_stay_out(
+    crowd_folder, no_workers, open_window, qtbot
+):
+    for file in crowd_folder.glob("*.txt"):
+        np.savetxt(file, np.full((25, 2), 300))
+    window = open_window(crowd_folder)
+    audit(
+        window, 1, *(Finding("crowd_1.jpg", Kind.MISSING, x, 70, score, 30, "") for x, score in ((70, -1), (170, -4)))
+    )
+    qtbot.waitUntil(lambda: len(window.review.findings.rows.queue) == 1)
+    assert window.review.images.rows.figures.open_findings.tolist() == [1, 0, 0, 0]
+    assert window.review.bar.title.text() == "Looking for mistakes…"
+    audit(window, 2, Finding("crowd_2.jpg", Kind.MISSING, 70, 70, 2, 30, ""))
+    qtbot.waitUntil(lambda: window.session.image == "crowd_2.jpg")
+
+
 def test_a_mismatch_shows_where_the_points_would_go(window, hand, qtbot):
     audit(
         window,

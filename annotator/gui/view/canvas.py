@@ -20,7 +20,7 @@ from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
 
 MOST_ZOOM = 64.0
-SPACINGS_IN_VIEW = 11  # across the view's shorter side, around a finding: the object and enough of its neighbours
+SPACINGS_IN_VIEW = 9  # across the view's shorter side, around a finding: the object and enough of its neighbours
 MOST_FINDING_ZOOM = 10.0  # beyond it a small object is only blur
 KEPT_IN_VIEW = 60  # logical pixels of the picture that no pan can push off the screen
 SELECTED_COLOUR = "#ffffff"

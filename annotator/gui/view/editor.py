@@ -79,7 +79,8 @@ class Editor(Canvas):
         """Forget the gesture under way and the point under the mouse, as the points are no longer those they saw."""
         drag, self._drag = self._drag, None
         if drag and drag.begun:
-            self.set_scene(points=drag.points)
+            if drag.gesture is Gesture.MOVE:
+                self.set_scene(points=drag.points)
             self.update()
         self._set_hover(None)
 
@@ -110,7 +111,7 @@ class Editor(Canvas):
         drag, place = self._drag, event.position()
         if drag is None:
             self._set_hover(None if self.bare or self.picture is None else self._point_at(place))
-            self.pointed.emit(self.camera.to_picture(place))
+            self.pointed.emit(self.camera.to_picture(place) if self.picture else None)
             return
         if not drag.begun:
             if QLineF(drag.trail[0], place).length() < DRAG_START:
