@@ -4,6 +4,7 @@ python benchmarks/workspace.py edits|queue|rerun|training
 """
 
 import argparse
+import os
 import sys
 import tempfile
 import time
@@ -145,7 +146,8 @@ def training(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    sys.setswitchinterval(0.0002)  # as the window sets it
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # these two as the program sets them
+    sys.setswitchinterval(0.0002)
     parts = {part.__name__: part for part in (edits, queue, rerun, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

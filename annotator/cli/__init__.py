@@ -1,11 +1,16 @@
 """The command line."""
 
+import os
 import time
 
 STARTED = time.monotonic()  # `--minutes` covers the whole command
 
 
 def main() -> None:
+    # By default torch's threads spin while they wait for each other. As soon as anything else wants a core, be it the
+    # window, training or another program, that makes the network several times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
     from annotator.cli.app import run
 
     run()
