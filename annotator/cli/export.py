@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from annotator.cli.options import DatasetArgument, ImagesOption, InputFormatOption, ProjectOption
+from annotator.cli.options import DatasetArgument, ExifOption, ImagesOption, InputFormatOption, ProjectOption
 from annotator.errors import InputError
 
 _FORMAT_HELP = (
@@ -26,6 +26,7 @@ def export(
     project: ProjectOption = None,
     input_format: InputFormatOption = None,
     images: ImagesOption = None,
+    exif: ExifOption = None,
 ) -> None:
     """Write the labels as they stand after review."""
     from annotator.workflows import exporting
@@ -36,7 +37,7 @@ def export(
     if write_back and (format or kernel_width):
         raise InputError("--write-back keeps the format that was read. To convert, give a folder OUT.")
     with Workspace.open(
-        dataset, project=project, input_format=input_format, images=images, read_only=not write_back
+        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=not write_back
     ) as opened:
         if out is None:
             written = exporting.write_back(opened)

@@ -51,12 +51,10 @@ class CellCounter(Document):
         return sorted({_frame(marker) for _, marker in self._markers})
 
     def points(self, picture: Picture) -> Points:
-        found = [
-            Point(
-                *map(marker.findtext, ("MarkerX", "MarkerY")), _label(kind), extra={"z": marker.findtext("MarkerZ", "")}
-            )
-            for kind, marker in self._on(picture)
-        ]
+        found = []
+        for kind, marker in self._on(picture):
+            x, y, z = (marker.findtext(f"Marker{axis}", "") for axis in "XYZ")
+            found.append(Point(x, y, _label(kind), extra={"z": z}))
         return collect(self.file, found, lambda row: f"Marker {row + 1}")
 
     def change(self, picture: Picture, changes: Changes) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -36,8 +37,8 @@ class CsvTable(PointTable):
         return Fit.POSSIBLE if first_numbers(file) or is_empty(file) else Fit.NO
 
     def __init__(self, file: File) -> None:
-        table = self.find_table(file)
-        super().__init__(file, table, self.find_roles(table))
+        super().__init__(file)
+        table = self.table
         self.unit = columns.unit_of(table.header[self.roles["x"]]) if table.header else ""
         if "POSITION_X" in table.header:
             self._pass_trackmate_rows()
@@ -69,10 +70,7 @@ class CsvTable(PointTable):
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
         if "image" not in self.roles:
             return [Picture()]
-        spans: dict[str, list[Span]] = {}
-        for cell, found in self.table.groups(self.roles["image"]).items():
-            spans.setdefault(_image_name(cell), []).extend(found)
-        return [Picture(image, key=sorted(found)) for image, found in spans.items()]
+        return [Picture(image, key=spans) for image, spans in self._spans.items()]
 
     def frames(self, picture: Picture) -> list[int]:
         return sorted(set(self._frames_of(self.rows(picture)))) if "frame" in self.roles else []
@@ -132,7 +130,18 @@ class CsvTable(PointTable):
         self._counters = {}
 
     def admit(self, picture: Picture) -> Picture:
-        return replace(picture, key=[])
+        return replace(picture, key=[]) if "image" in self.roles else picture
+
+    def find(self, picture: Picture) -> Picture:
+        return replace(picture, key=self._spans.get(picture.image, [])) if "image" in self.roles else picture
+
+    @cached_property
+    def _spans(self) -> dict[str, list[Span]]:
+        """Of each image's rows."""
+        spans: dict[str, list[Span]] = {}
+        for cell, found in self.table.groups(self.roles["image"]).items():
+            spans.setdefault(_image_name(cell), []).extend(found)
+        return {image: sorted(found) for image, found in spans.items()}
 
     @property
     def _first_frame(self) -> int:

@@ -69,7 +69,7 @@ class DotMap(Document):
 
     def points(self, picture: Picture) -> Points:
         lit = _lit(self._image)
-        self.file.limit(np.count_nonzero(lit), MAX_POINTS, "points in one image")
+        self.file.limit(int(np.count_nonzero(lit)), MAX_POINTS, "points in one image")
         if picture.source and sorted(size := image_size(picture.source)) != sorted(self._image.size):
             raise self.file.error("is {} × {}, but its image is {} × {}".format(*self._image.size, *size))
         return Points.at(np.argwhere(lit)[:, ::-1] + 0.5)

@@ -3,7 +3,7 @@
 from annotator.formats.parsing.document import Fit, Picture
 from annotator.formats.parsing.files import File
 from annotator.formats.parsing.point_table import PointTable, first_numbers, is_empty, number_table
-from annotator.formats.parsing.table import Rows
+from annotator.formats.parsing.table import Rows, Table
 
 _VISIBLE, _SHARP = "1", "0"
 
@@ -22,8 +22,14 @@ class Jhu(PointTable):
         return Fit.POSSIBLE if is_empty(file) else Fit.NO
 
     def __init__(self, file: File) -> None:
-        super().__init__(file, number_table(file, 6), {"x": 0, "y": 1, "width": 2, "height": 3})
+        super().__init__(file)
         self.rounds = True
+
+    def find_table(self, file: File) -> Table:
+        return number_table(file, 6)
+
+    def find_roles(self, table: Table) -> dict[str, int]:
+        return {"x": 0, "y": 1, "width": 2, "height": 3}
 
     def usual_row(self, picture: Picture, rows: Rows) -> list[str]:
         return ["", "", "", "", _VISIBLE, _SHARP, *super().usual_row(picture, rows)[6:]]

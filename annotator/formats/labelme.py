@@ -59,7 +59,7 @@ class LabelMe(ShapeList):
         mark.shape["label"] = label
 
     def add(self, picture: Picture, point: Point, like: Mark | None) -> None:
-        shape = {
+        shape: dict[str, Any] = {
             "label": point.label or UNNAMED,
             "points": [[point.x, point.y]],
             "group_id": point.instance if point.instance >= 0 else None,

@@ -10,7 +10,7 @@ from annotator.formats.parsing.changes import Changes
 from annotator.formats.parsing.document import Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
 from annotator.formats.parsing.point_table import PointTable, first_numbers, number_table
-from annotator.formats.parsing.table import Rows, Span
+from annotator.formats.parsing.table import Rows, Span, Table
 
 
 class Mot(PointTable):
@@ -29,13 +29,16 @@ class Mot(PointTable):
         return Fit.SURE if boxes else Fit.NO
 
     def __init__(self, file: File) -> None:
-        table = number_table(file, 10)
+        super().__init__(file)
+        names = ["confidence"] if self.table.width == 9 else ["confidence", "world x", "world y", "world z"]
+        self.extra_columns = dict(zip(names, range(6, self.table.width), strict=False))
+
+    def find_table(self, file: File) -> Table:
+        return number_table(file, 10)
+
+    def find_roles(self, table: Table) -> dict[str, int]:
         roles = {"frame": 0, "track": 1, "x": 2, "y": 3, "width": 4, "height": 5}
-        if table.width == 9:  # from MOT16 on
-            roles |= {"label": 7, "visibility": 8}
-        super().__init__(file, table, roles)
-        names = ["confidence"] if table.width == 9 else ["confidence", "world x", "world y", "world z"]
-        self.extra_columns = dict(zip(names, range(6, table.width), strict=False))
+        return roles | {"label": 7, "visibility": 8} if table.width == 9 else roles  # nine columns from MOT16 on
 
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
         early = int(bool(frames) and frames[0].key == 0)  # files count frames from 1, whatever the images do

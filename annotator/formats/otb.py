@@ -11,7 +11,7 @@ from annotator.formats.parsing.changes import Changes
 from annotator.formats.parsing.document import Fit, Picture
 from annotator.formats.parsing.files import File
 from annotator.formats.parsing.point_table import NEW_BOX, PointTable, first_numbers, number_table
-from annotator.formats.parsing.table import Rows
+from annotator.formats.parsing.table import Rows, Table
 from annotator.labels.points import Points
 
 _GOT10K_FILES = ("absence.label", "cover.label", "cut_by_image.label", "meta_info.ini")
@@ -30,8 +30,14 @@ class Otb(PointTable):
         return Fit.SURE if rows and len(rows[0]) == 4 and "groundtruth" in file.path.name.casefold() else Fit.NO
 
     def __init__(self, file: File) -> None:
-        super().__init__(file, number_table(file, 4), {"x": 0, "y": 1, "width": 2, "height": 3})
+        super().__init__(file)
         self._lines = self.table.rows()
+
+    def find_table(self, file: File) -> Table:
+        return number_table(file, 4)
+
+    def find_roles(self, table: Table) -> dict[str, int]:
+        return {"x": 0, "y": 1, "width": 2, "height": 3}
 
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
         lines = len(self._lines)
@@ -78,4 +84,4 @@ class Otb(PointTable):
     @cached_property
     def _in_view(self) -> list[bool]:
         """A box of zeros or of NaN says that the object is out of view."""
-        return (self._sizes > 0).any(axis=1).tolist()
+        return [width > 0 or height > 0 for width, height in self._sizes.tolist()]

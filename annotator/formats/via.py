@@ -49,7 +49,8 @@ class Via(ShapeList):
                 corner, size = self.file.positions(
                     [(shape["x"], shape["y"]), (shape["width"], shape["height"])], [where, where].__getitem__
                 )
-                point = Point(*corner + size / 2, size=tuple(size))
+                x, y = corner + size / 2
+                point = Point(x, y, size=tuple(size))
             extra = dict(attributes(region.get("region_attributes")))
             label = extra.pop(self._class_key, "")
             marks.append(Mark(point._replace(label=label, extra=extra), where, region, regions))
@@ -88,13 +89,15 @@ class Via(ShapeList):
         if isinstance(self.entries, list):
             self.entries.append(entry)
             return replace(picture, key=len(self.entries) - 1)
-        self.entries[f"{name}{size}"] = entry
-        self.list_image(f"{name}{size}")
-        return replace(picture, key=f"{name}{size}")
+        key = self.list_image(name, size)
+        self.entries[key] = entry
+        return replace(picture, key=key)
 
-    def list_image(self, key: str) -> None:
+    def list_image(self, name: str, size: int) -> str:
+        """Returns the key of a new image's entry."""
         if has_keys(self.file.json, "_via_image_id_list"):
-            self.file.json["_via_image_id_list"].append(key)
+            self.file.json["_via_image_id_list"].append(f"{name}{size}")
+        return f"{name}{size}"
 
     @property
     def _regions(self) -> list[Any]:

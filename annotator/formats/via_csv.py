@@ -72,8 +72,8 @@ class ViaCsv(Via):
     def to_bytes(self) -> bytes:
         return self.table.to_bytes()
 
-    def list_image(self, key: str) -> None:
-        """The rows are the list."""
+    def list_image(self, name: str, size: int) -> str:
+        return name
 
     def _object(self, cells: list[str], name: str, span: Span) -> dict[str, Any]:
         try:

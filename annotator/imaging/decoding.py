@@ -79,7 +79,7 @@ def read_image(path: Path, *, upright: bool = True, frame: int | None = None) ->
             orientation = 1 if upright else _UNDONE_BY.get(orientation, orientation)
         elif not upright:
             orientation = 1
-    return np.require(oriented(pixels, orientation), requirements="CW")
+    return np.require(oriented(pixels, orientation), requirements=["C", "W"])
 
 
 def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:

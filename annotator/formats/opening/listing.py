@@ -96,7 +96,9 @@ def _walk(root: Path, start: Path, enters: Callable[[str], bool] = lambda _: Tru
             name = prefix + entry.name
             if entry.name.startswith((".", "~$")) or entry.name in _JUNK_FOLDERS:
                 continue
-            if entry.is_dir():
+            if not entry.name.isascii() and (shown := name.encode(errors="replace").decode()) != name:
+                listing.problems.append(Problem(shown, "is left out, because its name is not valid UTF-8; rename it"))
+            elif entry.is_dir():
                 if (folder != str(start) or enters(entry.name)) and _is_new(entry, seen, root):
                     waiting.append((entry.path, name + "/"))
             elif not entry.is_file() and not entry.is_symlink():  # reading a pipe would never end

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -95,9 +96,9 @@ class Placing:
     def _open(self, candidate: Candidate, *, checked: bool = False) -> tuple[Document, list[Picture]]:
         file = candidate.file or File(self.listing.root / candidate.name)
         with file.read_as(self.format.title):
-            if checked and self.format.fit(file) == Fit.NO:
-                candidate.fits = False
-                raise file.error("is a stray")
+            candidate.fits = candidate.fits and not (checked and self.format.fit(file) == Fit.NO)
+            if not candidate.fits:
+                raise file.error(f"is not {self.format.title}")
             document = parse(self.format, file)
             pictures = document.pictures(self._frames(candidate.name) if document.sequence else [])
         self.sequence |= document.sequence
@@ -133,7 +134,8 @@ class Placing:
             return
         document, picture = opened
         framed = suffix_of(image) in (".tif", ".tiff", *VIDEO_SUFFIXES)
-        for frame in (self._stack_frames(document, picture, source) if framed else None) or [picture.frame]:
+        frames: Sequence[int | None] = self._stack_frames(document, picture, source) if framed else []
+        for frame in frames or [picture.frame]:
             shown = frame if framed else None
             place = Place(label, source, shown, document, replace(picture, frame=frame, source=source))
             self._add(image if shown is None else f"{image}#{shown}", place)
@@ -200,7 +202,7 @@ class Placing:
     def missing_images(self) -> list[Problem]:
         """One for each label file."""
         missing = {name: place for name, place in self.places.items() if place.source is None}
-        counts, problems = Counter(place.file for place in missing.values()), {}
+        counts, problems = Counter(place.file for place in missing.values()), dict[str, Problem]()
         for name, place in missing.items():
             named = f" {name}" if place.picture and place.picture.image else ""
             many = f"{counts[place.file]:,} of its images were not found, such as {name}"

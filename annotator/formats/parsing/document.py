@@ -105,6 +105,10 @@ class Document(ABC):
         """Make room for an image that it did not label. None where the format has no way to."""
         return picture
 
+    def find(self, picture: Picture) -> Picture:
+        """A picture of the document that this one was written from, as this one knows it."""
+        return picture
+
 
 class JsonDocument(Document):
     suffixes: ClassVar[tuple[str, ...]] = (".json",)

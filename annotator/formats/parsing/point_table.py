@@ -1,5 +1,6 @@
 """What the formats with one point or one box in each row of text have in common."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -66,12 +67,19 @@ class PointTable(Document):
     corner: ClassVar[bool] = False  # whether x and y are a box's top left corner
     extra_names: ClassVar[Sequence[str]] = ()  # of every column, where the file has no header
 
-    def __init__(self, file: File, table: Table, roles: dict[str, int]) -> None:
+    def __init__(self, file: File) -> None:
         super().__init__(file)
-        self.table, self.roles = table, roles
+        self.table = table = self.find_table(file)
+        self.roles = roles = self.find_roles(table)
         self.grown = 0  # rows gained
         if table.width <= max(roles.values()):
             raise table.error(table.start, f"has {table.width} values, too few for {self.title}")
+
+    @abstractmethod
+    def find_table(self, file: File) -> Table: ...
+
+    @abstractmethod
+    def find_roles(self, table: Table) -> dict[str, int]: ...
 
     @classmethod
     def new(cls, path: Path, like: Self | None = None) -> Self:
@@ -97,7 +105,7 @@ class PointTable(Document):
         if "width" in roles:
             size = self.table.numbers(rows, [roles["width"], roles["height"]], gaps=not self.corner)
             found["size"] = size / pixel
-            xy = xy + size / 2 * self.corner
+            xy = xy + size / 2 if self.corner else xy
         if "visibility" in roles:
             found["visibility"] = self.table.numbers(rows, [roles["visibility"]], gaps=True)[:, 0]
         if "label" in roles:

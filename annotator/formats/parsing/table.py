@@ -122,7 +122,7 @@ class Table:
         """The rows in these spans, or all of them. Blank rows, comments and repeats of the header are passed over."""
         spans = [(self.start, len(self.text))] if spans is None else spans
         self.file.limit(sum(self.text.count("\n", *span) for span in spans), MAX_POINTS, "rows for one image")
-        cells, found = [], []
+        cells, found = [], list[Span]()
         for start, end in spans:
             block = self.text[start:end].removesuffix("\n")
             if '"' in block:
@@ -213,7 +213,7 @@ class Table:
         gap = "[ \t]++" if self.separator == SPACES else stops
         if '"' not in self.text:
             return f"[^{stops}\n]*+", gap, ".*\n"
-        cell = f'(?: *(?:"[^"]*+")++)?+[^{stops}\n]*+'
+        cell = f'(?> *(?:"[^"]*+")++ *?(?=[{stops}\n])|[^{stops}\n]*+)'
         return cell, gap, f"(?:{gap}{cell})*+\n"
 
     @cached_property
@@ -241,7 +241,7 @@ class Table:
         try:
             return split(line, self.separator)
         except csv.Error:
-            raise self.error(offset, "a quote that opens here or just below is never closed") from None
+            raise self.error(offset, "a cell in quotes here or just below is too long to be one") from None
 
     def _tidy(self, cells: list[str], span: Span) -> bool:
         """Bring a row to the table's width. False if it is no row of data."""

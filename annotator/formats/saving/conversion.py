@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from annotator.formats.catalogue import CONVERSIONS
 from annotator.formats.opening.listing import folder_of, stem_of
@@ -82,8 +83,8 @@ class Conversion:
         size = header.size(header.orientation == 1 or document.upright or sample.upright) if header else stated
         picture = document.admit(Picture(image, size=size))
         assert picture is not None, "every format that is converted to has room for any image"
-        held = {column: None for column in _COLUMN_WORDS if column not in document.holds}
-        points = replace(points, **held, extra=points.extra if "extra" in document.holds else {})
+        dropped: dict[str, Any] = {column: None for column in _COLUMN_WORDS if column not in document.holds}
+        points = replace(points, **dropped, extra=points.extra if "extra" in document.holds else {})
         document.change(picture, Changes(Points.at([]), added=each(points)))
 
     def _note_losses(self, title: str, holds: frozenset[str]) -> None:

@@ -3,8 +3,7 @@
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from annotator.errors import InputError
 from annotator.formats.opening.listing import folder_of, stem_of
@@ -58,7 +57,7 @@ class Native:
         yield from self._companions()
 
     def _companions(self) -> Iterator[Output]:
-        paths = {}
+        paths: dict[Path, None] = {}
         for place in {folder_of(place.file): place for place in self._placing.places.values()}.values():
             try:
                 paths |= dict.fromkeys(open_place(self._placing, place)[0].companions())
@@ -138,12 +137,9 @@ class Native:
     def _check(self, name: str, file: File, wanted: list[tuple[Sample, Picture, Points]]) -> None:
         """Read the new file back, so that no edit is left out unsaid."""
         document = parse(self._placing.format, file)
-        # Rows move in a text file, so its pictures are found again by name.
-        spans = {one.image: one.key for one in document.pictures([]) if isinstance(one.key, list)}
         short = []
         for sample, picture, points in wanted:
-            again = replace(picture, key=spans.get(picture.image, [])) if isinstance(picture.key, list) else picture
-            got = points_in(document, again)
+            got = points_in(document, document.find(picture))
             names = Counter(labels_of(points).tolist()) - Counter(labels_of(got).tolist())
             if len(got) != len(points) or names.keys() - {""}:
                 short.append(sample.name)

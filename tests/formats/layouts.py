@@ -1,0 +1,408 @@
+"""Small data sets in every format, written without the product's own writers.
+
+Each takes the points of the images 1.png, 2.png and so on. Where the format has room for more than points, the file
+also holds the word KEPT, which no edit may remove.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import h5py
+import numpy as np
+from PIL import Image
+from scipy.io import savemat
+
+WIDTH, HEIGHT = 200, 160
+JOINTS = ["nose", "ear", "paw", "tail"]
+LAYOUTS = {}
+
+
+@dataclass(frozen=True)
+class Layout:
+    format: str
+    write: Callable
+    tolerance: float = 0.0  # pixels
+    whole: bool = False  # whether it has only whole pixels
+    most: int | None = None  # points in an image
+    classes: bool = False  # whether a point can be given any class
+    joints: bool = False  # whether each point is one of a fixed list
+
+
+def layout(format, **traits):
+    def register(write):
+        LAYOUTS[write.__name__] = Layout(format, write, **traits)
+        return write
+
+    return register
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, str):
+        content = content.encode()
+    path.write_bytes(content if isinstance(content, bytes) else json.dumps(content, indent=2).encode())
+
+
+def picture(path, size=(WIDTH, HEIGHT), **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", size, (90, 120, 90)).save(path, **options)
+
+
+def build(name, folder, sets):
+    for number in range(1, len(sets) + 1):
+        picture(folder / "images" / f"{number}.png")
+    LAYOUTS[name].write(folder, dict(enumerate(sets, 1)))
+    return folder
+
+
+def rows(xy):
+    return np.reshape(np.array(xy, float), (-1, 2))
+
+
+def lines(texts):
+    return "".join(f"{text}\n" for text in texts)
+
+
+def cells(*values):
+    cell = np.empty((1, len(values)), object)
+    for at, value in enumerate(values):
+        cell[0, at] = value
+    return cell
+
+
+def save_73(path, fill):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w", userblock_size=512) as file:
+        fill(file)
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def array_73(group, name, array):
+    made = group.create_dataset(name, data=array.T if array.size else np.array(array.shape, np.uint64))
+    made.attrs["MATLAB_class"] = np.bytes_("double")
+    if not array.size:
+        made.attrs["MATLAB_empty"] = np.uint8(1)
+
+
+def structs_73(file, name, structs):
+    references = []
+    for at, fields in enumerate(structs):
+        group = file.create_group(f"#refs#/s{at}")
+        for field, array in fields.items():
+            array_73(group, field, array)
+        references.append([group.ref])
+    file.create_dataset(name, data=references, dtype=h5py.ref_dtype)
+
+
+@layout("shanghaitech")
+def shanghaitech(folder, sets):
+    (folder / "ground-truth").mkdir()
+    for n, xy in sets.items():
+        content = {"image_info": cells({"location": rows(xy), "number": len(xy)}), "note": "KEPT"}
+        savemat(folder / "ground-truth" / f"GT_{n}.mat", content)
+
+
+@layout("shanghaitech")
+def shanghaitech_73(folder, sets):
+    for n, xy in sets.items():
+        info = [{"location": rows(xy), "number": np.full((1, 1), float(len(xy)))}]
+        save_73(folder / "ground-truth" / f"GT_{n}.mat", lambda file, info=info: structs_73(file, "image_info", info))
+
+
+@layout("ucf")
+def ucf(folder, sets):
+    for n, xy in sets.items():
+        savemat(folder / "images" / f"{n}_ann.mat", {"annPoints": rows(xy)})
+
+
+@layout("ucf")
+def ucf_73(folder, sets):
+    for n, xy in sets.items():
+        save_73(folder / "images" / f"{n}_ann.mat", lambda file, xy=xy: array_73(file, "annPoints", rows(xy)))
+
+
+@layout("ucf")
+def nwpu_mat(folder, sets):
+    (folder / "mats").mkdir()
+    for n, xy in sets.items():
+        savemat(
+            folder / "mats" / f"{n}.mat", {"annPoints": rows(xy), "annBoxes": np.hstack([rows(xy) - 3, rows(xy) + 3])}
+        )
+
+
+@layout("mall")
+def mall(folder, sets):
+    frames = cells(*({"loc": rows(xy)} for xy in sets.values()))
+    savemat(folder / "mall_gt.mat", {"frame": frames, "count": [[len(xy)] for xy in sets.values()]})
+
+
+@layout("mall")
+def mall_73(folder, sets):
+    def fill(file):
+        structs_73(file, "frame", [{"loc": rows(xy)} for xy in sets.values()])
+        array_73(file, "count", np.array([[float(len(xy))] for xy in sets.values()]))
+
+    save_73(folder / "mall_gt.mat", fill)
+
+
+@layout("nwpu")
+def nwpu(folder, sets):
+    for n, xy in sets.items():
+        boxes = [[x - 3, y - 3, x + 3, y + 3] for x, y in xy]
+        content = {"img_id": f"{n}.png", "human_num": len(xy), "points": xy, "boxes": boxes, "note": "KEPT"}
+        put(folder / "jsons" / f"{n}.json", content)
+
+
+@layout("jhu", whole=True)
+def jhu(folder, sets):
+    for n, xy in sets.items():
+        put(folder / "gt" / f"{n}.txt", lines(f"{x} {y} 12 14 2 1" for x, y in xy))
+
+
+@layout("xy")
+def xy_text(folder, sets):
+    for n, xy in sets.items():
+        put(folder / "images" / f"{n}.txt", "# KEPT\n" + lines(f"{x!r} {y!r}" for x, y in xy))
+
+
+@layout("npy")
+def npy(folder, sets):
+    for n, xy in sets.items():
+        np.save(folder / "images" / f"{n}.npy", np.column_stack([rows(xy), np.arange(len(xy)) + 0.5]))
+
+
+@layout("npy", whole=True)
+def npy_whole(folder, sets):
+    for n, xy in sets.items():
+        np.save(folder / "images" / f"{n}.npy", rows(xy).astype(np.int32))
+
+
+@layout("dot-map", whole=True, tolerance=0.5)
+def dot_map(folder, sets):
+    for n, xy in sets.items():
+        pixels = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
+        for x, y in xy:
+            pixels[y, x] = 255, 0, 0
+        Image.fromarray(pixels).save(folder / "images" / f"{n}_dots.png")
+
+
+@layout("csv", classes=True)
+def csv_for_all(folder, sets):
+    body = [f'{y!r},{n}.png,{x!r},cell,"a, ""b""\n{at}"' for n, xy in sets.items() for at, (x, y) in enumerate(xy)]
+    put(folder / "all.csv", lines(["Y,file,X,class,KEPT", *body, *(f",{n}.png,,," for n in sets)]))
+
+
+@layout("csv")
+def csv_european(folder, sets):
+    for n, xy in sets.items():
+        body = [f"{at + 1};{x!r};{y!r};".replace(".", ",") for at, (x, y) in enumerate(xy)]
+        put(folder / "tables" / f"{n}.csv", "\ufeff" + lines(["KEPT;;;", " ;X;Y;", *body]).replace("\n", "\r\n"))
+
+
+@layout("csv", classes=True)
+def qupath(folder, sets):
+    for n, xy in sets.items():
+        put(folder / f"{n}-points.tsv", lines(["x\ty\tclass\tKEPT", *(f"{x!r}\t{y!r}\tTumor\t-65536" for x, y in xy)]))
+
+
+@layout("napari")
+def napari(folder, sets):
+    for n, xy in sets.items():
+        body = [f"{at}.0,{y!r},{x!r}" for at, (x, y) in enumerate(xy)]
+        put(folder / "images" / f"{n}.csv", lines(["index,axis-0,axis-1", *body]))
+
+
+@layout("labelme", classes=True)
+def labelme(folder, sets):
+    for n, xy in sets.items():
+        shapes = [{"label": "KEPT", "points": [[1, 2], [30, 40]], "shape_type": "rectangle"}]
+        shapes += [{"label": "head", "points": [pair], "shape_type": "point", "description": "shy"} for pair in xy]
+        put(folder / "json" / f"{n}.json", {"shapes": shapes, "imagePath": f"..\\images\\{n}.png"})
+
+
+def _via_regions(xy, box=False):
+    shapes = [
+        {"name": "rect", "x": x - 4, "y": y - 4, "width": 8, "height": 8}
+        if box
+        else {"name": "point", "cx": x, "cy": y}
+        for x, y in xy
+    ]
+    circle = {"shape_attributes": {"name": "circle", "cx": 5, "cy": 5, "r": 2}, "region_attributes": {"a": "KEPT"}}
+    return [circle, *({"shape_attributes": shape, "region_attributes": {"type": "bar"}} for shape in shapes)]
+
+
+@layout("via", classes=True)
+def via_project(folder, sets):
+    entries = {f"{n}.png9": {"filename": f"{n}.png", "size": 9, "regions": _via_regions(xy)} for n, xy in sets.items()}
+    put(folder / "via.json", {"_via_settings": {}, "_via_img_metadata": entries, "_via_image_id_list": list(entries)})
+
+
+@layout("via", classes=True, tolerance=1e-8)
+def via_1_boxes(folder, sets):
+    for n, xy in sets.items():
+        entry = {"filename": f"{n}.png", "regions": dict(enumerate(_via_regions(xy, box=True)))}
+        put(folder / "images" / f"{n}.json", {f"{n}.png9": entry})
+
+
+@layout("via-csv", classes=True)
+def via_csv(folder, sets):
+    def quoted(value):
+        return '"' + json.dumps(value).replace('"', '""') + '"'
+
+    body = [
+        f'{n}.png,9,"{{}}",{len(xy) + 1},{at},' + ",".join(map(quoted, region.values()))
+        for n, xy in sets.items()
+        for at, region in enumerate(_via_regions(xy))
+    ]
+    header = "#filename,file_size,file_attributes,region_count,region_id,region_shape_attributes,region_attributes"
+    put(folder / "via.csv", lines([header, *body]))
+
+
+@layout("label-studio", classes=True, tolerance=1e-8)
+def label_studio(folder, sets):
+    def result(at, x, y):
+        value = {"x": x * 100 / WIDTH, "y": y * 100 / HEIGHT, "width": 0.3, "keypointlabels": ["spot"]}
+        sizes = {"original_width": WIDTH, "original_height": HEIGHT}
+        return {"id": f"r{at}", "type": "keypointlabels", "from_name": "kp", "to_name": "img", "value": value, **sizes}
+
+    choice = {"id": "c", "type": "choices", "value": {"choices": ["KEPT"]}}
+    tasks = [
+        {
+            "data": {"image": f"/data/upload/3/0a1b2c3d-{n}.png"},
+            "annotations": [{"result": [choice, *(result(at, *pair) for at, pair in enumerate(xy))]}],
+        }
+        for n, xy in sets.items()
+    ]
+    put(folder / "project.json", tasks)
+
+
+@layout("dotdotgoose", classes=True)
+def dotdotgoose(folder, sets):
+    points = {f"{n}.png": {"goose": [{"x": x, "y": y} for x, y in xy]} for n, xy in sets.items()}
+    put(folder / "images" / "survey.pnt", {"classes": ["goose"], "points": points, "metadata": {"survey_id": "KEPT"}})
+
+
+@layout("cclabeler")
+def cclabeler(folder, sets):
+    for n, xy in sets.items():
+        points, boxes = [{"x": x, "y": y} for x, y in xy], [{"sx": 1, "sy": 1, "ex": 9, "ey": 9, "note": "KEPT"}]
+        put(
+            folder / "jsons" / f"{n}.json",
+            {"img_id": f"{n}.png", "human_num": len(xy) + 1, "boxes": boxes, "points": points},
+        )
+        put(folder / "marks" / f"{n}.json", [1, 0])
+
+
+@layout("cell-counter", whole=True, classes=True)
+def cell_counter(folder, sets):
+    for n, xy in sets.items():
+        markers = "".join(
+            f"<Marker><MarkerX>{x}</MarkerX><MarkerY>{y}</MarkerY><MarkerZ>1</MarkerZ></Marker>" for x, y in xy
+        )
+        put(
+            folder / f"CellCounter_{n}.xml",
+            f"<CellCounter_Marker_File><!--KEPT--><Image_Properties><Image_Filename>{n}.png</Image_Filename>"
+            f"</Image_Properties><Marker_Data><Marker_Type><Type>2</Type>{markers}</Marker_Type></Marker_Data>"
+            "</CellCounter_Marker_File>",
+        )
+
+
+@layout("cvat", classes=True)
+def cvat_images(folder, sets):
+    def shapes(xy):
+        joined = [";".join(f"{x!r},{y!r}" for x, y in part) for part in (xy[:1], xy[1:]) if part]
+        return "".join(
+            f'<points label="bee" points="{text}"><attribute name="a">b</attribute></points>' for text in joined
+        )
+
+    box = '<box label="KEPT" xtl="1" ytl="1" xbr="5" ybr="5"/>'
+    images = "".join(f'<image id="{n}" name="{n}.png">{box}{shapes(xy)}</image>' for n, xy in sets.items())
+    put(folder / "annotations.xml", f'<?xml version="1.0"?>\n<!-- KEPT -->\n<annotations>{images}</annotations>')
+
+
+@layout("cvat")
+def cvat_tracks(folder, sets):
+    def track(at):
+        shapes = [(n - 1, *(xy[at] if at < len(xy) else (0, 0)), int(at >= len(xy))) for n, xy in sets.items()]
+        parts = "".join(
+            f'<points frame="{n}" points="{x!r},{y!r}" outside="{out}" keyframe="0"/>' for n, x, y, out in shapes
+        )
+        return f'<track id="{at}" label="ant">{parts}</track>'
+
+    tracks = "".join(map(track, range(max(1, *map(len, sets.values())))))
+    put(folder / "annotations.xml", f"<annotations><meta><source>KEPT.mp4</source></meta>{tracks}</annotations>")
+
+
+def _coco(folder, sets, annotations, category):
+    images = [{"id": n, "file_name": f"{n}.png", "width": WIDTH, "height": HEIGHT} for n in sets]
+    numbered = [{"id": at + 1, "category_id": 7, **one} for at, one in enumerate(annotations)]
+    content = {"info": "KEPT", "images": images, "annotations": numbered, "categories": [{"id": 7, **category}]}
+    put(folder / "annotations" / "train.json", content)
+
+
+def _padded(xy, filled, empty):
+    return [value for at in range(len(JOINTS)) for value in (filled(*xy[at]) if at < len(xy) else empty)]
+
+
+@layout("coco", joints=True, most=4)
+def coco_poses(folder, sets):
+    poses = [
+        {"image_id": n, "bbox": [0, 0, 9, 9], "keypoints": _padded(xy, lambda x, y: (x, y, 1), (0, 0, 0))}
+        for n, xy in sets.items()
+    ]
+    _coco(folder, sets, poses, {"name": "mouse", "keypoints": JOINTS})
+
+
+@layout("coco", classes=True, tolerance=1e-8)
+def coco_boxes(folder, sets):
+    boxes = [{"image_id": n, "bbox": [x - 2, y - 3, 4, 6], "area": 24} for n, xy in sets.items() for x, y in xy]
+    _coco(folder, sets, boxes, {"name": "car"})
+
+
+@layout("mpii", joints=True, most=4)
+def mpii(folder, sets):
+    def person(n, xy):
+        spare = 16 - len(xy)
+        return {"image": f"{n}.png", "joints": xy + [[-1, -1]] * spare, "joints_vis": [1] * len(xy) + [0] * spare}
+
+    put(folder / "annot" / "train.json", [person(n, xy) | {"note": "KEPT"} for n, xy in sets.items()])
+
+
+@layout("deeplabcut", joints=True, most=4)
+def deeplabcut(folder, sets):
+    header = ["scorer,," + ",KEPT" * 8, "individuals,," + ",one" * 8]
+    header += ["bodyparts,," + "".join(f",{joint},{joint}" for joint in JOINTS), "coords,," + ",x,y" * 4]
+    body = [
+        ",".join(["labeled-data", "images", f"{n}.png", *_padded(xy, lambda x, y: (repr(x), repr(y)), ("", ""))])
+        for n, xy in sets.items()
+    ]
+    put(folder / "images" / "CollectedData_me.csv", lines(header + body))
+
+
+@layout("yolo", tolerance=1e-6)
+def yolo_boxes(folder, sets):
+    put(folder / "data.yaml", "names:\n  0: KEPT\n  1: cow\n")
+    for n, xy in sets.items():
+        put(folder / "labels" / f"{n}.txt", lines(f"1 {x / WIDTH!r} {y / HEIGHT!r} 0.1 0.2" for x, y in xy))
+
+
+@layout("yolo", joints=True, most=4, tolerance=1e-6)
+def yolo_poses(folder, sets):
+    for n, xy in sets.items():
+        joints = _padded(xy, lambda x, y: (x / WIDTH, y / HEIGHT, 2), (0, 0, 0))
+        put(folder / "labels" / f"{n}.txt", " ".join(map(repr, [0, 0.5, 0.5, 1, 1, *joints])))
+
+
+@layout("otb", most=1, tolerance=1e-8)
+def otb(folder, sets):
+    boxes = [f"{xy[0][0] - 5!r},{xy[0][1] - 6!r},10,12" if xy else "NaN,NaN,NaN,NaN" for xy in sets.values()]
+    put(folder / "groundtruth_rect.txt", lines(boxes))
+
+
+@layout("mot", tolerance=1e-8)
+def mot(folder, sets):
+    boxes = [(at + 1, n, x, y) for n, xy in sets.items() for at, (x, y) in enumerate(xy)]
+    put(folder / "gt" / "gt.txt", lines(f"{n},{at},{x - 5!r},{y - 6!r},10,12,1,1,0.5" for at, n, x, y in sorted(boxes)))
+    put(folder / "seqinfo.ini", "[Sequence]\nname=KEPT\n")

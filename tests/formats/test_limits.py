@@ -1,0 +1,115 @@
+"""Bad input gets a message that names the file and the place, before much memory is spent on it."""
+
+import io
+import os
+import pickle
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from scipy.io import savemat
+
+from annotator.errors import InputError
+from annotator.formats.parsing import files, matlab
+from annotator.formats.registry import read_dataset
+
+from .editing import contents, export, places
+from .layouts import LAYOUTS, build, put, save_73
+
+
+def refused(path, message):
+    with pytest.raises(InputError, match=message) as caught:
+        places(path)
+    assert str(caught.value).startswith(f"{path}: ")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", '{"points": [[1, 2], [NaN, 4]]}', r"points\[1\]: \[nan, 4\] is not a pair of finite numbers"),
+        ("a.json", '{"points": [[1, 2], [3]]}', r"points\[1\]"),
+        ("a.json", '{"points": [{"x": 1}]}', "lacks the key 'y'"),
+        ("a.json", '{"shapes": [{"shape_type": "point", "points": [[1, null]]}]}', r"shapes\[0\]\.points"),
+        ("a.json", '{"points": ' + "[" * 101 + "]" * 101 + "}", "levels of nesting, over the limit of 100"),
+        ("a.xml", "<annotations>" + "<a>" * 200 + "</a>" * 200 + "</annotations>", "100 levels of nesting"),
+        ("a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><annotations>&b;</annotations>', "declares XML entities"),
+        ("a.xml", '<annotations><image name="a"><points points="1,x"/></image></annotations>', "points='1,x'"),
+        ("a.txt", b"1 2\n" * (files.MAX_POINTS + 1), "rows for one image, over the limit of 2,000,000"),
+        ("a.mat", b"not MATLAB" * 30, "is not a MATLAB file"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_refusals(name, content, message, tmp_path):
+    put(tmp_path / name, content)
+    refused(tmp_path / name, message)
+
+
+def test_brackets_inside_text_are_not_nesting(tmp_path):
+    put(tmp_path / "a.json", {"points": [[1, 2]], "note": '\\"' + "[" * 500})
+    assert places(tmp_path / "a.json") == {"a": [[1, 2]]}
+
+
+def test_a_file_over_the_size_limit_is_not_read(tmp_path):
+    put(tmp_path / "a.csv", "x,y\n")
+    os.truncate(tmp_path / "a.csv", files.MAX_BYTES + 1)
+    refused(tmp_path / "a.csv", "bytes, over the limit")
+
+
+def test_pickles_are_never_loaded(tmp_path, monkeypatch):
+    np.save(tmp_path / "a.npy", np.array([[1, {}]], object))
+    for name in ("load", "loads"):
+        monkeypatch.setattr(pickle, name, lambda *_, **__: pytest.fail("unpickled"))
+    refused(tmp_path / "a.npy", "pickled objects")
+
+
+def test_arrays_that_claim_more_than_the_limit(tmp_path, monkeypatch):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**11, 2)})
+    put(tmp_path / "a.npy", header.getvalue())
+    refused(tmp_path / "a.npy", "rows, over the limit")
+
+    save_73(tmp_path / "b.mat", lambda file: file.create_dataset("annPoints", (2, 10**10), "f8", chunks=(2, 1000)))
+    refused(tmp_path / "b.mat", "once unpacked, over the limit")
+
+    monkeypatch.setattr(matlab, "MAX_BYTES", 10**6)
+    savemat(tmp_path / "c.mat", {"annPoints": np.zeros((10**5, 2))}, do_compression=True)
+    refused(tmp_path / "c.mat", "once unpacked, over the limit")
+
+
+def test_hdf5_does_not_reach_into_other_files(tmp_path):
+    with h5py.File(tmp_path / "other.h5", "w") as other:
+        other["xy"] = np.ones((2, 3))
+    link = h5py.ExternalLink(str(tmp_path / "other.h5"), "xy")
+    save_73(tmp_path / "a.mat", lambda file: file.update(annPoints=link))
+    refused(tmp_path / "a.mat", "annPoints")
+
+
+@pytest.mark.parametrize("format", [None, "xy", "shanghaitech", "labelme"])
+def test_no_image_name_leads_an_export_out_of_its_folder(format, tmp_path):
+    names = ["../../up.png", f"{tmp_path}/absolute.png", "..\\..\\back.png", "C:/drive.png", "a/../../b.png", ".."]
+    put(tmp_path / "deep" / "set" / "all.csv", "image,x,y\n" + "".join(f"{name},1,2\n" for name in names))
+    before = contents(tmp_path)
+
+    export(read_dataset(tmp_path / "deep" / "set"), tmp_path / "deep" / "out", format=format)
+
+    written = contents(tmp_path).keys() - before.keys()
+    assert len(written) == (len(names) if format else 1)
+    assert all(name.startswith("deep/out/") for name in written)
+
+
+@pytest.mark.parametrize("name", [name for name in LAYOUTS if "73" not in name])
+@settings(max_examples=10, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(data=st.data())
+def test_damage_gives_points_or_a_message_and_nothing_else(name, data, tmp_path_factory):
+    root = build(name, tmp_path_factory.mktemp("set"), [[[10, 20]]])
+    path = read_dataset(root).samples[0].label_file
+    whole = path.read_bytes()
+    at, length = data.draw(st.integers(0, len(whole))), data.draw(st.integers(0, 12))
+    filler = data.draw(st.sampled_from([b"", b"null", b'"', b"[]", b"-", b"\n", b",", b"nan", b"\xff"]))
+    path.write_bytes(whole[:at] if path.suffix == ".mat" else whole[:at] + filler + whole[at + length :])
+    try:
+        assert all(np.isfinite(xy).all() for xy in places(root).values())
+    except InputError as error:
+        assert str(path) in str(error)

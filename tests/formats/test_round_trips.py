@@ -1,0 +1,135 @@
+"""Every format, with generated points and generated edits."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from annotator.formats.catalogue import CONVERSIONS, FORMATS
+from annotator.formats.registry import read_dataset
+from annotator.labels.points import Points
+
+from .editing import added, all_points, assert_same, contents, export, labels, moved, renamed, without
+from .layouts import HEIGHT, LAYOUTS, WIDTH, build, picture
+
+QUICK = settings(max_examples=12, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+CLASSES = st.sampled_from(["cat", "=1+1", 'a,"b"; c', "<&>", "头", "7"])
+
+
+def spots(layout):
+    """Far enough apart to tell which is which."""
+    cell = st.tuples(st.integers(2, WIDTH // 4 - 2), st.integers(2, HEIGHT // 4 - 2))
+    within = st.tuples(*[st.integers(0, 2) if layout.whole else st.floats(0, 2)] * 2)
+    pairs = st.lists(st.tuples(cell, within), min_size=24, max_size=24, unique_by=lambda pair: pair[0])
+    return pairs.map(lambda found: [[4 * x + dx, 4 * y + dy] for (x, y), (dx, dy) in found])
+
+
+def draw_sets(data, layout):
+    free = data.draw(spots(layout))
+    counts = [data.draw(st.integers(int(image == 0), layout.most or 4)) for image in range(3)]
+    return [[free.pop() for _ in range(count)] for count in counts], free
+
+
+def draw_edits(data, layout, points, free):
+    spare = []
+    for action in data.draw(st.lists(st.sampled_from(["move", "delete", "add", "rename"]), max_size=4)):
+        row = data.draw(st.integers(0, len(points) - 1)) if len(points) else None
+        if action == "add" and layout.joints:
+            points = added(points, free.pop(), spare.pop()) if spare else points
+        elif action == "add" and len(points) != layout.most:
+            points = added(points, free.pop(), data.draw(CLASSES) if layout.classes else "")
+        elif row is None:
+            continue
+        elif action == "move":
+            points = moved(points, row, free.pop())
+        elif action == "delete":
+            spare.append(labels(points)[row])
+            points = without(points, row)
+        elif action == "rename" and layout.joints:
+            points = renamed(points, {0: labels(points)[row], row: labels(points)[0]})
+        elif action == "rename" and layout.classes:
+            points = renamed(points, {row: data.draw(CLASSES)})
+    return points
+
+
+def test_every_format_has_a_layout():
+    assert {layout.format for layout in LAYOUTS.values()} == FORMATS.keys()
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+@QUICK
+@given(data=st.data())
+def test_reads_the_points_and_gives_back_only_the_edits(name, data):
+    layout = LAYOUTS[name]
+    sets, free = draw_sets(data, layout)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = build(name, Path(scratch) / "set", sets)
+        dataset, original = read_dataset(folder), contents(folder)
+        read = all_points(dataset)
+        assert (dataset.format, dataset.problems) == (layout.format, ())
+        assert list(read) == ["images/1.png", "images/2.png", "images/3.png"]
+        for points, xy in zip(read.values(), sets, strict=True):
+            assert_same(points, Points(np.arange(len(xy)) + 10**6, np.reshape(xy, (-1, 2))), layout.tolerance)
+
+        export(dataset, Path(scratch) / "same")
+        same = contents(Path(scratch) / "same")
+        assert same.items() <= original.items()
+
+        edits = {image: draw_edits(data, layout, points, free) for image, points in read.items()}
+        notes = export(dataset, Path(scratch) / "edited", edits)
+        assert not [note for note in notes if "rounded" not in note]
+        edited = contents(Path(scratch) / "edited")
+        assert edited.keys() == same.keys()
+        assert contents(folder) == original
+        assert all(edited[file].count(b"KEPT") == same[file].count(b"KEPT") for file in same if ".mat" not in file)
+        if any(map(len, edits.values())):
+            again = all_points(read_dataset(Path(scratch) / "edited"))
+            for image, points in edits.items():
+                assert_same(again[image], points, layout.tolerance)
+
+
+@pytest.mark.parametrize("name", sorted(LAYOUTS.keys() - {"mall", "mall_73", "otb", "cvat_tracks"}))
+def test_a_bare_image_that_gains_points_gains_labels(name, tmp_path):
+    layout = LAYOUTS[name]
+    folder = build(name, tmp_path / "set", [[[10, 20]], [[30, 40]]])
+    picture(folder / "images" / "3.png")
+    dataset = read_dataset(folder)
+    joint = labels(dataset.read_points(dataset.samples[0]))[0] if layout.joints else ""
+    points = added(Points.at([]), (50, 60), joint)
+
+    notes = export(dataset, tmp_path / "out", {"images/3.png": points})
+
+    assert not [note for note in notes if "rounded" not in note]
+    again = all_points(read_dataset(tmp_path / "out"))
+    assert list(again) == ["images/1.png", "images/2.png", "images/3.png"]
+    assert_same(again["images/3.png"], points, layout.tolerance)
+
+
+@pytest.mark.parametrize("target", CONVERSIONS)
+@QUICK
+@given(sets=st.lists(st.lists(st.tuples(*[st.floats(-1e6, 1e6)] * 2), min_size=1, max_size=5), min_size=1, max_size=3))
+def test_a_conversion_keeps_every_digit(target, sets):
+    with tempfile.TemporaryDirectory() as scratch:
+        dataset = read_dataset(build("ucf", Path(scratch) / "set", sets))
+        assert export(dataset, Path(scratch) / "out", format=target) == []
+        again = read_dataset(Path(scratch) / "out")
+        assert again.format == target
+        assert [points.xy.tolist() for points in all_points(again).values()] == [[*map(list, xy)] for xy in sets]
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_every_format_converts_to_every_target(name, tmp_path):
+    most = LAYOUTS[name].most or 2
+    dataset = read_dataset(build(name, tmp_path / "set", [[[10, 20], [50, 60]][:most], [[30, 40]]]))
+    read = all_points(dataset)
+    for target, format in CONVERSIONS.items():
+        export(dataset, tmp_path / target, format=target)
+        again = all_points(read_dataset(tmp_path / target))
+        assert {image: one.xy.tolist() for image, one in again.items()} == {
+            i: one.xy.tolist() for i, one in read.items()
+        }
+        if "label" in format.holds and read["images/1.png"].label is not None:
+            assert labels(again["images/1.png"]) == labels(read["images/1.png"])

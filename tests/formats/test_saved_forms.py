@@ -1,0 +1,114 @@
+"""Text as people save it gives the same points as a clean file, or a message that names the cause."""
+
+import pytest
+from PIL import Image
+
+from annotator.errors import InputError
+from annotator.formats.registry import read_dataset
+
+from .editing import added, all_points, contents, export, moved, places, without
+from .layouts import LAYOUTS, build, picture, put
+
+XY = [[12.5, 30], [1040, 7.25]]
+
+
+def one_file(folder, name, text):
+    picture(folder / "a.png")
+    put(folder / name, text)
+    return folder
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".csv"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "12.5 30\n1040 7.25",
+        "\ufeff12.5\t30\r\n1040\t7.25\r\n",
+        "12.5,30\r1040,7.25\r",
+        "  12.5,  30,\n\n1040, 7.25,\n,,\n",
+        "12,5;30\n1040;7,25\n",
+        "12,5 30\n1040 7,25\n",
+        "1.25e1 3e1\n+1040 7.25\n",
+        "2\n12.5 30\n1040 7.25\n",
+        "Counted on Monday\n\n12.5 30\n# checked\n1040 7.25\n",
+        "# y x\n30 12.5\n7.25 1040\n",
+        "Y;X\n30;12,5\n7,25;1.040,0\n",
+        'x,y\n"12,5",30\n1040,"7,25"\n',
+        'x,y\n12.5,30\n"1,040.0",7.25\n',
+        "Survey 2024,,\n,,\nid, Y (px) ,X (px),\n1,30,12.5,\n,,,\n2,7.25,1040,\n",
+        "sep=;\nrow;col\n30;12.5\n7.25;1040\n",
+        '"","x","y"\n"1",12.5,30\n"2",1040,7.25\n',
+        'x,y,note\n12.5,30,"open\n1040,7.25,"b"\n',
+        "x,y\n12.5,30\nx,y\n1040,7.25\n",
+        "x,y,note\n12.5,30\n1040,7.25,fine\n",
+        "Image\tName\tCentroid X px\tCentroid Y px\na.png\tCell\t12.5\t30\na.png\tCell\t1040\t7.25\n",
+        " ,Label,Area,X,Y\n1,a.png:0001-0002,0,12.5,30\n2,a.png:0003-0004,0,1040,7.25\n",
+    ],
+)
+def test_the_same_points(text, suffix, tmp_path):
+    root = one_file(tmp_path / "set", f"a{suffix}", text)
+    assert places(root) == {"a.png": XY}
+
+    dataset = read_dataset(root)
+    points = added(added(without(moved(all_points(dataset)["a.png"], 1, (3.5, 4)), 0), (1.125, 2.375)), (5, 6))
+    assert export(dataset, tmp_path / "out", {"a.png": points}) == []
+    assert places(tmp_path / "out") == {"a.png": [[3.5, 4], [1.125, 2.375], [5, 6]]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 2\nnan 4\n", "line 2: column 1 is 'nan', which is not a finite number"),
+        ("x,y\n1,2\n3,\n", "line 3: y is '', which is not a finite number"),
+        ("x,y\n1,2\n3,1e99\n", "line 3: y is '1e99'"),
+        ("x,y\n1,2\nTotal,2\n", "line 3: x is 'Total', which is not a number"),
+        ("1 2\n3", "line 2: has 1 values where 2 are expected; is the file cut short"),
+        ("x,y,class\n1,2,a\n3,4", "line 3: .* cut short"),
+        ("x,y\n12,5,30,2\n", "line 2: .*is a comma both separator and decimal mark"),
+        ("12,5,30,2\n", "line 1: has 4 columns and no header"),
+        ("1 50 60\n2 70 80\n", "line 1: has 3 columns and no header"),
+        ("x\ty\n1,040\t30\n", "line 2: x is '1,040', which may have a decimal mark or a thousands mark"),
+        ("x;y\n1,5;2\n2.5;3\n", "line 3: .*another decimal mark"),
+        ("1O 20\n30 40\n", "line 1: '1O 20' is not all numbers"),
+        ("5\n1 2\n3 4\n", "line 1: has one number, which is not the count"),
+        ("lat,lon\n1,2\n", "line 1: the header 'lat,lon' does not say which columns are x and y"),
+        ("x,y,x\n1,2,3\n", "line 1: two columns are named x"),
+        ("image,x,y\na.png,1,2\n,3,4\n", "line 3: has no value for image"),
+        ("x,y\n1,2\n".encode("utf-16"), "not UTF-8"),
+        ("Centroid X µm,Centroid Y µm\n1,2\n", "its positions are in µm"),
+    ],
+)
+def test_a_message_that_names_the_cause(text, message, tmp_path):
+    with pytest.raises(InputError, match=rf"a\.csv: .*{message}"):
+        places(one_file(tmp_path, "a.csv", text) / "a.csv")
+
+
+def test_only_the_edited_rows_are_written_anew(tmp_path):
+    root = one_file(tmp_path / "set", "a.csv", "\ufeffTitle\r\nid;x;y;by\r\n1;1,50;2,00;'me\r\n\r\n2;3,00;4,00;'me\r\n")
+    dataset = read_dataset(root)
+    export(dataset, tmp_path / "out", {"a.png": added(moved(all_points(dataset)["a.png"], 1, (3.25, 4)), (7, 8.5))})
+    expected = "\ufeffTitle\r\nid;x;y;by\r\n1;1,50;2,00;'me\r\n\r\n2;3,25;4;'me\r\n3;7;8,5;'me\r\n"
+    assert contents(tmp_path / "out") == {"a.csv": expected.encode()}
+
+
+@pytest.mark.parametrize("name", [name for name in LAYOUTS if name not in ("csv_european", "dot_map")])
+def test_every_text_format_with_a_bom_and_crlf(name, tmp_path):
+    build(name, tmp_path, [[[10, 20]], [[30, 40]]])
+    clean = places(tmp_path)
+    for path in tmp_path.rglob("*.*"):
+        if path.suffix not in (".png", ".mat", ".npy"):
+            path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n\r\n")
+    assert places(tmp_path) == clean
+
+
+@pytest.mark.parametrize(
+    "text", ["LABEL,POSITION_X,POSITION_Y\nLabel,X,Y\n,(micron),(micron)\nID1,5,10\n", " ,X,Y\n1,5,10\n"]
+)
+def test_microns_become_pixels_beside_a_calibrated_tiff(text, tmp_path):
+    Image.new("L", (64, 64)).save(tmp_path / "a.tif", description="ImageJ=1.54\nunit=micron\n", resolution=4)
+    put(tmp_path / "a.csv", text)
+    assert places(tmp_path) == {"a.tif": [[20, 40]]}
+
+
+def test_points_outside_the_image_and_duplicates_load(tmp_path):
+    assert places(one_file(tmp_path, "a.txt", "-358.7 5\n9 9\n9 9\n")) == {"a.png": [[-358.7, 5], [9, 9], [9, 9]]}

@@ -1,0 +1,133 @@
+"""Exports and write-backs of a workspace, with other people at work on the same files."""
+
+import pytest
+
+from annotator.cli.app import run
+from annotator.errors import InputError
+from annotator.formats.registry import read_dataset
+from annotator.formats.saving.native import Native
+from annotator.workflows.exporting import export, write_back
+from annotator.workflows.workspace import Workspace
+
+from .editing import all_points, assert_same, contents, places
+from .layouts import LAYOUTS, build, picture, put
+
+FIRST = "images/1.png"
+
+
+def own_files(root):
+    return {name: data for name, data in contents(root).items() if not name.startswith(".annotator")}
+
+
+def nearest(points, place):
+    return points.ids[abs(points.xy - place).sum(axis=1).argmin()]
+
+
+@pytest.mark.parametrize("name", [name for name, layout in LAYOUTS.items() if layout.most is None])
+def test_both_sides_work_survives_a_write_back(name, tmp_path):
+    root = build(name, tmp_path / "set", [[[10, 20], [50, 60], [90, 100]], [[30, 40]]])
+    with Workspace.open(root) as workspace:
+        points = workspace.points(FIRST)
+        workspace.edit.move(FIRST, nearest(points, (10, 20)), (13.2, 22.4))
+        workspace.edit.delete(FIRST, nearest(points, (50, 60)))
+        workspace.edit.add(FIRST, (150.3, 20.1))
+        theirs = build(name, tmp_path / "theirs", [[[170, 140], [90, 100], [50, 60], [10, 20]], [[35, 45]]])
+        for file, data in contents(theirs).items():
+            put(root / file, data)
+
+        written = write_back(workspace)
+
+        expected = [[13.2, 22.4], [90, 100], [150.3, 20.1], [170, 140]]
+        assert sorted(places(root)[FIRST]) == [pytest.approx(xy, abs=0.51) for xy in expected]
+        assert places(root)["images/2.png"] == [pytest.approx([35, 45], abs=0.51)]
+        assert contents(written.backup) == {file: contents(theirs)[file] for file in written.files}
+        assert len(workspace.points(FIRST)) == 4
+        assert write_back(workspace).files == []
+    with Workspace.open(root) as workspace:
+        assert sorted(workspace.points(FIRST).xy.tolist()) == sorted(places(root)[FIRST])
+        workspace.edit.undo()
+        write_back(workspace)
+        assert len(places(root)[FIRST]) == 3
+
+
+@pytest.mark.parametrize("name", [name for name, layout in LAYOUTS.items() if layout.joints])
+def test_swapped_joints_are_written_back(name, tmp_path):
+    root = build(name, tmp_path, [[[10, 20], [50, 60]]])
+    with Workspace.open(root) as workspace:
+        first, second = workspace.points(FIRST).label
+        workspace.edit.set_class(FIRST, 0, second)
+        workspace.edit.set_class(FIRST, 1, first)
+        write_back(workspace)
+        again = all_points(read_dataset(root))[FIRST]
+        assert again.label.tolist() == [first, second]
+        assert again.xy.round(3).tolist() == [[50, 60], [10, 20]]
+        assert_same(again, workspace.points(FIRST), 1e-6)
+
+
+def test_bare_images_gain_files_and_nothing_else_changes(tmp_path):
+    root = build("xy_text", tmp_path, [[[10, 20]]])
+    for number in (2, 3, 4):
+        picture(root / "images" / f"{number}.png")
+    before = own_files(root)
+    with Workspace.open(root) as workspace:
+        workspace.edit.add("images/2.png", (5, 6))
+        workspace.edit.set_done("images/3.png")
+        assert write_back(workspace).backup is None
+        assert workspace.points("images/2.png").xy.tolist() == [[5, 6]]
+    assert own_files(root) == before | {"images/2.txt": b"5 6\n", "images/3.txt": b""}
+
+
+def test_a_write_back_that_would_lose_an_edit_is_refused(tmp_path):
+    root = build("otb", tmp_path / "set", [[[10, 20]]])
+    before = own_files(root)
+    with Workspace.open(root) as workspace:
+        workspace.edit.add(FIRST, (70, 80))
+        with pytest.raises(InputError, match="edits would be lost"):
+            write_back(workspace)
+        export(workspace, tmp_path / "out", "csv")
+    assert own_files(root) == before
+    assert places(tmp_path / "out") == {FIRST: [[10, 20], [70, 80]]}
+
+
+def test_a_file_saved_during_the_write_back_is_left_alone(tmp_path, monkeypatch):
+    root = build("xy_text", tmp_path, [[[10, 20]]])
+    changed_files = Native.changed_files
+
+    def interrupted(native, samples):
+        files = changed_files(native, samples)
+        put(root / "images" / "1.txt", "1 1\n")
+        return files
+
+    monkeypatch.setattr(Native, "changed_files", interrupted)
+    with Workspace.open(root) as workspace:
+        workspace.edit.add(FIRST, (70, 80))
+        with pytest.raises(InputError, match="changed during the write-back"):
+            write_back(workspace)
+    assert places(root) == {FIRST: [[1, 1]]}
+
+
+def test_edits_of_an_image_that_is_gone_are_pointed_out(tmp_path):
+    root = build("xy_text", tmp_path / "set", [[[10, 20]], [[30, 40]]])
+    with Workspace.open(root) as workspace:
+        workspace.edit.add(FIRST, (70, 80))
+        (root / FIRST).unlink()
+        assert "images/1.png: has edits" in export(workspace, tmp_path / "out")[0]
+
+
+def test_the_command(tmp_path, capsys):
+    def status(*arguments):
+        with pytest.raises(SystemExit) as caught:
+            run(["export", str(root), *map(str, arguments)])
+        return caught.value.code or 0
+
+    root = build("labelme", tmp_path / "set", [[[10, 20]]])
+    with Workspace.open(root) as workspace:
+        workspace.edit.add(FIRST, (70, 80))
+        assert status(tmp_path / "out", "--format", "xy") == 0
+        assert "cannot hold: classes" in capsys.readouterr().out
+        assert status("--write-back") == 2  # the window has it open
+    assert contents(tmp_path / "out") == {"images/1.txt": b"10 20\n70 80\n"}
+    assert [status(), status(tmp_path / "out", "--format", "xy"), status(tmp_path / "x", "--format", "voc")] == [2] * 3
+    assert places(root) == {FIRST: [[10, 20]]}
+    assert status("--write-back") == 0
+    assert places(root) == {FIRST: [[10, 20], [70, 80]]}
