@@ -63,6 +63,13 @@ def test_enter_accepts_the_page_but_for_what_is_struck_out_or_left(sheet, hand):
     assert not set(first) & set(on_page(sheet))
 
 
+def test_inverting_accepts_only_what_was_clicked(sheet, hand):
+    click_tile(sheet, 1)
+    hand.press("I", "Return")
+    assert [verdict for verdict in verdicts(sheet) if "accepted" in verdict] == [("2", "missing", "accepted")]
+    assert len(verdicts(sheet)) == 6
+
+
 def test_one_undo_brings_the_page_back_with_its_marks(sheet, hand, qtbot):
     first = on_page(sheet)
     click_tile(sheet, 1)

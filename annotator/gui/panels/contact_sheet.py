@@ -21,6 +21,7 @@ from annotator.labels.findings import Finding, Kind
 from annotator.workflows.queue import Entry, Filter
 
 _SHOWN_KINDS = frozenset(Kind) - {Kind.MISMATCH}  # a crop cannot show that a whole image's labels do not fit
+_HINT = "Click a wrong finding to strike it out; right-click leaves it for later."
 _SIDES = {"Small crops": 84, "Medium crops": 112, "Large crops": 190}
 
 
@@ -40,6 +41,7 @@ class ContactSheet(JudgingPanel):
     KEYS = (
         ("Enter", "Accept the page, and reject what is struck out"),
         ("Click, X", "Strike out a finding"),
+        ("I", "Invert: strike out all the others instead"),
         ("Right click, L", "Leave a finding for later"),
         ("Ctrl+click, O", "Open a finding in its image"),
         ("Arrows", "Choose a finding"),
@@ -69,13 +71,18 @@ class ContactSheet(JudgingPanel):
         self.skip.setToolTip("Go to the next page and decide nothing (Page Down)")
         self.accept = button("Accept", self._accept_page, "primary")
         self.accept.setToolTip("Apply the fixes on this page and reject the findings that are struck out (Enter)")
-        hint = label("Click a wrong finding to strike it out. Right-click leaves it for later.", "muted")
+        self.invert = button("Invert", self.grid.invert)
+        self.invert.setToolTip("Strike out all the others instead, for a page that is mostly wrong (I)")
+        self.hint = label(role="muted")
+        self.hint.setMinimumWidth(1)
         top = row(label("Contact sheet", "heading"), self.status, STRETCH, self.kinds, self.sizes, gap=10)
-        self.setLayout(column(top, self.grid, row(hint, STRETCH, self.back, self.skip, self.accept), margin=10))
+        bottom = row(self.hint, STRETCH, self.invert, self.back, self.skip, self.accept)
+        self.setLayout(column(top, self.grid, bottom, margin=10))
         self.keys |= {
             Qt.Key.Key_Return: self._accept_page,
             Qt.Key.Key_X: partial(self.grid.toggle, Choice.REJECT),
             Qt.Key.Key_L: partial(self.grid.toggle, Choice.LATER),
+            Qt.Key.Key_I: self.grid.invert,
             Qt.Key.Key_O: self._open,
             Qt.Key.Key_PageDown: self._pass_over,
             Qt.Key.Key_PageUp: self._go_back,
@@ -178,7 +185,11 @@ class ContactSheet(JudgingPanel):
     def _describe(self) -> None:
         tiles = self.grid.tiles
         self._offer()
+        wrong = sum(1 - tile.entry.confidence for tile in tiles if tile.stands)
+        expected = f" Expect about {wrong:.0f} of these to be wrong." if wrong >= 1 else ""
+        self.hint.setText(_HINT + expected if tiles else "")
         self.skip.setEnabled(bool(tiles))
+        self.invert.setEnabled(bool(tiles))
         self.back.setEnabled(any(page.left_open for page in self._turned))
         left = len(self.workspace.queue.view(self._filter))
         narrowed = replace(self.session.filter, by_image=False) != Filter()

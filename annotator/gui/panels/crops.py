@@ -11,8 +11,9 @@ from annotator.gui import marks
 from annotator.labels.findings import Finding
 from annotator.labels.points import Points
 
-_REACH = 1.9  # from the centre to the edge, in spacings: the object and its nearest neighbours
-_LEAST_REACH = 14  # pixels of the image; any closer and there is nothing but blur to judge by
+_REACH = 1.6  # from the centre to the edge, in spacings: the object and its nearest neighbours
+_LEAST_REACH = 20  # pixels of the image; any closer and there is nothing but blur to judge by
+_FULL_MARKS = 160  # screen pixels; on a smaller crop the marks shrink, or they would hide the object
 _MOST_PIXELS = 512  # on a side
 
 
@@ -24,11 +25,18 @@ class Crop:
     covered: QRectF  # where `image` lies; less than the frame at the image's edge
 
     def draw(self, painter: QPainter, target: QRectF, points: Points | None) -> None:
-        """With the finding, its fix and the labelled points; with `points` None, the bare picture."""
-        zoom = target.width() / self.frame.width()
+        """With the finding, its fix and the labelled points; with `points` None, the bare picture.
+
+        Leaves the painter transformed.
+        """
+        shrink = min(max(target.width() / _FULL_MARKS, 0.78), 1)
+        painter.translate(target.topLeft())
+        painter.scale(shrink, shrink)
+        side = target.width() / shrink
+        zoom = side / self.frame.width()
 
         def to_screen(x: float, y: float) -> QPointF:
-            return target.topLeft() + (QPointF(x, y) - self.frame.topLeft()) * zoom
+            return (QPointF(x, y) - self.frame.topLeft()) * zoom
 
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         painter.drawImage(QRectF(to_screen(self.covered.x(), self.covered.y()), self.covered.size() * zoom), self.image)
@@ -36,9 +44,9 @@ class Crop:
             return
         offsets = points.xy - (self.frame.x(), self.frame.y())
         near = offsets[((offsets >= 0) & (offsets <= self.frame.width())).all(axis=1)]
-        marks.draw_points(painter, near * zoom + (target.x(), target.y()))
+        marks.draw_points(painter, near * zoom)
         partner = next(map(tuple, points.xy[points.ids == self.finding.partner_id].tolist()), None)
-        marks.draw_finding(painter, self.finding, to_screen, target.width() * 0.15, partner)
+        marks.draw_finding(painter, self.finding, to_screen, side * 0.19, partner)
 
 
 def cut_crop(pixels: np.ndarray, finding: Finding) -> Crop:

@@ -27,6 +27,7 @@ from annotator.workflows.spot_check import Answer, Box, Place, in_box
 _PICK_RADIUS = 9  # screen pixels
 _MARK_RADIUS = 13
 _MOST_ZOOM = 24
+_MOST_FIT = 8  # any closer and a dense crowd is only blur
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ class PatchView(QWidget):
             zoom = 0.84 * min(self.width() / max(right - left, 1), self.height() / max(bottom - top, 1))
             middle = QRectF(self.rect()).center()
             camera = Camera(density=self.devicePixelRatioF())
-            self.camera = camera.placing((left + right) / 2, (top + bottom) / 2, middle, min(zoom, _MOST_ZOOM / 2))
+            self.camera = camera.placing((left + right) / 2, (top + bottom) / 2, middle, min(zoom, _MOST_FIT))
         self.update()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -153,7 +154,7 @@ class PatchView(QWidget):
             ignored.addPolygon(QPolygonF([to_screen(x, y) for x, y in polygon.tolist()]))
             judged = judged.subtracted(ignored)
         shade = QColor(theme.current().canvas)
-        shade.setAlpha(150)
+        shade.setAlpha(125)
         painter.fillPath(around.subtracted(judged), shade)
         marks.stroke(painter, patch, "#ffffff", 1.2)
         for kind, places in ((Kind.STRAY, shown.xy[self._wrong].tolist()), (Kind.MISSING, self._missing)):

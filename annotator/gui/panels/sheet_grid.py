@@ -85,6 +85,14 @@ class SheetGrid(QWidget):
             self.redraw(self.current)
             self.chosen.emit()
 
+    def invert(self) -> None:
+        """For a page that is mostly wrong: mark the few that are right, then turn it round."""
+        opposite = {Choice.ACCEPT: Choice.REJECT, Choice.REJECT: Choice.ACCEPT}
+        for tile in self.tiles:
+            tile.choice = opposite.get(tile.choice, tile.choice)
+        self.update()
+        self.chosen.emit()
+
     def step(self, across: int, down: int) -> None:
         if 0 <= (index := self.current + across + down * self._arrangement()[0]) < len(self.tiles):
             self._choose(index)
@@ -146,15 +154,17 @@ class SheetGrid(QWidget):
         painter.setClipRect(picture)
         painter.fillRect(picture, QColor(look.canvas))
         if tile.crop:
+            painter.save()
             tile.crop.draw(painter, picture, None if self.bare else tile.points)
+            painter.restore()
         struck = tile.live and tile.choice is Choice.REJECT
         note = "No picture" if tile.trouble else tile.choice.value if tile.stands else "Settled"
         if note and not self.bare:
-            painter.fillRect(picture, QColor(0, 0, 0, 130))
+            painter.fillRect(picture, QColor(0, 0, 0, 70 if struck else 130))
         if struck and not self.bare:
             slash = QPainterPath(picture.bottomLeft())
             slash.lineTo(picture.topRight())
-            marks.stroke(painter, slash, theme.DARK.bad, 3)
+            marks.stroke(painter, slash, theme.DARK.bad, 2)
         painter.restore()
 
         finding = tile.entry.finding
