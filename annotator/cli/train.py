@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from annotator.cli import STARTED, options
-from annotator.cli.output import check_writable, list_problems, progress
+from annotator.cli.output import check_writable, counted, list_problems, progress
 
 
 class Net(StrEnum):
@@ -41,7 +41,7 @@ def train(
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
-    """Retrain on the labels as they stand. The new model becomes active if it does better on held-out images."""
+    """Retrain on the labels as they stand. The new model becomes active if it passes the held-out check."""
     from annotator.workflows import training
     from annotator.workflows.workspace import Workspace
 
@@ -66,4 +66,6 @@ def train(
             )
         list_problems(list(workspace.broken.values()))
         typer.echo(trained.message)
-        typer.echo(f"Wrote {trained.path} after {trained.steps:,} steps. Active: {workspace.models.active.title}.")
+        if out or trained.model:
+            typer.echo(f"Wrote {trained.path} after {counted(trained.steps, 'step')}.")
+        typer.echo(f"Active: {workspace.models.active.title}.")

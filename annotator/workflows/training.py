@@ -24,8 +24,8 @@ _WINDING_UP = 1.5  # seconds for saving the model and for torch to shut down
 
 @dataclass(frozen=True)
 class Trained:
-    path: Path  # the new weights
-    model: ModelInfo | None  # their place among the project's models; None where they went to `out`
+    path: Path  # the new weights; those that it started from if there was no time for one step
+    model: ModelInfo | None  # their place among the project's models; None where they did not join them
     better: bool  # whether they passed the held-out check
     message: str
     steps: int
@@ -75,7 +75,7 @@ def train(
     model = ready_model(weights, device, seed)
     if on_device:
         on_device(describe_device(model.device))
-    run = json.dumps([files.digest(weights), seed, [example.name for example in examples], str(out)])
+    run = json.dumps([files.digest(weights), seed, workspace.names, sorted(workspace.locked_folders()), str(out)])
     checkpoint = workspace.models.folder / f"{hashlib.sha256(run.encode()).hexdigest()[:16]}.checkpoint"
     with ExitStack() as cleanup:
         _take_turn(workspace, checkpoint, cleanup, shared=out is not None)
@@ -94,6 +94,8 @@ def train(
                 f"Training ran out of memory on the {describe_device(model.device)}. The model is unchanged. "
                 "Close other programs, or choose another device with --device."
             ) from error
+        if not outcome.steps and not out:
+            return Trained(weights, None, False, outcome.message, 0)
         path = Path(out) if out else workspace.models.next_path()
         save_model(outcome.model, path)
         if out:
