@@ -11,6 +11,7 @@ from PIL import Image
 from annotator.scenes.crowd import crowd_scene
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command does: spinning threads starve busy cores
 
 _USER_FOLDERS = (
     "HOME",
