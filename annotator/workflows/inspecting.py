@@ -13,6 +13,7 @@ from annotator.audit.auditor import audit_image
 from annotator.errors import InputError
 from annotator.labels.edits import Verdict
 from annotator.labels.findings import Finding, ImageAudit, Kind
+from annotator.labels.points import Points
 from annotator.labels.spacing import spacing
 from annotator.learning.devices import describe_device, pick_device
 from annotator.learning.model import Model, load_model
@@ -25,6 +26,7 @@ from annotator.workflows.workspace import Workspace
 _EVERYWHERE = (-inf, -inf, inf, inf)
 _SWAY = (48.0, 3.0)  # an edit sways findings this far: pixels as the network sees them, or spacings if that is more
 _WIDEST_SWAY = 128.0
+_CONTEXT = 256.0  # the same pixels; points farther than this from a window have no part in its findings
 
 
 class Seen(NamedTuple):
@@ -70,9 +72,9 @@ class Inspector:
 
     def audit(self, name: str, seen: Seen) -> None:
         basis = self._basis(name)
-        found = self._find(name, seen, basis, None)
+        found = self._find(name, seen, basis.labels.points, None)
         if any(finding.kind == Kind.MISMATCH for finding in found.findings) and self._mismatch_decided(name):
-            found = replace(self._find(name, seen, basis, _EVERYWHERE), agreement=found.agreement)
+            found = replace(self._find(name, seen, basis.labels.points, _EVERYWHERE), agreement=found.agreement)
         self._workspace.queue.put(name, found, basis, seen.image)
 
     def catch_up(self, name: str, seen: Seen) -> None:
@@ -86,14 +88,22 @@ class Inspector:
             self.audit(name, seen)
         elif changes:
             places = np.array([state.place for change in changes for state in (change.before, change.after) if state])
-            window = _window_round(places, basis.labels.points.xy, seen.prediction.scale)
-            workspace.queue.refresh(name, self._find(name, seen, basis, window), window, basis)
+            self._rerun(name, seen, basis, _window_round(places, basis.labels.points.xy, seen.prediction.scale))
+
+    def _rerun(self, name: str, seen: Seen, basis: Basis, window: Window) -> None:
+        """Only the points round the window take part, so that the time does not grow with the image."""
+        queue, points = self._workspace.queue, basis.labels.points
+        rows = np.flatnonzero(_inside(points.xy, window, _CONTEXT / seen.prediction.scale))
+        found = self._find(name, seen, points.take(rows), window)
+        gamma, renewed = queue.gamma(name, points), _inside(points.xy[rows], window, 0)
+        gamma[rows[renewed]] = found.gamma[renewed]
+        queue.refresh(name, replace(found, gamma=gamma), window, basis)
 
     def _basis(self, name: str) -> Basis:
         return self._workspace.queue.basis(name)._replace(model=self.key)
 
-    def _find(self, name: str, seen: Seen, basis: Basis, window: Window | None) -> ImageAudit:
-        found = audit_image(self._model, seen.prediction, name, basis.labels.points, self._finder, window)
+    def _find(self, name: str, seen: Seen, points: Points, window: Window | None) -> ImageAudit:
+        found = audit_image(self._model, seen.prediction, name, points, self._finder, window)
         region = self._workspace.dataset.read_region(self._workspace.sample(name))
         if region is None:
             return found
@@ -109,9 +119,14 @@ class Inspector:
 def _window_round(places: np.ndarray, xy: np.ndarray, scale: float) -> Window:
     low, high = places.min(axis=0), places.max(axis=0)
     widest = _WIDEST_SWAY / scale
-    near = xy[((xy >= low - widest) & (xy <= high + widest)).all(axis=1)]
+    near = xy[_inside(xy, (*low, *high), widest)]
     margin = np.clip(_SWAY[1] * spacing(near, places).max(), _SWAY[0] / scale, widest)
     return (*(low - margin).tolist(), *(high + margin).tolist())
+
+
+def _inside(xy: np.ndarray, window: Window, margin: float) -> np.ndarray:
+    (x, y), (left, top, right, bottom) = xy.T, window
+    return (x >= left - margin) & (x <= right + margin) & (y >= top - margin) & (y <= bottom + margin)
 
 
 def _wanted(finding: Finding, region: np.ndarray) -> bool:

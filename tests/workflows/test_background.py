@@ -73,6 +73,31 @@ def test_gamma_findings_and_maps_follow_an_edit(start):
     assert len({wait_for(lambda kind=kind: background.map(NAME, kind)).values.shape for kind in MapKind}) == 1
 
 
+def test_reruns_agree_with_an_audit_of_the_whole_image(start, crowd_folder):
+    xy = np.loadtxt(crowd_folder / "crowd_1.txt")
+    np.savetxt(crowd_folder / "crowd_1.txt", [*xy, (-900, 100)])
+    workspace, background = start()
+    background.focus(NAME)
+    for point in (len(xy), 3, len(xy) // 2):
+        wait_for(lambda: is_current(workspace, NAME))
+        workspace.edit.delete(NAME, point)
+    wait_for(lambda: is_current(workspace, NAME))
+
+    def results():
+        view = workspace.queue.view(Filter(image=NAME))
+        return workspace.gamma(NAME), {entry.key: entry.finding.score for entry in view if entry.finding.score > -2}
+
+    (gamma, scores), known = results(), workspace.queue.audits[NAME]
+    background._inspector.audit(NAME, background._predictions.get(NAME))
+    assert workspace.queue.audits[NAME].edit > known.edit
+    assert gamma == pytest.approx(results()[0], abs=0.01)
+    assert scores == pytest.approx(results()[1], abs=0.3)
+    assert scores
+    workspace.edit.delete(NAME, workspace.points(NAME).ids)
+    wait_for(lambda: is_current(workspace, NAME) or NAME in workspace.broken)
+    assert not workspace.broken
+
+
 def test_a_map_from_an_earlier_visit_needs_no_model(start, monkeypatch):
     _, background = start()
     made = wait_for(lambda: background.map(NAME, MapKind.DENSITY))
