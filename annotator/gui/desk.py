@@ -32,7 +32,6 @@ PANELS = {
 }
 TRAINING_HEIGHT = 150
 RETRAIN_FIRST = "The model does not know these objects yet, so it lists no findings. Retrain first, on your own labels."
-READ_ONLY = "This data set is open in another window or command, so this window can look but not edit."
 
 
 def panel_class(name: str) -> Any:
@@ -95,8 +94,6 @@ class Desk(QMainWindow):
     def _start(self) -> None:
         """Show the first finding or image. The audit starts once that is on screen."""
         workspace = self.session.workspace
-        if workspace.read_only:
-            self.notices.post("read_only", READ_ONLY, trouble=True)
         if not any(map(workspace.has_labels, workspace.names)):
             text = f"No labels were found for the {counted(len(workspace.names), 'image')} here."
             self.notices.post("unlabelled", f"{text} Click to add points, or press P for the model's proposals.")

@@ -40,6 +40,7 @@ class FindingBar(QFrame):
         top.addStrut(self.accept.sizeHint().height())
         layout = column(top, self.reason, self.note, gap=3)
         layout.setStretch(1, 1)
+        layout.setStretch(2, 1)
         layout.setContentsMargins(12, 8, 12, 5)
         self.setLayout(layout)
         # One height for every message, so that the image never jumps.

@@ -35,6 +35,9 @@ def draw_finding(
     """Draw the finding's shape and, if bold, its fix. `partner` is the point of a duplicate pair that stays."""
     place = to_screen(finding.x, finding.y)
     target = to_screen(*finding.fix) if finding.fix else place
+    if partner:  # the shape goes around both points
+        pair = QLineF(place, to_screen(*partner))
+        target, radius = pair.center(), max(radius, max(abs(pair.dx()), abs(pair.dy())) / 2 + 12)
     path = shape(finding.kind, target, radius)
     if finding.fix:
         path.addPath(_arrow(place, target, head=7 if bold else 4))

@@ -14,6 +14,7 @@ class Status(QWidget):
     def __init__(self, list_problems: Callable[[], object]) -> None:
         super().__init__()
         self.audit, self.training, self.left = (label(role="muted") for _ in range(3))
+        self._audited = 0
         self._place = label(role="muted")
         self._place.setFixedSize(self.fontMetrics().size(0, "x 00000   y 00000"))  # so that a move lays nothing out
         self._progress = QProgressBar(textVisible=False)
@@ -37,6 +38,8 @@ class Status(QWidget):
         self.audit.setText(
             f"Audit paused at {progress}" if paused else f"Auditing: {progress}{_left(audit.seconds_left)}"
         )
+        if unfinished and not paused and self._audited >= audit.total:
+            self.audit.setText(f"Looking again at {counted(audit.total - audit.done, 'edited image')}")
         self._progress.setRange(0, max(audit.total, 1))
         self._progress.setValue(audit.done)
         self.audit.setVisible(unfinished)
@@ -53,7 +56,8 @@ class Status(QWidget):
         self.problems.setVisible(number > 0)
 
     def show_figures(self, figures: Overview | None) -> None:
-        if figures is None or not figures.audited.any():
+        self._audited = int(figures.audited.sum()) if figures else 0
+        if figures is None or not self._audited:
             self.left.clear()
             return
         where = "" if figures.audited.all() else " in the audited images"

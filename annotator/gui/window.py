@@ -1,5 +1,7 @@
 """The main window: the welcome screen or an open data set, under the menus."""
 
+from functools import partial
+
 from PySide6.QtCore import QSize, Qt, QUrl
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QMessageBox, QWidget
@@ -19,6 +21,7 @@ from annotator.gui.widgets import column, label
 from annotator.workflows.workspace import Workspace
 
 FIRST_SIZE = QSize(1600, 1000)
+READ_ONLY = "This data set is open in another window or command, so this window can look but not edit."
 SAYING_MS = 6000
 
 
@@ -70,8 +73,10 @@ class MainWindow(QMainWindow):
 
     def show_workspace(self, workspace: Workspace | None) -> None:
         """Close the data set that is open, and show this one, or with None the welcome screen."""
-        if workspace and self._desk and workspace.project_dir == self._desk.session.workspace.project_dir:
-            workspace.close()  # read-only, since this very window holds the data set
+        shown = self._desk.session.workspace if self._desk else None
+        if workspace and shown and workspace.project_dir == shown.project_dir and workspace.read_only:
+            workspace.close()  # it would be no more use than the one that is open
+            self.say("It is still open elsewhere" if shown.read_only else "That data set is the one that is open")
             return
         self._close_desk()
         self.notices.clear()
@@ -85,6 +90,9 @@ class MainWindow(QMainWindow):
             self.setWindowTitle(f"{workspace.dataset.root.name} – Annotator")
             self.opening.remember(workspace)
             desk.changed.connect(self._refresh)
+            if workspace.read_only:
+                again = partial(self.opening.open, **vars(workspace.address))
+                self.notices.post("read_only", READ_ONLY, {"Try again": again}, trouble=True)
             desk.session.said.connect(self.say)
         self._refresh()
 

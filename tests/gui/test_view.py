@@ -104,7 +104,7 @@ def test_a_map_colours_its_cells_and_tells_their_values(show):
     drawn = pixels(view)
     assert drawn[150, 150].argmax() == 0
     assert drawn[450, 650].argmax() == 2
-    assert drawn[300, 400].tolist() == [GREY] * 3
+    assert np.ptp(drawn[300, 400]) == 0
     assert [shown.value_at(*place) for place in ((750, 750), (3250, 2250), (-1, 0))] == [2, -2, None]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
-from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPlainTextEdit
+from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPlainTextEdit, QPushButton
 
 from annotator.gui import theme
 from annotator.gui.actions import COMMANDS, Needs
@@ -92,7 +92,7 @@ def test_a_folder_with_no_labels_says_so_and_can_be_labelled(crowd_folder, open_
     assert len(window.session.workspace.points("crowd_1.jpg")) == 1
 
 
-def test_a_second_window_can_look_but_not_edit(window, open_window, audited_folder, hand):
+def test_a_second_window_can_look_but_not_edit(window, open_window, audited_folder, hand, qtbot):
     second = open_window(audited_folder)
     assert "read_only" in second.notices.texts
     hand.press("A", "F")
@@ -100,6 +100,9 @@ def test_a_second_window_can_look_but_not_edit(window, open_window, audited_fold
     assert len(second.session.workspace.points("crowd_1.jpg")) == 25
     hand.press("S")
     assert second.session.image == "crowd_2.jpg"
+    window.close()
+    hand.click_on(next(each for each in second.notices.findChildren(QPushButton) if each.text() == "Try again"))
+    qtbot.waitUntil(lambda: Needs.WRITING in second.met())
 
 
 def test_the_image_list_finds_and_opens_an_image(window, hand):

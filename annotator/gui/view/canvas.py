@@ -21,7 +21,7 @@ from annotator.labels.points import Points
 
 MOST_ZOOM = 64.0
 SPACINGS_IN_VIEW = 9  # across the view's shorter side, around a finding: the object and enough of its neighbours
-MOST_FINDING_ZOOM = 10.0  # beyond it a small object is only blur
+MOST_FINDING_ZOOM = 6.0  # beyond it a small object is only blur
 KEPT_IN_VIEW = 60  # logical pixels of the picture that no pan can push off the screen
 SELECTED_COLOUR = "#ffffff"
 GHOST_COLOUR = theme.BRIGHT_KINDS[Kind.MISSING]
@@ -108,7 +108,8 @@ class Canvas(QWidget):
             self.fit()
             return
         x, y = finding.fix or (finding.x, finding.y)
-        span = max(SPACINGS_IN_VIEW * finding.spacing, 2 * math.dist((x, y), (finding.x, finding.y)), 1)
+        spacing = finding.spacing * (1.5 if finding.kind is Kind.DUPLICATE else 1)  # its twin makes it seem crowded
+        span = max(SPACINGS_IN_VIEW * spacing, 2 * math.dist((x, y), (finding.x, finding.y)), 1)
         self._frame_span((x + finding.x) / 2, (y + finding.y) / 2, span)
 
     def reveal(self, x: float, y: float) -> None:
@@ -214,7 +215,7 @@ class Canvas(QWidget):
         shown, points = self.scene, self.scene.points
         if shown.by_gamma and shown.gamma is not None:
             steps = colours.GAMMA_SCALE.steps(shown.gamma, colours.GAMMA_STEPS)
-            layers = [Dots(points.xy, self.room, colours.GAMMA_PALETTE, steps)]
+            layers = [Dots(points.xy, self.room, colours.GAMMA_PALETTE, steps, larger=1)]
         else:
             layers = [
                 Dots(points.xy, self.room, colours.CLASS_PALETTE, colours.class_steps(points.label, shown.classes))

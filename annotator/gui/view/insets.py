@@ -115,7 +115,8 @@ class ColourBar(QWidget):
             painter.setPen(QColor(look.text))
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignLeft, scale.title)
             if self.value is not None:
-                painter.drawText(below, Qt.AlignmentFlag.AlignHCenter, f"here: {self.value:.3g}")
+                shown = self.value if abs(self.value) > scale.high / 1000 else 0
+                painter.drawText(below, Qt.AlignmentFlag.AlignHCenter, f"here: {shown:.3g}")
                 x = min(max((self.value - scale.low) / (scale.high - scale.low), 0), 1) * (self.width() - 1)
                 painter.drawLine(QPointF(x, bar.top() - 2), QPointF(x, bar.bottom() + 3))
 

@@ -108,6 +108,7 @@ class BackdropLayer(_Layer):
                 draw_grid(painter, shown.outside.cells, shown.outside.map.cell, camera, area, _ARGB)
             if shown.map:
                 painter.setOpacity(shown.opacity)
+                painter.fillRect(area, QColor(24, 24, 24, 150))  # or a photo's own colours pass for the map's
                 draw_grid(painter, shown.map.cells, shown.map.map.cell, camera, area, _ARGB)
 
     def _adjust(self, part: np.ndarray) -> None:
