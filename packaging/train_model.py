@@ -102,7 +102,7 @@ def fit(network: Network, recipe: Recipe, lessons: list[Lesson], weights: np.nda
             shown.add(int(step.fraction * 20))
             print(f"step {step.step}: loss {step.loss:.3f}, {step.seconds_left:.0f} s left", flush=True)
 
-    batches, budget = recipe.batches(lessons, weights, args.seed), Budget(seconds=60 * args.minutes)
+    batches, budget = recipe.batches(lessons, weights, args.seed, pick_device()), Budget(seconds=60 * args.minutes)
     checkpoint = args.out.with_suffix(".checkpoint")
     steps = train(objective, recipe.optimiser(network), batches, budget, checkpoint=checkpoint, on_step=show)
     checkpoint.unlink(missing_ok=True)

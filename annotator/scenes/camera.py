@@ -17,7 +17,7 @@ def photograph(rng: np.random.Generator, layers: np.ndarray, diameter: float, fa
     if rng.random() < 0.35:  # the glow of what lies out of focus, or the halo of phase contrast
         tone += rng.uniform(-0.6, 0.7) * blurred(tone, min(diameter * rng.uniform(0.4, 1), 9))
     tone *= np.exp(rng.uniform(0, 0.25) * clouds(rng, width, height, rng.uniform(70, 300)))
-    haze = log_uniform(rng, 0.01, 0.16) * clouds(rng, width, height, rng.uniform(max(5 * diameter, 50), 300))
+    haze = log_uniform(rng, 0.01, 0.3) * clouds(rng, width, height, rng.uniform(max(5 * diameter, 50), 300))
     tone += haze - haze.min()  # never negative, or faint objects would be clipped away with the background
     if rng.random() < 0.5:
         tone += faintest * rng.uniform(0, 0.1) * clouds(rng, width, height, log_uniform(rng, 1.5, 4 * diameter))

@@ -33,6 +33,8 @@ def scatter(rng: np.random.Generator, width: int, height: int, diameter: float, 
         xy = xy[((xy > low) & (xy < high)).all(axis=1)]
     elif layout < 0.65:  # denser in some parts
         xy = xy[np.argsort(rng.uniform(1, 2.5) * _field(rng, xy, low, high) - rng.gumbel(size=len(xy)))]
+    if rng.random() < 0.3:  # seen through a thick sample, objects lie over each other freely
+        return _spaced(xy, max(1.0, diameter * rng.uniform(0.05, 0.4)), high)[:count]
     return _spaced(xy, max(3.0, diameter * rng.uniform(0.55, 1.15)), high)[:count]
 
 

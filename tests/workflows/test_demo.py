@@ -5,6 +5,8 @@ from annotator.errors import InputError
 from annotator.formats.registry import read_dataset
 from annotator.noise.planting import Fate
 from annotator.workflows import demo
+from annotator.workflows.auditing import audit
+from annotator.workflows.workspace import Workspace
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +24,21 @@ def test_the_demo_opens_with_its_planted_labels(user_home):
         np.testing.assert_allclose(dataset.read_points(sample).xy, truth.xy, atol=0.051)
     assert sum(len(truth.missing) for truth in planted) > 0
     assert {Fate.COPY, Fate.SHIFTED} <= {fate for truth in planted for fate in truth.kinds}
+
+
+def test_the_shipped_model_finds_the_planted_mistakes():
+    with Workspace.open(demo.make_demo()) as workspace:
+        audit(workspace, device="cpu")
+        surest = [entry.finding for entry in workspace.queue.view()][:20]
+    truths = {f"crowd_{number:02}.jpg": demo.demo_scene(number)[1] for number in (1, 2)}
+    right = 0
+    for finding in surest:
+        truth = truths[finding.image]
+        if finding.point_id is None:
+            right += np.hypot(*(truth.missing - (finding.x, finding.y)).T).min() < 8
+        else:
+            right += truth.kinds[finding.point_id] != Fate.FINE
+    assert right >= 18
 
 
 def test_a_second_start_keeps_the_work_done_on_it(tmp_path):

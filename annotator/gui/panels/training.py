@@ -25,6 +25,7 @@ _HEADINGS = {
     "failed": "Training failed",
 }
 _PURPOSE = "Teaches the model your images and the decisions so far. You can go on reviewing meanwhile."
+_WARMING_UP = "First it measures the model in use, to compare the new one with."
 _COLUMNS = {
     "Model": "The model in use is ticked",
     "Steps": "Training steps on this data set",
@@ -160,4 +161,4 @@ def _note(status: TrainingStatus) -> str:
     if not status.running:
         return status.message or _PURPOSE
     device, step = status.device and f"On {status.device}", status.steps and f"step {status.steps[-1]:,}"
-    return ", ".join(str(part) for part in (device, step) if part)
+    return ", ".join(str(part) for part in (device, step) if part) + ("" if step else f"\n{_WARMING_UP}")
