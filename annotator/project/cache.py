@@ -58,12 +58,14 @@ class Cache:
     def __init__(self, path: Path, *, writable: bool) -> None:
         self._path = path
         self._writable = writable
+        self._closed = False  # a worker may still hand in a result afterwards
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
 
     def close(self) -> None:
         with self._lock:
             self._disconnect()
+            self._closed = True
 
     def audits(self, model: str) -> dict[str, Audited]:
         audits = {}
@@ -111,16 +113,18 @@ class Cache:
 
     def _read(self, query: str, *values: object) -> list[tuple]:
         with self._lock:
+            if self._closed or not self._path.exists():
+                return []
             try:
-                return self._connect().execute(query, values).fetchall() if self._path.exists() else []
+                return self._connect().execute(query, values).fetchall()
             except sqlite3.Error as error:
                 self._give_up(error)
                 return []
 
     def _write(self, statement: str, rows: list) -> None:
-        if not rows or not self._writable:
-            return
         with self._lock:
+            if not rows or not self._writable or self._closed:
+                return
             try:
                 with self._connect() as db:
                     db.executemany(statement, rows)

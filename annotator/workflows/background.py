@@ -1,6 +1,5 @@
 """The scheduler behind a window: the image on screen, then the next ones, then the audit, then training."""
 
-import logging
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -22,7 +21,7 @@ from annotator.workflows.on_screen import Predictions, Product, Products
 from annotator.workflows.progress import Pace
 from annotator.workflows.training_process import TrainingProcess, TrainingStatus
 from annotator.workflows.warming import import_gently
-from annotator.workflows.worker import Job, Worker
+from annotator.workflows.worker import Job, Worker, in_words
 from annotator.workflows.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -32,8 +31,6 @@ PREFETCHED = 3  # images
 SHORT_QUEUE = 200  # open findings; with fewer the audit goes on during training, so that there is work to review
 _CALIBRATE_EVERY = 2.0  # seconds, at most
 _STEP_ASIDE_AFTER = 2.0  # seconds; a prediction that has not taken this long is soon done, and not worth throwing away
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -78,14 +75,13 @@ class Background:
             worker.start()
 
     def close(self) -> None:
+        """Does not wait for a prediction under way, so that the workspace can close and be opened again at once."""
         self._closing = True
         self._unsubscribe()
         for worker in self._workers:
             worker.end()
         if self._trainer:
             self._trainer.close()
-        for worker in self._workers:
-            worker.join()
         self._predictions, self._products = Predictions(""), Products(self._workspace)  # frees their memory at once
 
     def focus(self, name: str | None, upcoming: Sequence[str] = ()) -> None:
@@ -194,11 +190,10 @@ class Background:
         except CancelledError:
             raise
         except Exception as error:
-            if not isinstance(error, InputError):
-                logger.exception("Work on %s failed", name)
-                error = InputError(f"{name}: could not be audited: {error}. The log has more.")
+            if self._closing:
+                raise
             if self._workspace.has_image(name):
-                self._workspace.note_problem(name, error)
+                self._workspace.note_problem(name, InputError(in_words(error, name)))
             self._products.give_up(name)
         self._take_stock(name)
 
@@ -271,7 +266,7 @@ class Background:
         workspace, inspector, started = self._workspace, self._ready_inspector(), time.monotonic()
         predictions = self._predictions
         if inspector.key != predictions.model:
-            time.sleep(0.01)  # the model is being changed
+            time.sleep(0.01)  # the model is being changed, or all is closing
             return
 
         def should_stop() -> bool:

@@ -92,9 +92,10 @@ class Products:
     def make(self, name: str, product: Product, seen: "Seen") -> None:
         key = (*self._key(name, product)[:-1], seen.model)
         if isinstance(product, MapKind):
-            self._deliver(key, grid := make_map(product, seen.prediction, self._workspace.points(name).xy))
+            grid = make_map(product, seen.prediction, self._workspace.points(name).xy)
             if _stored(product):
                 self._workspace.cache.save_map(self._disk_key(key, seen.image[1]), grid)
+            self._deliver(key, grid)
         else:
             from annotator.audit.proposals import propose
 

@@ -21,7 +21,7 @@ from annotator.workflows.training import train
 from annotator.workflows.workspace import Workspace
 
 COMMAND = "serve-training"  # hidden; a command, because a stand-alone bundle has no `python -m`
-_NICENESS = 10
+_NICENESS = 5  # a third of a normal share; with less, other programs would leave it next to nothing of its minutes
 _PATIENCE = 3.0  # seconds that a cancelled child has for tidying up
 _CANCELLED = "Training was cancelled. The model is unchanged."
 

@@ -1,5 +1,6 @@
 """A thread that asks for its next job each time, so that it always does what matters most now."""
 
+import atexit
 import logging
 import threading
 from collections.abc import Callable
@@ -22,16 +23,19 @@ class Worker:
         self._thread = threading.Thread(target=self._run, name=f"annotator-{name}", daemon=True)
 
     def start(self) -> None:
+        atexit.register(self._finish)  # the process may crash if it exits while a thread is inside torch
         self._thread.start()
 
     def wake(self) -> None:
         self._woken.set()
 
     def end(self) -> None:
+        """Returns at once. A job under way runs out by itself, and what goes wrong in it no longer matters."""
         self._ending = True
         self.wake()
 
-    def join(self) -> None:
+    def _finish(self) -> None:
+        self.end()
         self._thread.join()
 
     def _run(self) -> None:
@@ -43,9 +47,16 @@ class Worker:
                     continue
             except CancelledError:
                 continue
-            except InputError as error:
-                self._on_failure(str(error))
             except Exception as error:
-                logger.exception("Background work failed")
-                self._on_failure(f"Background work stopped: {error}. Your edits are safe; the log has more.")
+                if not self._ending:
+                    self._on_failure(in_words(error, "Background work"))
             self._woken.wait(_LOOK_AGAIN)
+        atexit.unregister(self._finish)
+
+
+def in_words(error: Exception, subject: str) -> str:
+    """For the error being handled. One that nobody foresaw goes to the log with its traceback."""
+    if isinstance(error, InputError):
+        return str(error)
+    logger.exception("%s failed", subject)
+    return f"{subject}: failed unexpectedly: {error}. Your edits are safe; the log has more."

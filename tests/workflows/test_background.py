@@ -1,5 +1,6 @@
 """The scheduler with the shipped model, on small generated crowds."""
 
+import threading
 import time
 
 import numpy as np
@@ -9,6 +10,7 @@ from annotator.labels.findings import Kind
 from annotator.workflows.background import Background
 from annotator.workflows.checking import is_current
 from annotator.workflows.events import Topic
+from annotator.workflows.inspecting import Inspector
 from annotator.workflows.maps import MapKind
 from annotator.workflows.queue import Filter
 
@@ -96,6 +98,29 @@ def test_reruns_agree_with_an_audit_of_the_whole_image(start, crowd_folder):
     workspace.edit.delete(NAME, workspace.points(NAME).ids)
     wait_for(lambda: is_current(workspace, NAME) or NAME in workspace.broken)
     assert not workspace.broken
+
+
+def test_closing_does_not_wait_for_a_prediction_and_its_result_is_dropped(start, monkeypatch, caplog):
+    entered, released, look = threading.Event(), threading.Event(), Inspector.look
+
+    def slow_look(*arguments):
+        seen = look(*arguments)
+        entered.set()
+        released.wait(60)
+        return seen
+
+    monkeypatch.setattr(Inspector, "look", slow_look)
+    _, background = start()
+    wait_for(entered.is_set)
+    straggler = background._workers[1]._thread
+    monkeypatch.setattr(Background, "_network_job", lambda _: None)
+    workspace, _ = start()
+    assert straggler.is_alive()
+    assert not workspace.read_only
+    released.set()
+    straggler.join()
+    assert not workspace.cache.audits(workspace.queue.model)
+    assert not caplog.records
 
 
 def test_a_map_from_an_earlier_visit_needs_no_model(start, monkeypatch):

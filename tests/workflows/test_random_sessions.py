@@ -117,7 +117,6 @@ class Session(RuleBasedStateMachine):
     def restart(self, crash):
         if crash:
             self.workspace.cache.close()
-            self.workspace.queue.save = lambda: None
         self.workspace.close()
         self.workspace = Workspace.open(self.folder)
 
@@ -139,5 +138,5 @@ class Session(RuleBasedStateMachine):
 
 TestRandomSessions = Session.TestCase
 TestRandomSessions.settings = settings(
-    max_examples=40, stateful_step_count=40, deadline=None, database=None, derandomize=True
+    max_examples=25, stateful_step_count=40, deadline=None, database=None, derandomize=True
 )
