@@ -4,7 +4,7 @@ from annotator.errors import InputError
 from annotator.formats.cclabeler import CcLabeler
 from annotator.formats.cell_counter import CellCounter
 from annotator.formats.coco import Coco
-from annotator.formats.csv_table import CsvTable
+from annotator.formats.csv_table import CsvTable, NamedCsvTable
 from annotator.formats.cvat import Cvat
 from annotator.formats.deeplabcut import DeepLabCut
 from annotator.formats.dot_map import DotMap
@@ -24,7 +24,7 @@ from annotator.formats.shanghaitech import ShanghaiTech
 from annotator.formats.ucf import Ucf
 from annotator.formats.via import Via
 from annotator.formats.via_csv import ViaCsv
-from annotator.formats.xy_text import XyText
+from annotator.formats.xy_text import NamedXyText, XyText
 from annotator.formats.yolo import Yolo
 
 # Where two fit equally well, the earlier is taken.
@@ -40,4 +40,4 @@ CONVERSIONS = {format.name: format for format in (CsvTable, XyText, Npy, Shangha
 def format_named(name: str) -> type[Document]:
     if name.casefold() not in FORMATS:
         raise InputError(f"{name!r} is not a format that is read; choose one of {', '.join(sorted(FORMATS))}")
-    return FORMATS[name.casefold()]
+    return (FORMATS | {"csv": NamedCsvTable, "xy": NamedXyText})[name.casefold()]

@@ -1,5 +1,6 @@
 """CSV and TSV with x and y columns, one file an image or one for all: ImageJ, TrackMate, QuPath, spreadsheets."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,13 +13,14 @@ from annotator.formats.parsing import columns
 from annotator.formats.parsing.document import ALL_COLUMNS, Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
 from annotator.formats.parsing.point_table import PointTable, first_numbers, is_empty, named_table, number_table
-from annotator.formats.parsing.table import Rows, Span, Table, is_number
+from annotator.formats.parsing.table import Rows, Span, Table, head_lines, is_number, split
 from annotator.formats.writing import plain_text, spreadsheet_text
 from annotator.imaging import calibration
 from annotator.imaging.decoding import IMAGE_SUFFIXES, image_size
 from annotator.labels.points import Points
 
-_TRACKMATE_ROWS = 3  # under the header from version 7 on: long names, short names, units
+_SUBHEADINGS = 3
+_SUBHEADING = re.compile(r"x|[(\[]?(px|pixels?|[µμun]m|microns?|[mc]m|inch(es)?)[)\]]?", re.IGNORECASE)
 _EXPORTED_AS = {"label": ["label"], "size": ["width", "height"]}
 
 
@@ -29,6 +31,7 @@ class CsvTable(PointTable):
     blank = b"image,x,y\n"
     holds = ALL_COLUMNS
     whole_set = "points.csv"
+    trusting = False  # whether, with no header, x and y are the first two columns however the numbers look
 
     @classmethod
     def fit(cls, file: File) -> Fit:
@@ -40,8 +43,8 @@ class CsvTable(PointTable):
         super().__init__(file)
         table = self.table
         self.unit = columns.unit_of(table.header[self.roles["x"]]) if table.header else ""
-        if "POSITION_X" in table.header:
-            self._pass_trackmate_rows()
+        if table.header:
+            self._pass_subheadings()
         if self.unit:
             self.remarks.append(f"its positions are in {self.unit}, and become pixels only beside a calibrated TIFF")
 
@@ -50,7 +53,8 @@ class CsvTable(PointTable):
 
     def find_roles(self, table: Table) -> dict[str, int]:
         if not table.header:
-            _refuse_if_ambiguous(table)
+            if not self.trusting:
+                _refuse_if_ambiguous(table)
             return {"x": 0, "y": 1}
         roles = columns.roles(table.header)
         for axis in "xy":
@@ -61,7 +65,7 @@ class CsvTable(PointTable):
             if rows and all(Path(_image_name(row[column])).suffix.lower() in IMAGE_SUFFIXES for row in rows):
                 roles = {role: other for role, other in roles.items() if other != column} | {"image": column}
                 break
-        if "POSITION_X" in table.header:  # TrackMate's label is the spot's id again
+        if columns.simple(table.header[roles["x"]]) == "positionx":  # TrackMate's label is the spot's id again
             roles.pop("label", None)
         if "visibility" in roles and not all(is_number(row[roles["visibility"]] or "0") for row in rows[3:] or rows):
             del roles["visibility"]
@@ -151,14 +155,20 @@ class CsvTable(PointTable):
     def _frames_of(self, rows: Rows) -> list[int]:
         return [max(whole_number(cell) - self._first_frame, 0) for cell in rows.column(self.roles["frame"])]
 
-    def _pass_trackmate_rows(self) -> None:
-        table = self.table
-        top = table.rows([(table.start, table.start + len("\n".join(table.text[table.start :].split("\n", 9)[:9])))])
-        for cells, (_, end) in list(zip(top.cells, top.spans, strict=True))[:_TRACKMATE_ROWS]:
-            name = cells[self.roles["x"]].strip()
-            if name.upper() != "X" and not name.startswith("("):
+    def _pass_subheadings(self) -> None:
+        """TrackMate follows its header with long names, short names and units; people add a row of units."""
+        table, x = self.table, self.roles["x"]
+        for line in [line for line in self.file.view(head_lines) if line.start() >= table.start][:_SUBHEADINGS]:
+            cells = split(line[0], table.separator)
+            if len(cells) <= x or not _SUBHEADING.fullmatch(name := cells[x].strip()):
                 break
-            table.start, self.unit = min(end, len(table.text)), columns.unit_of(name)
+            table.start, self.unit = min(line.end() + 1, table.end), columns.unit_of(name) or self.unit
+
+
+class NamedCsvTable(CsvTable):
+    """For when the user has named this format."""
+
+    trusting = True
 
 
 def _image_name(cell: str) -> str:
@@ -176,6 +186,6 @@ def _refuse_if_ambiguous(table: Table) -> None:
     counts = len(leading) > 1 and leading[0] in (0, 1) and leading == list(range(leading[0], leading[0] + len(leading)))
     classes = len(leading) > 3 and set(leading) <= {0, 1, 2, 3}
     if table.width > 3 or counts or classes:
-        raise table.error(
-            table.start, f"has {table.width} columns and no header; add a first line that names them, with x and y"
-        )
+        name = "xy" if table.file.path.suffix.lower() == ".txt" else "csv"
+        advice = f"add a first line that names them, or pass --input-format {name} if x and y come first"
+        raise table.error(table.start, f"has {table.width} columns and no header; {advice}")

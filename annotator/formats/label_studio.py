@@ -47,7 +47,7 @@ class LabelStudio(ShapeList):
             if result.get("type") in _KEYPOINTS:
                 value, where = result["value"], f"task {picture.key + 1}, result[{at}]"
                 ((x, y),) = self.file.positions([(value["x"], value["y"])], [where].__getitem__)
-                width, height = result["original_width"], result["original_height"]
+                width, height = float(result["original_width"]), float(result["original_height"])
                 instance = parents.setdefault(result["parentID"], len(parents)) if result.get("parentID") else -1
                 label = str(first(value.get("keypointlabels")) or "")
                 marks.append(Mark(Point(x * width / 100, y * height / 100, label, instance), where, result, results))
@@ -56,7 +56,7 @@ class LabelStudio(ShapeList):
     def move(self, mark: Mark, point: Point) -> None:
         for result in self._parts(mark):
             if "x" in result.get("value", {}):
-                width, height = result["original_width"], result["original_height"]
+                width, height = float(result["original_width"]), float(result["original_height"])
                 result["value"].update(x=point.x * 100 / width, y=point.y * 100 / height)
 
     def rename(self, mark: Mark, label: str) -> None:

@@ -25,7 +25,7 @@ class Mot(PointTable):
         rows = first_numbers(file)
         if not rows or len(rows[0]) not in (9, 10) or file.path.name.casefold() == "det.txt":  # not labels: detections
             return Fit.NO
-        boxes = all(row[0] >= 1 and row[0] % 1 == row[1] % 1 == 0 and row[4] >= 1 for row in rows if row[5:])
+        boxes = all(row[0] >= 1 and row[0] % 1 == row[1] % 1 == 0 and not row[4] < 1 for row in rows if row[5:])
         return Fit.SURE if boxes else Fit.NO
 
     def __init__(self, file: File) -> None:

@@ -27,7 +27,12 @@ class Otb(PointTable):
     @classmethod
     def fit(cls, file: File) -> Fit:
         rows = first_numbers(file)
-        return Fit.SURE if rows and len(rows[0]) == 4 and "groundtruth" in file.path.name.casefold() else Fit.NO
+        name = file.path.name.casefold()
+        return (
+            Fit.SURE
+            if rows and ("groundtruth_rect" in name or ("groundtruth" in name and len(rows[0]) == 4))
+            else Fit.NO
+        )
 
     def __init__(self, file: File) -> None:
         super().__init__(file)

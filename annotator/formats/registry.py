@@ -69,7 +69,7 @@ def write_dataset(
     else:
         choices = ", ".join(dict.fromkeys([own.name, *EXPORT_FORMATS]))
         raise InputError(f"{format!r} is not a format that this data set can be exported to; choose one of {choices}")
-    commit(files, out, lambda names: _refuse_overwriting(names, dataset, out, overwrite))
+    commit(files, out, lambda names: _check_targets(names, dataset, out, overwrite))
     return writer.lost + writer.notes if isinstance(writer, Native) else writer.notes
 
 
@@ -116,7 +116,9 @@ def _with_receipt(
         yield RECEIPT, Receipt(images, format, known).to_bytes(out)
 
 
-def _refuse_overwriting(names: list[str], dataset: StoredDataset, out: Path, overwrite: bool) -> None:
+def _check_targets(names: list[str], dataset: StoredDataset, out: Path, overwrite: bool) -> None:
+    if not (names := [name for name in names if name != RECEIPT]):
+        raise InputError(f"{dataset.root}: has no labels to export")
     there = [name for name in names if os.path.lexists(out / name)]
     if not there:
         return

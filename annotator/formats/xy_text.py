@@ -10,3 +10,9 @@ class XyText(CsvTable):
     blank = b""
     holds = frozenset()
     whole_set = ""
+
+
+class NamedXyText(XyText):
+    """For when the user has named this format."""
+
+    trusting = True

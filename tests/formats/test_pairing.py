@@ -214,6 +214,24 @@ def test_the_programs_own_files_are_not_labels(tmp_path):
     assert problems(root) == []
 
 
+def test_a_renamed_file_goes_by_its_name_and_not_by_the_name_inside(tmp_path):
+    make(tmp_path, ["a.png", "b.png"])
+    for name in "ab":
+        put(tmp_path / f"{name}.json", {"imagePath": "a.png", "shapes": []})
+    assert paired(tmp_path) == {"a.png": "a.json", "b.png": "b.json"}
+
+
+def test_dot_maps_need_no_telling_name_but_need_an_image(tmp_path):
+    spots = Image.new("L", (8, 8))
+    spots.putpixel((2, 3), 1)
+    make(tmp_path, ["set/a/1.png"])
+    (tmp_path / "set" / "b").mkdir()
+    spots.save(tmp_path / "set" / "b" / "1.png")
+    assert places(tmp_path / "set") == {"a/1.png": [[2.5, 3.5]]}
+    assert places(tmp_path / "set" / "b", images=tmp_path / "set" / "a") == {"1.png": [[2.5, 3.5]]}
+    assert paired(tmp_path / "set" / "b") == {"1.png": None}
+
+
 def test_a_column_of_frames_labels_a_folder_of_frames(tmp_path):
     make(tmp_path, ["t1.png", "t2.png", "t3.png"])
     put(tmp_path / "spots.csv", "FRAME,POSITION_X,POSITION_Y\n0,1,2\n2,3,4\n")

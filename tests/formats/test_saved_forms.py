@@ -39,6 +39,9 @@ def one_file(folder, name, text):
         "sep=;\nrow;col\n30;12.5\n7.25;1040\n",
         '"","x","y"\n"1",12.5,30\n"2",1040,7.25\n',
         'x,y,note\n12.5,30,"open\n1040,7.25,"b"\n',
+        "x,y,\n12.5,30,1\n1040,7.25,2\n",
+        "n,x,y\n,px,px\n1,12.5,30\n2,1040,7.25\nTotal,1052.5,37.25\n\n",
+        " ,Label,X,Y\n1,,12.5,30\n2,,1040,7.25\n3,Mean,526,18\n4,SD,726,16\n5,Min,12.5,7.25\n6,Max,1040,30\n",
         "x,y\n12.5,30\nx,y\n1040,7.25\n",
         "x,y,note\n12.5,30\n1040,7.25,fine\n",
         "Image\tName\tCentroid X px\tCentroid Y px\na.png\tCell\t12.5\t30\na.png\tCell\t1040\t7.25\n",
@@ -61,7 +64,8 @@ def test_the_same_points(text, suffix, tmp_path):
         ("1 2\nnan 4\n", "line 2: column 1 is 'nan', which is not a finite number"),
         ("x,y\n1,2\n3,\n", "line 3: y is '', which is not a finite number"),
         ("x,y\n1,2\n3,1e99\n", "line 3: y is '1e99'"),
-        ("x,y\n1,2\nTotal,2\n", "line 3: x is 'Total', which is not a number"),
+        ("x,y\n1,2\nn/a,2\n", "line 3: x is 'n/a', which is not a number"),
+        ("1,2\n#DIV/0!,2\n", "line 2: column 1 is '#DIV/0!', which is not a number"),
         ("1 2\n3", "line 2: has 1 values where 2 are expected; is the file cut short"),
         ("x,y,class\n1,2,a\n3,4", "line 3: .* cut short"),
         ("x,y\n12,5,30,2\n", "line 2: .*is a comma both separator and decimal mark"),
@@ -81,6 +85,10 @@ def test_the_same_points(text, suffix, tmp_path):
 def test_a_message_that_names_the_cause(text, message, tmp_path):
     with pytest.raises(InputError, match=rf"a\.csv: .*{message}"):
         places(one_file(tmp_path, "a.csv", text) / "a.csv")
+
+
+def test_naming_the_format_settles_which_columns_are_x_and_y(tmp_path):
+    assert places(one_file(tmp_path, "a.txt", "10 20 4 4\n"), input_format="xy") == {"a.png": [[10, 20]]}
 
 
 def test_only_the_edited_rows_are_written_anew(tmp_path):

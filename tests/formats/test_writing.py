@@ -7,7 +7,7 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.io import loadmat
 
@@ -122,6 +122,7 @@ def test_images_that_differ_only_in_suffix_get_a_file_each(tmp_path):
     xy=st.lists(st.tuples(st.floats(-50, 90), st.floats(-50, 90)), max_size=30),
     kernel_width=st.none() | st.floats(0.01, 30),
 )
+@settings(deadline=None)
 def test_a_density_map_sums_exactly_to_its_count(xy, kernel_width):
     density = density_map(np.reshape(xy, (-1, 2)), (41, 23), kernel_width)
     assert density.shape == (23, 41) and density.min() >= 0

@@ -55,7 +55,7 @@ def assemble(path: Path, input_format: str | None, images: Path | None, exif: st
 def _best_placing(listing: Listing, forced: Format | None) -> tuple[Placing, list[Problem]]:
     """The format that labels the most images."""
     found = survey(listing, forced)
-    formats = [format for format in FORMATS.values() if found.found[format] and forced in (None, format)]
+    formats = [format for format in ([forced] if forced else FORMATS.values()) if found.found[format]]
     placings = [Placing(format, listing, found.found[format]) for format in formats]
     best = max(placings, key=lambda one: (len(one.images_used), len(one.places)), default=None)
     best = best or Placing(forced or XyText, listing, [])

@@ -13,6 +13,7 @@ from annotator.imaging.decoding import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from annotator.labels.dataset import Problem
 
 MAX_FILES = 5_000_000
+PROBES = 6  # files opened to tell what a large folder holds
 IMAGE_FOLDER = re.compile(r"(image|img|frame|photo|pic|picture)s?(?![a-z])", re.IGNORECASE)
 
 _LABEL_SUFFIXES = {suffix for format in FORMATS.values() for suffix in format.suffixes} - IMAGE_SUFFIXES
@@ -28,6 +29,7 @@ class Listing:
     labels: list[str] = field(default_factory=list)  # by their suffix only
     images: dict[str, str] = field(default_factory=dict)  # the full path of each
     videos: dict[str, str] = field(default_factory=dict)
+    spare: dict[str, str] = field(default_factory=dict)  # images among the labels, where the real ones are elsewhere
     problems: list[Problem] = field(default_factory=list)
     receipt: Receipt | None = None
 
@@ -49,6 +51,11 @@ def stem_of(name: str) -> str:
     return base.rpartition(".")[0] or base
 
 
+def spread(names: list[str]) -> list[str]:
+    """A few from all along the list."""
+    return names[:: -(-len(names) // PROBES)]
+
+
 def list_dataset(path: Path, images: Path | None) -> Listing:
     """`path` is a folder, a label file or an image. Images may be elsewhere: in `images`, or at an export's source."""
     folder = path if path.is_dir() else path.parent
@@ -61,8 +68,8 @@ def list_dataset(path: Path, images: Path | None) -> Listing:
     if images := images or (listing.receipt.images if listing.receipt else None):
         base = folder if images.is_relative_to(folder) else images
         elsewhere = _walk(base, images)
-        maps = {name: full for name, full in listing.images.items() if listing.receipt}
-        listing.images, listing.videos, listing.images_root = elsewhere.images | maps, elsewhere.videos, base
+        listing.spare = {name: full for name, full in listing.images.items() if elsewhere.images.get(name) != full}
+        listing.images, listing.videos, listing.images_root = elsewhere.images, elsewhere.videos, base
         listing.problems += elsewhere.problems
     return listing
 

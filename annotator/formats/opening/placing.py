@@ -78,6 +78,9 @@ class Placing:
             for picture in pictures:
                 match, frame = self._find(picture.image or stem_of(candidate.name), candidate.name, picture)
                 lone = len(pictures) == 1 and not document.sequence
+                # A file that was renamed with its image still has the old name inside.
+                if lone and match and picture.key is frame is None and stem_of(match.image) != stem_of(candidate.name):
+                    match = self._images.by_name(stem_of(candidate.name), candidate.name) or match
                 if lone and match is None:
                     others[candidate.name] = candidate, (document, picture)
                 else:

@@ -1,6 +1,5 @@
 """Which files are labels, and in which format. Of a large folder of them only a few are opened."""
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,12 +7,10 @@ from pathlib import Path
 from annotator.errors import InputError
 from annotator.formats.catalogue import FORMATS
 from annotator.formats.dot_map import DotMap
-from annotator.formats.opening.listing import Listing, folder_of, suffix_of
+from annotator.formats.opening.dot_maps import take_dot_maps
+from annotator.formats.opening.listing import PROBES, Listing, folder_of, spread, suffix_of
 from annotator.formats.parsing.document import Document, Fit
 from annotator.formats.parsing.files import File
-
-_PROBES = 6  # files opened in each large folder
-_DOT_HINT = re.compile(r"dot|point|ann|label|gt|truth|mask|mark", re.IGNORECASE)
 
 Format = type[Document]
 
@@ -58,11 +55,11 @@ def survey(listing: Listing, forced: Format | None) -> Survey:
         return opened[name][1]
 
     for key, names in groups.items():
-        votes[key] = sum((Counter(fits(name)) for name in _spread(names)), Counter[Format]())
+        votes[key] = sum((Counter(fits(name)) for name in spread(names)), Counter[Format]())
     overall = sum(votes.values(), Counter[Format]())
     for key, names in groups.items():
         best = max(votes[key], key=lambda format: (votes[key][format], overall[format]), default=None)
-        if len(names) > _PROBES and (best is None or all(_is_lone(best, *opened[name]) for name in _spread(names))):
+        if len(names) > PROBES and (best is None or all(_is_lone(best, *opened[name]) for name in spread(names))):
             if best is not None:
                 result.found[best] += [Candidate(name) for name in names]
             continue
@@ -72,13 +69,9 @@ def survey(listing: Listing, forced: Format | None) -> Survey:
             format = surest if surest and (own[surest] == Fit.SURE or best is None) else best
             if format is not None:
                 result.found[format].append(Candidate(name, opened[name][0], bool(own)))
-    if forced in (None, DotMap) or listing.receipt:
-        _find_dot_maps(listing, result, everywhere=forced is DotMap or not result.found)
+    maps = take_dot_maps(listing, everywhere=forced is DotMap or not result.found)
+    result.found[DotMap] += map(Candidate, maps)
     return result
-
-
-def _spread(names: list[str]) -> list[str]:
-    return names[:: -(-len(names) // _PROBES)]
 
 
 def _fits(file: File, forced: Format | None, result: Survey, name: str, *, any_suffix: bool) -> dict[Format, Fit]:
@@ -126,37 +119,3 @@ def _is_lone(format: Format, file: File, fits: dict[Format, Fit]) -> bool:
             return len(pictures) <= 1 and not any(map(document.frames, pictures))
     except InputError:
         return True
-
-
-def _find_dot_maps(listing: Listing, result: Survey, *, everywhere: bool) -> None:
-    """Move dot maps from the images to the labels. They are sought among images whose name hints at it."""
-    groups = defaultdict(list)
-    for name in sorted(listing.images):
-        if suffix_of(name) in DotMap.suffixes:
-            hint = frozenset(_DOT_HINT.findall(name))
-            if hint or everywhere:
-                # Maps with no hint must share the shape of their names, as 001_b.png and 002_b.png do.
-                shape = "" if hint else re.sub(r"\d+", "0", name)[-8:]
-                groups[folder_of(name), suffix_of(name), hint, shape].append(name)
-    if sum(map(len, groups.values())) == len(listing.images) and len(groups) < 2:
-        return
-    unhinted = 0
-    for (_, _, hint, _), names in groups.items():
-        if (hint or (unhinted := unhinted + 1) <= _PROBES) and _are_dot_maps(listing, names):
-            own = [name for name in names if listing.images[name] == str(listing.root / name)]
-            result.found[DotMap] += [Candidate(name) for name in own]
-            for name in names:
-                del listing.images[name]
-
-
-def _are_dot_maps(listing: Listing, names: list[str]) -> bool:
-    sure = False
-    for name in _spread(names):
-        try:
-            fit = DotMap.fit(File(listing.source(name)))
-        except InputError:
-            continue
-        if not fit:
-            return False
-        sure |= fit == Fit.SURE
-    return sure

@@ -2,7 +2,6 @@
 
 import io
 import struct
-import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -94,8 +93,7 @@ def _numeric(value: Any, keys: Keys) -> np.ndarray:
 @contextmanager
 def _damage_reported(file: File) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     except InputError:
         raise
     except Exception as error:  # the two libraries raise every kind of error for a damaged file

@@ -16,10 +16,11 @@ from annotator.formats.parsing import columns
 from annotator.formats.parsing.changes import Changes, Point, commonest
 from annotator.formats.parsing.document import Document, Picture, whole_number
 from annotator.formats.parsing.files import File
-from annotator.formats.parsing.table import SPACES, Rows, Table, head_lines, is_number, split, trimmed
+from annotator.formats.parsing.table import SPACES, Rows, Table, head_lines, is_comment, is_number, split, trimmed
 from annotator.formats.writing import plain_text, spreadsheet_text
 from annotator.labels.points import Points
 
+_BARE = {"image", "x", "y"}
 NEW_BOX = (16.0, 16.0)  # pixels, where an image has no other box to go by
 
 
@@ -58,7 +59,7 @@ def named_table(file: File) -> Table | None:
 
 
 def is_empty(file: File) -> bool:
-    return all(line[0].startswith("#") for line in file.view(head_lines))
+    return all(is_comment(line[0]) for line in file.view(head_lines))
 
 
 class PointTable(Document):
@@ -156,18 +157,21 @@ class PointTable(Document):
         return self.table.to_bytes()
 
     def _place(self, cells: list[str], point: Point, pixel: float) -> None:
-        for role, value, extent in zip("xy", point[:2], point.size, strict=True):
-            value = round(value - extent / 2, 9) if self.corner else value
-            cells[self.roles[role]] = self.table.number_text(round(value) if self.rounds else value * pixel)
+        x, y = point.x * pixel, point.y * pixel
+        if self.corner:
+            x, y = round(x - point.size[0] / 2, 9), round(y - point.size[1] / 2, 9)
+        if self.rounds:
+            x, y = round(x), round(y)
+        cells[self.roles["x"]], cells[self.roles["y"]] = self.table.number_text(x), self.table.number_text(y)
 
     def _new_row(self, cells: list[str], point: Point, usual_size: tuple[float, float], pixel: float) -> list[str]:
-        if not point.has_size and not self.table.header:
+        if "width" in self.roles and not point.has_size and not self.table.header:
             point = point._replace(size=usual_size)
         self._place(cells, point, pixel)
         for column in self._counters:
             self._counters[column] += 1
             cells[column] = str(self._counters[column])
-        if len(self.roles) + len(point.extra) == 2:
+        if self.roles.keys() <= _BARE and not point.extra:
             return cells
         numbers = {"width": point.size[0] * pixel, "height": point.size[1] * pixel, "visibility": point.visibility}
         texts = {role: self.table.number_text(value) for role, value in numbers.items() if not isnan(value)}

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, islice, pairwise, repeat
 from typing import Self
 
 import numpy as np
 
 from annotator.errors import InputError
-from annotator.formats.parsing.changes import number
 from annotator.formats.parsing.files import MAX_COORDINATE, MAX_PARTS, MAX_POINTS, File
 
 SPACES = " "  # as a separator: any run of spaces and tabs
@@ -22,6 +21,15 @@ _MAX_LINE = 2**20  # characters, in those
 _NUMBER = re.compile(r"\s*[+\-−]?((\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?|nan|inf|infinity)\s*", re.IGNORECASE)
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:([.,'’ \xa0\u202f])\d{3})(?:\1\d{3})*(?!\1)(?:([.,])\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
+
+_SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+# A spreadsheet's totals, or the four rows of ImageJ's Summarize, at the end of a table.
+_SUMMARY = re.compile(
+    r'^(?:[\t ,;|"]*(?i:(?:grand )?totals?|sum)\b[":]*[\t,;|].*|.*\bMean\b.*\n.*\bSD\b.*\n.*\bMin\b.*\n.*\bMax\b.*)'
+    r"[\s,;|]*\Z",
+    re.MULTILINE,
+)
+_SUMMARY_LENGTH = 4000  # characters
 
 Span = tuple[int, int]  # offsets in the text
 
@@ -46,6 +54,10 @@ class Rows:
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith(("#", "%")) and not line.lstrip().startswith(_SPREADSHEET_ERRORS)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -80,8 +92,9 @@ class Table:
         self.file, self.separator, self.start, self.width = file, separator, start, width
         self.header = [name.strip() for name in header]
         self.text = file.text
-        self.edits: dict[Span, list[str]] = {}  # the lines that take the place of each span
-        self._decimal = ""
+        summary = _SUMMARY.search(self.text, max(start, len(self.text) - _SUMMARY_LENGTH)) if header else None
+        self.end = summary.start() if summary else len(self.text)
+        self.edits: dict[Span, list[str]] = {}  # the text that takes the place of each span
 
     @classmethod
     def under(cls, file: File, is_header: Callable[[list[str]], bool]) -> Self | None:
@@ -90,9 +103,12 @@ class Table:
             if is_number(line[0][:1]) and not re.search(r"[^\W\deE]", line[0]):
                 break
             for separator in SEPARATORS:
-                names = trimmed(split(line[0].removeprefix("#"), separator))
-                if len(names) > 1 and is_header(names):
-                    return cls(file, separator, min(line.end() + 1, len(file.text)), len(names), names)
+                cells = split(line[0].removeprefix("#"), separator)
+                if len(names := trimmed(cells[:])) > 1 and is_header(names):
+                    start = min(line.end() + 1, len(file.text))
+                    if len(cells) > len(names):  # a trailing separator, or a last column with no name
+                        names = cells[: max([len(names), *map(len, cls(file, separator, start, 0).first_rows())])]
+                    return cls(file, separator, start, len(names), names)
         return None
 
     @classmethod
@@ -111,16 +127,16 @@ class Table:
 
     def titles(self) -> list[re.Match[str]]:
         """The lines above the table, comments aside."""
-        return [line for line in self.file.view(head_lines) if line.start() < self.start and line[0][0] not in "#%"]
+        return [line for line in self.file.view(head_lines) if line.start() < self.start and not is_comment(line[0])]
 
     def first_rows(self) -> list[list[str]]:
         """A few rows, unchecked, to tell formats apart."""
         lines = [line[0] for line in self.file.view(head_lines) if line.start() >= self.start]
-        return [cells for line in lines if (cells := trimmed(split(line, self.separator))) and line[0] != "#"]
+        return [cells for line in lines if (cells := trimmed(split(line, self.separator))) and not is_comment(line)]
 
     def rows(self, spans: Sequence[Span] | None = None) -> Rows:
         """The rows in these spans, or all of them. Blank rows, comments and repeats of the header are passed over."""
-        spans = [(self.start, len(self.text))] if spans is None else spans
+        spans = [(self.start, self.end)] if spans is None else spans
         self.file.limit(sum(self.text.count("\n", *span) for span in spans), MAX_POINTS, "rows for one image")
         cells, found = [], list[Span]()
         for start, end in spans:
@@ -134,12 +150,16 @@ class Table:
             edges = list(accumulate([len(line) + 1 for line in lines], initial=start))
             found += pairwise(edges)
         rows = Rows(cells, found)
-        doubtful = [
+        starts = ("#", "%", "\ufeff", *filter(None, self.header[:1]))  # of rows that may be no data
+        firsts = {values[0].lstrip() for values in cells} if set(map(len, cells)) == {self.width} else {""}
+        if "" not in firsts and not any(map(str.startswith, firsts, repeat(starts))):
+            return rows
+        idle = {
             row
             for row, values in enumerate(cells)
-            if len(values) != self.width or values[0].lstrip()[:1] in self._doubtful_starts
-        ]
-        idle = {row for row in doubtful if not self._tidy(cells[row], found[row])}
+            if (len(values) != self.width or not values[0].strip() or values[0].lstrip().startswith(starts))
+            and not self._tidy(values, found[row])
+        }
         return rows.where(row not in idle for row in range(len(rows))) if idle else rows
 
     def groups(self, column: int) -> dict[str, list[Span]]:
@@ -149,7 +169,7 @@ class Table:
         lead = "[ \t]*+" * (self.separator == SPACES) + f"(?:{cell}{gap}){{{column}}}"
         run = re.compile(f"{lead}({cell}){rest}(?:{lead}\\1(?={gap}|\n){rest})*+|.*\n")
         spellings: dict[str | None, list[Span]] = {}
-        for match in run.finditer(text, self.start):
+        for match in run.finditer(text, self.start, self.end + (self.end == len(self.text))):
             spellings.setdefault(match[1], []).append(match.span())
         groups: dict[str, list[Span]] = {}
         for spelling, spans in spellings.items():
@@ -183,19 +203,16 @@ class Table:
 
     def number_text(self, value: float) -> str:
         """Exact, with the file's decimal mark."""
-        text = repr(number(value))
-        if not self._decimal:
-            body = self.text[self.start : self.start + _MAX_LINE]
-            self._decimal = "," if re.search(r'"-?\d+,\d+"' if self.separator == "," else r"\d,\d", body) else "."
-        return text.replace(".", self._decimal)
+        return repr(float(value)).removesuffix(".0").replace(".", self._decimal)
 
     def put(self, span: Span, rows: Iterable[Sequence[str]]) -> None:
         """Rows in place of a span; an empty span inserts them."""
-        lines = [self._joiner.join(map(self._quoted, row)) + "\n" for row in rows]
-        self.edits[span] = self.edits.get(span, []) + lines if span[0] == span[1] else lines
+        if span[0] < span[1]:
+            self.edits.pop(span, None)
+        self.edits.setdefault(span, []).append("".join(map(self._line, rows)))
 
     def append(self, rows: Iterable[Sequence[str]], after: Rows | None = None) -> None:
-        end = after.spans[-1][1] if after else len(self.text) + (self.text[-1:] not in "\n")
+        end = after.spans[-1][1] if after else self.end + (self.text[self.end - 1 : self.end] not in "\n")
         self.put((end, end), rows)
 
     def to_bytes(self) -> bytes:
@@ -222,18 +239,30 @@ class Table:
         return re.compile(cell + rest)
 
     @cached_property
-    def _doubtful_starts(self) -> set[str]:
-        return {"", "#", "\ufeff", self.header[0][:1] if self.header else ""}
-
-    @cached_property
     def _joiner(self) -> str:
         line = self.text[self.start : self.start + 200].partition("\n")[0]
         if self.separator == SPACES:
             return "\t" if "\t" in line else " "
         return self.separator + " " * (line.count(self.separator + " ") == line.count(self.separator) > 0)
 
+    @cached_property
+    def _decimal(self) -> str:
+        body = self.text[self.start : self.start + _MAX_LINE]
+        return "," if re.search(r'"-?\d+,\d+"' if self.separator == "," else r"\d,\d", body) else "."
+
+    def _line(self, cells: Sequence[str]) -> str:
+        line = self._joiner.join(cells)
+        plain = line.count(self._joiner) < len(cells) and '"' not in line and "\n" not in line and "\r" not in line
+        return (line if plain and self._joiner in ",;" else self._joiner.join(map(self._quoted, cells))) + "\n"
+
     def _quoted(self, cell: str) -> str:
-        if self.separator in cell or '"' in cell or "\n" in cell or (self.separator == SPACES and not cell):
+        if (
+            self.separator in cell
+            or '"' in cell
+            or "\n" in cell
+            or "\r" in cell
+            or (self.separator == SPACES and not cell)
+        ):
             return '"' + cell.replace('"', '""') + '"'
         return cell.strip() if len(self._joiner) > 1 else cell
 
@@ -249,7 +278,7 @@ class Table:
         names = [cell.strip().lstrip("#\ufeff") for cell in trimmed(cells)]
         if not cells or names == self.header:
             return False
-        if self.text[span[0] : span[1]].lstrip().startswith("#") and (not self.header or found != self.width):
+        if is_comment(self.text[span[0] : span[1]]) and (not self.header or found != self.width):
             return False
         may_be_short = self.header and self.separator != SPACES and span[1] <= len(self.text)
         if len(cells) > self.width or (found < self.width and not may_be_short):

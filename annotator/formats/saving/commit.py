@@ -9,6 +9,7 @@ from pathlib import Path
 
 from annotator.errors import InputError
 from annotator.formats.saving.common import Output
+from annotator.saving import replacing
 
 
 def commit(files: Iterable[Output], folder: Path, allow: Callable[[list[str]], None], *, durable: bool = False) -> None:
@@ -62,12 +63,18 @@ def _move_in(names: list[str], stage: Path, folder: Path) -> None:
             if target.exists():
                 shutil.copy2(target, old)
                 shutil.copymode(target, new)
-                shutil.move(new, target)
-                undo.callback(shutil.move, old, target)
+                _replace(new, target)
+                undo.callback(_replace, old, target)
             else:
                 shutil.move(new, target)
                 undo.callback(target.unlink)
         undo.pop_all()
+
+
+def _replace(new: Path, target: Path) -> None:
+    """By way of the target's own folder, which a link may have put on another drive."""
+    with replacing(target) as draft:
+        shutil.move(new, draft)
 
 
 def _make_folders(folder: Path, undo: ExitStack) -> None:
