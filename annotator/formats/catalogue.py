@@ -29,8 +29,9 @@ from annotator.formats.yolo import Yolo
 
 # Where two fit equally well, the earlier is taken.
 _IN_ORDER: tuple[type[Document], ...] = (
+    Coco,  # before other JSON, because it can tell its own large files without parsing them
     *(ShanghaiTech, Mall, Nwpu, Ucf),
-    *(LabelMe, Coco, Cvat, Via, ViaCsv, LabelStudio, DotDotGoose, CcLabeler, CellCounter, Mpii, DeepLabCut),
+    *(LabelMe, Cvat, Via, ViaCsv, LabelStudio, DotDotGoose, CcLabeler, CellCounter, Mpii, DeepLabCut),
     *(XyText, CsvTable, Napari, Jhu, Yolo, Otb, Mot, Npy, DotMap),
 )
 FORMATS = {format.name: format for format in _IN_ORDER}

@@ -5,18 +5,30 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
-from math import isnan
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
 
-from annotator.formats.parsing.changes import UNNAMED, Changes, Point, collect, commonest, number
+from annotator.formats.parsing.changes import (
+    NO_EXTRA,
+    NO_SIZE,
+    UNNAMED,
+    Changes,
+    Point,
+    collect,
+    commonest,
+    labels_of,
+    number,
+)
+from annotator.formats.parsing.coco_index import index_coco
 from annotator.formats.parsing.document import (
     ALL_COLUMNS,
     Fit,
     JsonDocument,
     Picture,
     attributes,
+    first,
     has_keys,
     remove,
     stated_size,
@@ -42,37 +54,39 @@ class Coco(JsonDocument):
 
     @classmethod
     def fit(cls, file: File) -> Fit:
-        if not has_keys(file.json, "images", "annotations"):
+        if index := file.view(index_coco):
+            some = index.annotations(next(iter(index.rows), 0))
+        elif has_keys(file.json, "images", "annotations"):
+            some = file.json["annotations"]
+        else:
             return Fit.NO
-        captions = file.json["annotations"] and has_keys(file.json["annotations"][0], "caption")
-        return Fit.NO if captions else Fit.SURE
+        return Fit.NO if has_keys(first(some), "caption") else Fit.SURE
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
-        self._categories = {category["id"]: category for category in file.json.get("categories", [])}
-        self._annotations: dict[Any, list[Annotation]] = defaultdict(list)
-        for annotation in file.json["annotations"]:
-            self._annotations[annotation["image_id"]].append(annotation)
+        self._index = index = file.view(index_coco)  # for reading; a change has the whole file parsed
+        self._images = index.images if index else file.json["images"]
+        categories = index.categories if index else file.json.get("categories", [])
+        self._categories = {category["id"]: category for category in categories}
         self._emptied: list[Annotation] = []
-        if unlisted := self._annotations.keys() - {image["id"] for image in file.json["images"]}:
+        if unlisted := (index.rows if index else self._annotations).keys() - {image["id"] for image in self._images}:
             self.remarks.append(f"has annotations for {len(unlisted)} image ids that `images` does not list")
 
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
         return [
             Picture(str(image["file_name"]), image["id"], size=stated_size(image.get("width"), image.get("height")))
-            for image in self.file.json["images"]
+            for image in self._images
         ]
 
     def points(self, picture: Picture) -> Points:
-        places = self._places(picture)
-        found = [self._point(*place) for place in places]
-        return collect(self.file, found, lambda row: f"annotation {places[row][0].get('id')}")
+        annotations = self._index.annotations(picture.key) if self._index else self._annotations.get(picture.key, [])
+        return self._points(self._places(annotations))
 
     def change(self, picture: Picture, changes: Changes) -> None:
-        places = self._places(picture)
+        places = self._places(self._annotations[picture.key])
         changes = changes.refiled(lambda at: _is_pose(places[at][0]))
         for at, point in changes.moved.items():
-            self._move(*places[at], point)
+            self._move(*places[at], point, changes.before.xy[at].tolist())
         for at, point in changes.renamed.items():
             annotation, joint = places[at]
             annotation["category_id"] = self._category(point.label or UNNAMED, boxes=joint is None)["id"]
@@ -83,7 +97,9 @@ class Coco(JsonDocument):
                 self._emptied.append(annotation)
         poses = [annotation for annotation in self._annotations[picture.key] if _is_pose(annotation)]
         instances = {whole_number(pose.get("id")): pose for pose in poses}
-        singles = [self._point(*place).label for place in places if not _is_pose(place[0])]
+        singles = [
+            name for name, place in zip(labels_of(changes.before), places, strict=True) if not _is_pose(place[0])
+        ]
         label, size = commonest(singles, self._usual_label), changes.usual_size
         for point in changes.added:
             if not self._add_joint(picture, point, instances, changes):
@@ -95,7 +111,8 @@ class Coco(JsonDocument):
         return super().to_bytes()
 
     def other_shapes(self) -> int:
-        return sum(bool(one.get("segmentation")) + _is_pose(one) for one in self.file.json["annotations"])
+        groups = map(self._index.annotations, self._index.rows) if self._index else self._annotations.values()
+        return sum(bool(one.get("segmentation")) + _is_pose(one) for group in groups for one in group)
 
     def expect(self, everything: Iterable[Points]) -> None:
         """Named points that share an instance become poses, which need their joints declared."""
@@ -112,41 +129,50 @@ class Coco(JsonDocument):
         self.file.json["images"].append(image)
         return replace(picture, key=image["id"])
 
-    def _places(self, picture: Picture) -> list[Place]:
+    def _places(self, annotations: Iterable[Annotation]) -> list[Place]:
         places: list[Place] = []
-        for annotation in self._annotations.get(picture.key, ()):
-            if keypoints := annotation.get("keypoints"):
-                if len(keypoints) % 3:
-                    raise self.file.error(f"annotation {annotation.get('id')}: keypoints are not triples of x, y, v")
-                places += [(annotation, joint) for joint, flag in enumerate(keypoints[2::3]) if flag > 0]
-            elif annotation.get("bbox") and not annotation.get("iscrowd"):
-                places.append((annotation, None))
+        for annotation in annotations:
+            if not (keypoints := annotation.get("keypoints")):
+                if annotation.get("bbox") and not annotation.get("iscrowd"):
+                    places.append((annotation, None))
+                continue
+            if len(keypoints) % 3:
+                raise self.file.error(f"annotation {annotation.get('id')}: keypoints are not triples of x, y, v")
+            for joint in range(len(keypoints) // 3):
+                if keypoints[3 * joint + 2] > 0:
+                    places.append((annotation, joint))
         return places
 
-    def _point(self, annotation: Annotation, joint: int | None) -> Point:
-        category = self._categories.get(annotation.get("category_id"), {})
-        extra = attributes(annotation.get("attributes"))
-        track = whole_number(annotation["track_id"]) if "track_id" in annotation else -1
-        if joint is not None and _is_pose(annotation):
-            x, y, flag = annotation["keypoints"][3 * joint : 3 * joint + 3]
-            instance = whole_number(annotation.get("id"))
-            return Point(x, y, self._joint_names(annotation)[joint], instance, track, visibility=flag, extra=extra)
-        left, top, width, height = annotation.get("bbox") or (0, 0, 0, 0)
-        x, y, flag = (left + width / 2, top + height / 2, np.nan) if joint is None else annotation["keypoints"]
-        size = (width, height) if width or height else (np.nan, np.nan)
-        return Point(x, y, str(category.get("name", "")), -1, track, size, flag, extra)
+    def _points(self, places: list[Place]) -> Points:
+        """A lone keypoint or a box takes its category's name and its box's size; a joint has its own name."""
+        names = {key: str(category.get("name", "")) for key, category in self._categories.items()}
+        found = []
+        for annotation, joint in places:
+            left, top, width, height = annotation.get("bbox") or (0, 0, 0, 0)
+            if joint is None:
+                x, y, flag = left + width / 2, top + height / 2, nan
+            else:
+                x, y, flag = annotation["keypoints"][3 * joint : 3 * joint + 3]
+            track = whole_number(annotation["track_id"]) if "track_id" in annotation else -1
+            extra = attributes(annotation["attributes"]) if "attributes" in annotation else NO_EXTRA
+            if joint is not None and len(annotation["keypoints"]) > 3:
+                label, instance = self._joint_names(annotation)[joint], whole_number(annotation.get("id"))
+                found.append((x, y, label, instance, track, NO_SIZE, flag, extra))
+            else:
+                size = (width, height) if width or height else NO_SIZE
+                found.append((x, y, names.get(annotation.get("category_id"), ""), -1, track, size, flag, extra))
+        return collect(self.file, found, lambda row: f"annotation {places[row][0].get('id')}")
 
     def _joint_names(self, annotation: Annotation) -> list[str]:
         names = self._categories.get(annotation.get("category_id"), {}).get("keypoints") or []
         joints = len(annotation["keypoints"]) // 3
         return names if len(names) == joints else [str(joint) for joint in range(joints)]
 
-    def _move(self, annotation: Annotation, joint: int | None, point: Point) -> None:
-        old = self._point(annotation, joint)
+    def _move(self, annotation: Annotation, joint: int | None, point: Point, old: list[float]) -> None:
         if joint is not None:
             annotation["keypoints"][3 * joint : 3 * joint + 2] = number(point.x), number(point.y)
         if not _is_pose(annotation) and (box := annotation.get("bbox")):
-            box[:2] = number(round(box[0] + point.x - old.x, 9)), number(round(box[1] + point.y - old.y, 9))
+            box[:2] = number(round(box[0] + point.x - old[0], 9)), number(round(box[1] + point.y - old[1], 9))
 
     def _add_joint(self, picture: Picture, point: Point, poses: dict[int, Annotation], changes: Changes) -> bool:
         """Put a point in the pose that lacks it, or in a new pose. False if it is no joint."""
@@ -214,9 +240,17 @@ class Coco(JsonDocument):
         return category
 
     @cached_property
+    def _annotations(self) -> dict[Any, list[Annotation]]:
+        """Those that the file had, by image."""
+        by_image = defaultdict(list)
+        for annotation in self.file.json["annotations"]:
+            by_image[annotation["image_id"]].append(annotation)
+        return by_image
+
+    @cached_property
     def _usual_label(self) -> str:
         plain = [one["name"] for one in self._categories.values() if len(one.get("keypoints") or []) < 2]
-        return plain[0] if len(plain) == 1 and self._annotations else UNNAMED
+        return plain[0] if len(plain) == 1 and any(self._annotations.values()) else UNNAMED
 
     @cached_property
     def _boxes_only(self) -> bool:

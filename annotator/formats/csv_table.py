@@ -76,6 +76,10 @@ class CsvTable(PointTable):
             return [Picture()]
         return [Picture(image, key=spans) for image, spans in self._spans.items()]
 
+    def points(self, picture: Picture) -> Points:
+        xy = None if self.table.header else self.table.plain_pairs()
+        return super().points(picture) if xy is None else Points.at(xy)
+
     def frames(self, picture: Picture) -> list[int]:
         return sorted(set(self._frames_of(self.rows(picture)))) if "frame" in self.roles else []
 

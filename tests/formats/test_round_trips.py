@@ -1,5 +1,6 @@
 """Every format, with generated points and generated edits."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from annotator.formats.catalogue import CONVERSIONS, FORMATS
+from annotator.formats.parsing import coco_index
 from annotator.formats.registry import read_dataset
 from annotator.labels.points import Points
 
@@ -106,6 +108,22 @@ def test_a_bare_image_that_gains_points_gains_labels(name, tmp_path):
     again = all_points(read_dataset(tmp_path / "out"))
     assert list(again) == ["images/1.png", "images/2.png", "images/3.png"]
     assert_same(again["images/3.png"], points, layout.tolerance)
+
+
+@pytest.mark.parametrize("name", ["coco_poses", "coco_boxes"])
+def test_a_large_coco_file_is_read_by_its_index_to_the_same_result(name, tmp_path, monkeypatch):
+    folder = build(name, tmp_path / "set", [[[10, 20], [50, 60]], [], [[30, 40]]])
+    whole = all_points(read_dataset(folder))
+    edits = {"images/1.png": added(without(moved(whole["images/1.png"], 1, (7, 8)), 0), (1, 2), "new")}
+    export(read_dataset(folder), tmp_path / "whole", edits)
+
+    monkeypatch.setattr(coco_index, "INDEXED_FROM", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(json, "loads", lambda _: pytest.fail("parsed whole"))
+        for image, points in all_points(read_dataset(folder)).items():
+            assert_same(points, whole[image])
+    export(read_dataset(folder), tmp_path / "indexed", edits)
+    assert contents(tmp_path / "indexed") == contents(tmp_path / "whole")
 
 
 @pytest.mark.parametrize("target", CONVERSIONS)

@@ -84,6 +84,8 @@ def _fits(file: File, forced: Format | None, result: Survey, name: str, *, any_s
                         fits[format] = fit
             except InputError as error:
                 result.broken[name] = cause_of(error, file.path)
+            if Fit.SURE in fits.values():
+                break
     if fits:
         result.broken.pop(name, None)
     elif not forced or suffix_of(name) in forced.suffixes or any_suffix:

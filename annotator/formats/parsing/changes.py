@@ -12,6 +12,8 @@ import numpy as np
 from annotator.formats.parsing.files import File
 from annotator.labels.points import Points
 
+NO_SIZE = (nan, nan)
+NO_EXTRA: Mapping[str, str] = {}
 UNNAMED = "point"  # the class that a point is given where a format needs one and nothing suggests another
 
 
@@ -23,9 +25,9 @@ class Point(NamedTuple):
     label: str = ""
     instance: int = -1
     track: int = -1
-    size: tuple[float, float] = (nan, nan)
+    size: tuple[float, float] = NO_SIZE
     visibility: float = nan
-    extra: Mapping[str, str] = {}
+    extra: Mapping[str, str] = NO_EXTRA
 
     @property
     def has_size(self) -> bool:
@@ -35,20 +37,28 @@ class Point(NamedTuple):
 _OPTIONAL = {"label": object, "instance": np.int64, "track": np.int64, "size": np.float64, "visibility": np.float64}
 
 
-def collect(file: File, found: Sequence[Point], where: Callable[[int], str]) -> Points:
-    """Points from what a file says. A column that no point has is left out."""
-    xy = file.positions([point[:2] for point in found], where)
+def collect(file: File, found: Sequence[tuple[Any, ...]], where: Callable[[int], str]) -> Points:
+    """Points from what a file says, each with the fields of `Point`. A column that no point has is left out."""
     if not found:
-        return Points.at(xy)
+        return Points.at([])
     columns = dict(zip(Point._fields, zip(*found, strict=True), strict=True))
+    xy = _as_floats(columns["x"], columns["y"])
+    xy = file.positions([point[:2] for point in found] if xy is None else xy, where)
     arrays: dict[str, Any] = {
         name: np.array(columns[name], dtype)
         for name, dtype in _OPTIONAL.items()
         if columns[name].count(Point._field_defaults[name]) < len(found)
     }
-    keys = dict.fromkeys(key for extra in columns["extra"] for key in extra)
+    keys = dict.fromkeys(key for extra in filter(None, columns["extra"]) for key in extra)
     extra = {key: np.array([values.get(key, "") for values in columns["extra"]], object) for key in keys}
     return replace(Points.at(xy), **arrays, extra=extra)
+
+
+def _as_floats(xs: Sequence[Any], ys: Sequence[Any]) -> np.ndarray | None:
+    try:
+        return np.array([xs, ys], np.float64).T.copy()
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def each(points: Points) -> list[Point]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, islice, pairwise, repeat
+from itertools import accumulate, islice, pairwise
 from typing import Self
 
 import numpy as np
@@ -150,15 +150,14 @@ class Table:
             edges = list(accumulate([len(line) + 1 for line in lines], initial=start))
             found += pairwise(edges)
         rows = Rows(cells, found)
-        starts = ("#", "%", "\ufeff", *filter(None, self.header[:1]))  # of rows that may be no data
-        firsts = {values[0].lstrip() for values in cells} if set(map(len, cells)) == {self.width} else {""}
-        if "" not in firsts and not any(map(str.startswith, firsts, repeat(starts))):
+        firsts = {values[0] if len(values) == self.width else "" for values in cells}
+        odd = {first for first in firsts if first.lstrip()[:1] in "#%\ufeff" or [first.strip()] == self.header[:1]}
+        if not odd:
             return rows
         idle = {
             row
             for row, values in enumerate(cells)
-            if (len(values) != self.width or not values[0].strip() or values[0].lstrip().startswith(starts))
-            and not self._tidy(values, found[row])
+            if (len(values) != self.width or values[0] in odd) and not self._tidy(values, found[row])
         }
         return rows.where(row not in idle for row in range(len(rows))) if idle else rows
 
@@ -200,6 +199,18 @@ class Table:
         if bad.any():
             raise error(int(bad.argmax()), "is not a finite number of pixels")
         return values.reshape(len(rows), len(columns))
+
+    def plain_pairs(self) -> np.ndarray | None:
+        """The whole table at NumPy's speed, if it is nothing but good pairs of numbers; None for anything else."""
+        body = self.text[self.start : self.end]
+        if self.width != 2 or not 0 < len(body.strip()) < _MAX_LINE:
+            return None
+        try:
+            separator = None if self.separator == SPACES else self.separator
+            pairs = np.loadtxt(body.split("\n"), comments=None, delimiter=separator, ndmin=2)
+        except ValueError:
+            return None
+        return pairs if pairs.shape[1] == 2 and np.abs(pairs).max() <= MAX_COORDINATE else None
 
     def number_text(self, value: float) -> str:
         """Exact, with the file's decimal mark."""

@@ -1,0 +1,55 @@
+"""A COCO file's annotations by image, left unparsed until they are asked for: such a file may have millions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from annotator.formats.parsing.files import MAX_POINTS, File
+
+INDEXED_FROM = 2**20  # bytes; a smaller file is parsed whole in a few milliseconds
+
+
+class _Outline(msgspec.Struct):
+    images: list[Any]
+    annotations: list[msgspec.Raw]
+    categories: list[Any] = []
+
+
+class _Owner(msgspec.Struct, gc=False):
+    image_id: int
+
+
+class _Owners(msgspec.Struct):
+    annotations: list[_Owner]
+
+
+@dataclass(frozen=True)
+class CocoIndex:
+    file: File
+    images: list[Any]
+    categories: list[Any]
+    rows: dict[int, np.ndarray]  # of each image's annotations
+    unparsed: list[msgspec.Raw]
+
+    def annotations(self, image_id: int) -> list[dict[str, Any]]:
+        rows = self.rows[image_id].tolist() if image_id in self.rows else []
+        self.file.limit(len(rows), MAX_POINTS, "annotations for one image")
+        return msgspec.json.decode(b"[%s]" % b",".join([self.unparsed[row] for row in rows]))
+
+
+def index_coco(file: File) -> CocoIndex | None:
+    """None for any other file, and for one that needs the full parser: to read NaN, or to say what is wrong."""
+    if len(file.data) < INDEXED_FROM:
+        return None
+    try:
+        owners = msgspec.json.decode(file.data, type=_Owners).annotations
+        ids = np.array([owner.image_id for owner in owners], np.int64)
+        outline = msgspec.json.decode(file.data, type=_Outline)
+    except (ValueError, OverflowError, RecursionError):
+        return None
+    order = np.argsort(ids, kind="stable")
+    starts = np.flatnonzero(np.diff(ids[order], prepend=ids[order[:1]] - 1))
+    rows = dict(zip(ids[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
+    return CocoIndex(file, outline.images, outline.categories, rows, outline.annotations)
