@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from math import isnan, nan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from annotator.formats.parsing.changes import (
     labels_of,
     number,
 )
-from annotator.formats.parsing.coco_index import index_coco
 from annotator.formats.parsing.document import (
     ALL_COLUMNS,
     Fit,
@@ -38,11 +37,23 @@ from annotator.formats.parsing.files import File
 from annotator.formats.parsing.point_table import NEW_BOX
 from annotator.labels.points import Points
 
+if TYPE_CHECKING:
+    from annotator.formats.parsing.coco_index import CocoIndex
+
 Annotation = dict[str, Any]
 Place = tuple[Annotation, int | None]  # an annotation and one of its keypoints, or None for its box
 
+INDEXED_FROM = 2**20  # bytes; a smaller file is parsed whole in a few milliseconds
 _VISIBLE = 2
 _POSE = "object"  # the category of converted poses
+
+
+def _index(file: File) -> "CocoIndex | None":
+    if len(file.data) < INDEXED_FROM:
+        return None
+    from annotator.formats.parsing.coco_index import index_coco
+
+    return index_coco(file)
 
 
 class Coco(JsonDocument):
@@ -54,7 +65,7 @@ class Coco(JsonDocument):
 
     @classmethod
     def fit(cls, file: File) -> Fit:
-        if index := file.view(index_coco):
+        if index := file.view(_index):
             some = index.annotations(next(iter(index.rows), 0))
         elif has_keys(file.json, "images", "annotations"):
             some = file.json["annotations"]
@@ -64,7 +75,7 @@ class Coco(JsonDocument):
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
-        self._index = index = file.view(index_coco)  # for reading; a change has the whole file parsed
+        self._index = index = file.view(_index)  # for reading; a change has the whole file parsed
         self._images = index.images if index else file.json["images"]
         categories = index.categories if index else file.json.get("categories", [])
         self._categories = {category["id"]: category for category in categories}

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from annotator.formats import coco
 from annotator.formats.catalogue import CONVERSIONS, FORMATS
-from annotator.formats.parsing import coco_index
 from annotator.formats.registry import read_dataset
 from annotator.labels.points import Points
 
@@ -117,7 +117,7 @@ def test_a_large_coco_file_is_read_by_its_index_to_the_same_result(name, tmp_pat
     edits = {"images/1.png": added(without(moved(whole["images/1.png"], 1, (7, 8)), 0), (1, 2), "new")}
     export(read_dataset(folder), tmp_path / "whole", edits)
 
-    monkeypatch.setattr(coco_index, "INDEXED_FROM", 0)
+    monkeypatch.setattr(coco, "INDEXED_FROM", 0)
     with monkeypatch.context() as patch:
         patch.setattr(json, "loads", lambda _: pytest.fail("parsed whole"))
         for image, points in all_points(read_dataset(folder)).items():

@@ -8,8 +8,6 @@ import numpy as np
 
 from annotator.formats.parsing.files import MAX_POINTS, File
 
-INDEXED_FROM = 2**20  # bytes; a smaller file is parsed whole in a few milliseconds
-
 
 class _Outline(msgspec.Struct):
     images: list[Any]
@@ -41,8 +39,6 @@ class CocoIndex:
 
 def index_coco(file: File) -> CocoIndex | None:
     """None for any other file, and for one that needs the full parser: to read NaN, or to say what is wrong."""
-    if len(file.data) < INDEXED_FROM:
-        return None
     try:
         owners = msgspec.json.decode(file.data, type=_Owners).annotations
         ids = np.array([owner.image_id for owner in owners], np.int64)
