@@ -1,20 +1,44 @@
 """The changes that accepting a finding makes."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from annotator.errors import InputError
-from annotator.labels.edits import Change, PointState, states_of
+from annotator.labels.edits import FIRST_ADDED_ID, Change, PointState, states_of
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
+from annotator.project.finding_table import FindingTable
+from annotator.workflows import settling
 from annotator.workflows.editing import additions, places
+from annotator.workflows.ranking import Entry
 
 
 def is_routine(finding: Finding) -> bool:
     """Whether it may be accepted unseen: not a mismatch that would throw the image's points away, or has no fix."""
     return finding.kind != Kind.MISMATCH or finding.transform is not None
+
+
+def compatible(entries: Sequence[Entry]) -> list[Entry]:
+    """One image's entries from the surest down, without those that an earlier one's fix settles. No file is read."""
+    entries = sorted(entries, key=lambda entry: -entry.confidence)
+    if mismatches := [entry for entry in entries if entry.finding.kind == Kind.MISMATCH]:
+        return mismatches[:1]
+    records = FindingTable.of([entry.finding for entry in entries], 0).records
+    gone = np.zeros(len(entries), bool)
+    for row, near in sorted(settling.may_interfere(records).items()):
+        if not gone[row] and len(later := near[near > row]):
+            finding = entries[row].finding
+            gone[later] |= settling.settled(records[later], fix(finding, _named_by(finding), FIRST_ADDED_ID * 2))
+    return [entry for entry, is_gone in zip(entries, gone.tolist(), strict=True) if not is_gone]
+
+
+def _named_by(finding: Finding) -> Points:
+    """Stand-ins for its points. A partner's place does not matter, for no fix moves it."""
+    ids = sorted(point_id for point_id in (finding.point_id, finding.partner_id) if point_id is not None)
+    return Points(np.array(ids, np.int64), np.tile((finding.x, finding.y), (len(ids), 1)))
 
 
 def fix(finding: Finding, points: Points, next_id: int, at: ArrayLike | None = None) -> list[Change]:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from annotator.errors import InputError
@@ -14,7 +13,7 @@ from annotator.labels.edits import Change, Decision, Edit, Verdict
 from annotator.labels.findings import Finding, Kind
 from annotator.project.finding_table import FindingTable, State
 from annotator.workflows import settling
-from annotator.workflows.fixes import fix, is_routine
+from annotator.workflows.fixes import compatible, fix, is_routine
 from annotator.workflows.ranking import Entry, Filter
 
 if TYPE_CHECKING:
@@ -62,12 +61,7 @@ class Review:
         entries = list(self._workspace.queue.view(wanted))
         free = self._unlocked(entries)
         routine = [entry for entry in free if is_routine(entry.finding)]
-        chosen: list[Entry] = []
-        for group in _by_image(routine):
-            with suppress(InputError):
-                self._workspace.points(group[0].finding.image)  # read outside the lock
-            with self._workspace.lock:
-                chosen += self._fixes(self._standing(group))[0]
+        chosen = [entry for group in _by_image(routine) for entry in compatible(group)]
         return Plan(
             tuple(sorted(chosen, key=lambda entry: -entry.confidence)),
             dict(Counter(entry.finding.kind for entry in chosen)),
@@ -80,6 +74,9 @@ class Review:
     def accept_all(self, plan: Plan) -> int:
         """One step, undone as one."""
         entries = [entry for entry in self._unlocked(plan.entries) if is_routine(entry.finding)]
+        for name in {entry.finding.image for entry in entries}:
+            with suppress(InputError):
+                self._workspace.points(name)  # read outside the lock
         return self._decide("Accept many findings", accept=entries, bulk=True)
 
     def remember(self, entry: Entry | None, wanted: Filter) -> None:
@@ -116,11 +113,12 @@ class Review:
         verdict: Verdict = Verdict.REJECTED,
         note: str = "",
     ) -> int:
-        changes, decisions = [], []
+        changes: list[Change] = []
+        decisions = []
         with self._workspace.lock:
             for group in _by_image(accept):
-                accepted, made = self._fixes(self._standing(group), at)
-                changes += made
+                accepted = compatible(self._standing(group))
+                changes += self._fixes(accepted, at)
                 decisions += [Decision(e.finding, Verdict.ACCEPTED, e.confidence, e.model, bulk=bulk) for e in accepted]
             for group in _by_image(others):
                 decisions += [Decision(e.finding, verdict, e.confidence, e.model, note) for e in self._standing(group)]
@@ -146,29 +144,16 @@ class Review:
             if not is_gone and entry.labels == current and settling.anchored(entry.finding, points)
         ]
 
-    def _fixes(self, entries: Sequence[Entry], at: ArrayLike | None = None) -> tuple[list[Entry], list[Change]]:
-        """Accept one image's entries from the surest down, leaving out those that an earlier one settles."""
-        accepted: list[Entry] = []
+    def _fixes(self, entries: Sequence[Entry], at: ArrayLike | None) -> list[Change]:
+        """Of one image's entries."""
         changes: list[Change] = []
-        if not entries:
-            return accepted, changes
-        name = entries[0].finding.image
-        points, next_id = self._workspace.points(name), self._workspace.log.history(name).next_id
-        entries = sorted(entries, key=lambda entry: (entry.finding.kind != Kind.MISMATCH, -entry.confidence))
-        records = FindingTable.of([entry.finding for entry in entries], 0).records
-        crowded, gone = settling.may_interfere(records), np.zeros(len(entries), bool)
-        for row, entry in enumerate(entries):
-            if gone[row]:
-                continue
-            made = fix(entry.finding, points, next_id, at)
-            next_id += sum(change.before is None for change in made)
-            accepted.append(entry)
-            changes += made
-            if entry.finding.kind == Kind.MISMATCH:
-                break
-            if len(near := crowded.get(row, ())):
-                gone[near] |= settling.settled(records[near], made)
-        return accepted, changes
+        if entries:
+            name = entries[0].finding.image
+            points, next_id = self._workspace.points(name), self._workspace.log.history(name).next_id
+            for entry in entries:
+                changes += (made := fix(entry.finding, points, next_id, at))
+                next_id += sum(change.before is None for change in made)
+        return changes
 
     def _unlocked(self, entries: Sequence[Entry]) -> list[Entry]:
         locked = set(filter(self._workspace.is_locked, {entry.finding.image for entry in entries}))

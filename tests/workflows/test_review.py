@@ -38,6 +38,15 @@ def test_accepting_makes_each_kind_of_fix(workspace, finder):
     assert not shown(workspace)
 
 
+def test_swapped_names_are_exchanged_once(workspace, finder):
+    workspace.edit.set_class("a.png", 0, "left")
+    workspace.edit.set_class("a.png", 1, "right")
+    both = finder.on("swapped", 0, partner_id=1), finder.on("swapped", 1, partner_id=0)
+    finder.put(workspace, *both)
+    assert workspace.review.decide(accept=list(workspace.queue.view())) == 1
+    assert workspace.points("a.png").label[:2].tolist() == ["right", "left"]
+
+
 def test_a_nudged_fix_goes_where_the_person_put_it(workspace, finder):
     missing, shifted = finder.put(workspace, finder.missing(140, 100), finder.on("shifted", 0, fix=(30, 30)))
     workspace.review.accept(missing, at=(120, 110))
