@@ -77,7 +77,7 @@ def timed(act: Callable[[], object], until: Callable[[], object] = lambda: True,
     """Milliseconds from when the input was due, so that a window that was busy just then is charged for it."""
     due = time.perf_counter() + rest
     pause(rest)
-    start = min(due, time.perf_counter())
+    start = min(due + 0.001, time.perf_counter())  # Qt rounds its timers up to the millisecond
     act()
     while not until():
         pause(0.001)
@@ -132,11 +132,11 @@ def large_set(folder: Path, points: int) -> Path:
 
 
 @contextmanager
-def opened(folder: Path) -> Iterator[MainWindow]:
+def opened(folder: Path, settle: float = 8) -> Iterator[MainWindow]:
     window = launch(Workspace.open(folder))
     window.resize(*WINDOW)
     timed(lambda: None, lambda: window.review.view.picture and window.isActiveWindow())
-    pause(2)
+    pause(settle)  # the model loads; keys during that are timed on their own
     try:
         yield window
     finally:
@@ -270,25 +270,37 @@ def training(scratch: Path, presses: int) -> None:
         cv2.imwrite(str(folder / f"{number}.jpg"), scene.pixels[..., ::-1])
         planted = plant(scene.xy, rng, Rates(missing=0.05, duplicate=0.04, shifted=0.04, stray=0.02), size=(1024, 768))
         np.savetxt(folder / f"{number}.txt", planted.xy, fmt="%.1f")
-    with opened(folder) as window:
-        background, view = window.desk.session.background, window.review.view
-        timed(
-            lambda: None,
-            lambda: background.status.error or background.status.done == len(window.desk.session.workspace.names),
-        )
-        start = press(window, Qt.Key.Key_R, Qt.KeyboardModifier.ControlModifier)
-        timed(lambda: None, lambda: background.training.steps or not background.training.running)
-        first = len(background.training.steps)
-        keys = rng.choice([Qt.Key.Key_A, Qt.Key.Key_X, Qt.Key.Key_S], presses).tolist()
-        spent = [
-            timed(partial(QTest.keyClick, view, Qt.Key(key)), lambda: view.picture, rng.uniform(0.1, 0.3))
-            for key in keys
-        ]
-        assert background.training.running, background.training.message
-        title = f"While training took {len(background.training.steps) - first} steps"
-        assert len(window.desk.session.queue), "the keys ran out of findings"
-    report(title, {"Ctrl+R": [start], "accept, reject or skip": spent}, {})
-    print(f"answered within 50 ms: {np.mean(np.array(spent) <= 50):.1%}")
+    subprocess.run([sys.executable, "-m", "annotator", "audit", folder], check=True, capture_output=True)
+    with opened(folder, settle=0) as window:
+        session, view = window.desk.session, window.review.view
+
+        def key(*choices: Qt.Key) -> float:
+            strike = partial(QTest.keyClick, view, choices[rng.integers(len(choices))])
+            return timed(strike, lambda: view.picture, rng.uniform(0.1, 0.3))
+
+        times: Times = {"a key while the model loads, at the start": []}
+        while not (session.background.status.device or session.background.status.error):
+            times["a key while the model loads, at the start"].append(key(Qt.Key.Key_S))
+        pause(8)
+        times["γ and findings follow an added point"] = [time_refresh(window) for _ in range(15)]
+        press(window, Qt.Key.Key_R, Qt.KeyboardModifier.ControlModifier)
+        spent = times["accept, reject or skip, from Ctrl+R on"] = []
+        while len(spent) < presses:
+            spent.append(key(Qt.Key.Key_A, Qt.Key.Key_X, Qt.Key.Key_S, Qt.Key.Key_S))
+        status = session.background.training
+        assert status.running and status.steps and len(session.queue), "the keys did not overlap the training"
+    report(f"1024×768 crowds; training took {status.steps[-1]} steps", times, {})
+    print(f"answered within 50 ms while training: {np.mean(np.array(spent) <= 50):.1%}")
+
+
+def time_refresh(window: MainWindow) -> float:
+    view, before = window.review.view, window.review.view.scene.points
+    x, y = view.seen().center().toTuple() + rng.uniform(-30, 30, 2)
+
+    def refreshed() -> bool:
+        return view.scene.points is not before and view.scene.gamma is not None and np.isfinite(view.scene.gamma[-1])
+
+    return timed(partial(view.add_asked.emit, x, y), refreshed, PACE)
 
 
 def report(title: str, times: Times, baseline: Times) -> None:
@@ -304,14 +316,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["table", "queue", "training"])
     parser.add_argument("--points", type=int, nargs="+", default=[10_000, 50_000], help="the table's sizes")
-    parser.add_argument("--presses", type=int, default=300, help="keys pressed while training runs")
+    parser.add_argument("--presses", type=int, default=400, help="keys pressed while training runs")
     arguments = parser.parse_args()
+    if len(arguments.parts) > 1:  # each in a process of its own, which has loaded nothing yet
+        for part in arguments.parts:
+            options = ["--presses", arguments.presses, "--points", *arguments.points]
+            subprocess.run([sys.executable, __file__, part, *map(str, options)], check=True)
+        return
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CONFIG_HOME"] = scratch  # leaves the user's own layout and recent sets alone
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the annotator command does
         parts = {"table": partial(table, sizes=arguments.points), "queue": queue}
         parts["training"] = partial(training, presses=arguments.presses)
-        for part in arguments.parts:
-            parts[part](Path(scratch))
+        parts[arguments.parts[0]](Path(scratch))
 
 
 if __name__ == "__main__":

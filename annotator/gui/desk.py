@@ -72,7 +72,6 @@ class Desk(QMainWindow):
         self.review.view.pointed.connect(self.status.show_place)
         self.review.stage.arrived.connect(self._tell_of_image)
         session.changed.connect(self._refresh)
-        session.edited.connect(self.changed)
         session.audit_changed.connect(self._follow_audit)
         session.training_changed.connect(self._follow_training)
         session.problems_changed.connect(self._count_problems)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -33,6 +34,9 @@ def draw_finding(
     bold: bool = True,
 ) -> None:
     """Draw the finding's shape and, if bold, its fix. `partner` is the point of a duplicate pair that stays."""
+    if finding.kind is Kind.DUPLICATE and finding.fix:  # the point that stays ends up here: in effect the other goes
+        x, y = partner or finding.fix
+        finding, partner = replace(finding, x=x, y=y, fix=None), partner and finding.fix
     place = to_screen(finding.x, finding.y)
     target = to_screen(*finding.fix) if finding.fix else place
     if partner:  # the shape goes around both points

@@ -93,6 +93,7 @@ class MainWindow(QMainWindow):
             if workspace.read_only:
                 again = partial(self.opening.open, **vars(workspace.address))
                 self.notices.post("read_only", READ_ONLY, {"Try again": again}, trouble=True)
+            desk.session.edited.connect(self.menus.refresh)  # Undo must work at once
             desk.session.said.connect(self.say)
         self._refresh()
 
