@@ -71,8 +71,8 @@ class Background:
         }
         self._workers = [Worker(name, next_job, self._fail) for name, next_job in jobs.items()]
         self._unsubscribe = workspace.subscribe(self._hear)
-        for worker in self._workers:
-            worker.start()
+        for name, worker in zip(jobs, self._workers, strict=True):
+            worker.start(giving_way=name == "network")
 
     def close(self) -> None:
         """Does not wait for a prediction under way, so that the workspace can close and be opened again at once."""

@@ -36,9 +36,10 @@ def compatible(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _named_by(finding: Finding) -> Points:
-    """Stand-ins for its points. A partner's place does not matter, for no fix moves it."""
-    ids = sorted(point_id for point_id in (finding.point_id, finding.partner_id) if point_id is not None)
-    return Points(np.array(ids, np.int64), np.tile((finding.x, finding.y), (len(ids), 1)))
+    """Stand-ins for its points. A finding does not say where its partner is."""
+    known = {finding.point_id: (finding.x, finding.y), finding.partner_id: (np.inf, np.inf)}
+    ids = sorted(point_id for point_id in known if point_id is not None)
+    return Points(np.array(ids, np.int64), np.array([known[point_id] for point_id in ids]).reshape(-1, 2))
 
 
 def fix(finding: Finding, points: Points, next_id: int, at: ArrayLike | None = None) -> list[Change]:
@@ -59,6 +60,8 @@ def fix(finding: Finding, points: Points, next_id: int, at: ArrayLike | None = N
     match kind:
         case Kind.MISSING:
             return additions(name, next_id, (finding.x, finding.y) if at is None else at, finding.label, kind)
+        case Kind.DUPLICATE if finding.fix and finding.partner_id is not None:
+            return deleted(existing(finding.point_id)) + moved(existing(finding.partner_id), finding.fix)
         case Kind.DUPLICATE | Kind.STRAY:
             return deleted(existing(finding.point_id))
         case Kind.SHIFTED if finding.fix:

@@ -18,10 +18,10 @@ from typing import Literal
 
 from annotator.errors import CancelledError, InputError
 from annotator.workflows.training import train
+from annotator.workflows.worker import NICENESS
 from annotator.workflows.workspace import Workspace
 
 COMMAND = "serve-training"  # hidden; a command, because a stand-alone bundle has no `python -m`
-_NICENESS = 5  # a third of a normal share; with less, other programs would leave it next to nothing of its minutes
 _PATIENCE = 3.0  # seconds that a cancelled child has for tidying up
 _CANCELLED = "Training was cancelled. The model is unchanged."
 
@@ -128,7 +128,7 @@ def serve(text: str) -> None:
     try:
         with Workspace.open(**request["open"], read_only=True) as workspace:
             if hasattr(os, "nice"):  # only now, because an edit waits while the log is being copied
-                os.nice(_NICENESS)
+                os.nice(NICENESS)
             trained = train(
                 workspace,
                 **request["train"],

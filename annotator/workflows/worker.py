@@ -2,6 +2,8 @@
 
 import atexit
 import logging
+import os
+import sys
 import threading
 from collections.abc import Callable
 
@@ -9,6 +11,7 @@ from annotator.errors import CancelledError, InputError
 
 Job = Callable[[], object]
 
+NICENESS = 10
 _LOOK_AGAIN = 0.25  # seconds; some jobs fall due with time alone
 
 logger = logging.getLogger(__name__)
@@ -19,10 +22,12 @@ class Worker:
         self._next_job = next_job
         self._on_failure = on_failure
         self._woken = threading.Event()
-        self._ending = False
+        self._ending = self._giving_way = False
         self._thread = threading.Thread(target=self._run, name=f"annotator-{name}", daemon=True)
 
-    def start(self) -> None:
+    def start(self, *, giving_way: bool) -> None:
+        """A thread that gives way, and those that it starts, get the cores after the window."""
+        self._giving_way = giving_way
         atexit.register(self._finish)  # the process may crash if it exits while a thread is inside torch
         self._thread.start()
 
@@ -39,6 +44,8 @@ class Worker:
         self._thread.join()
 
     def _run(self) -> None:
+        if self._giving_way and sys.platform == "linux":  # elsewhere this would lower the whole process
+            os.nice(NICENESS)
         while not self._ending:
             self._woken.clear()
             try:

@@ -47,6 +47,12 @@ def test_swapped_names_are_exchanged_once(workspace, finder):
     assert workspace.points("a.png").label[:2].tolist() == ["right", "left"]
 
 
+def test_a_duplicate_with_a_fix_moves_the_point_that_stays(workspace, finder):
+    workspace.review.accept(*finder.put(workspace, finder.on("duplicate", 0, partner_id=1, fix=(20, 20))))
+    points = workspace.points("a.png")
+    assert (points.ids[:2].tolist(), points.xy[:2].tolist()) == ([1, 2], [[20, 20], [100, 20]])
+
+
 def test_a_nudged_fix_goes_where_the_person_put_it(workspace, finder):
     missing, shifted = finder.put(workspace, finder.missing(140, 100), finder.on("shifted", 0, fix=(30, 30)))
     workspace.review.accept(missing, at=(120, 110))
@@ -79,6 +85,8 @@ def test_a_mismatch_is_transformed_or_replaced_or_has_no_fix(workspace, finder):
         (lambda f: (f.on("shifted", 0, 3, fix=(40, 40)), f.on("shifted", 1, fix=(41, 40))), 6),
         (lambda f: (f.on("duplicate", 0, 3, partner_id=1), f.on("duplicate", 1, partner_id=0)), 5),
         (lambda f: (f.on("stray", 1, 3), f.on("duplicate", 0, partner_id=1)), 5),
+        (lambda f: (f.on("duplicate", 0, 3, partner_id=1, fix=(20, 20)), f.on("shifted", 1, fix=(90, 40))), 5),
+        (lambda f: (f.on("shifted", 1, 3, fix=(90, 40)), f.on("duplicate", 0, partner_id=1, fix=(20, 20))), 6),
         (lambda f: (f.missing(40, 40, 3), f.missing(44, 43)), 7),
     ],
 )
