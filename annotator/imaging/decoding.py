@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ Image.MAX_IMAGE_PIXELS = None  # its limit is below a 100-megapixel photo; MAX_P
 _DECODERS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _CLIPPED_PERCENT = 0.02  # of a deep image at each end of its range, so that a hot pixel does not darken the rest
 _BACKDROP = (128, 128, 128)  # behind transparent pixels; both dark and light objects show on it
+_STRIP_PIXELS = 2**20
 _UNDONE_BY = {6: 8, 8: 6}  # the other orientations undo themselves
 
 
@@ -40,6 +42,14 @@ def is_video(path: Path) -> bool:
 
 
 def read_header(path: Path) -> Header:
+    with _trouble_reported(path):
+        status = path.stat()
+    return _read_header(path, (status.st_size, status.st_mtime_ns, status.st_ino))
+
+
+@lru_cache(maxsize=256)
+def _read_header(path: Path, _version: tuple[int, ...]) -> Header:
+    """Remembered, because an image's rotation and its size are asked for one after the other."""
     if is_video(path):
         from annotator.imaging import video
 
@@ -99,10 +109,16 @@ def oriented_positions(xy: np.ndarray, header: Header) -> np.ndarray:
 @contextmanager
 def opened_image(path: Path, data: bytes | None = None) -> Iterator[Image.Image]:
     """The file in Pillow, within the pixel limit. Whatever goes wrong inside becomes a message that names it."""
+    with _trouble_reported(path), Image.open(path if data is None else io.BytesIO(data), formats=_DECODERS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(f"{image.width} × {image.height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+        yield image
+
+
+@contextmanager
+def _trouble_reported(path: Path) -> Iterator[None]:
     try:
-        with Image.open(path if data is None else io.BytesIO(data), formats=_DECODERS) as image:
-            _header(image)
-            yield image
+        yield
     except UnidentifiedImageError:
         raise InputError(f"{path}: is damaged, or is not a JPEG, PNG, TIFF, BMP or WebP image") from None
     except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
@@ -111,8 +127,6 @@ def opened_image(path: Path, data: bytes | None = None) -> Iterator[Image.Image]
 
 def _header(image: Image.Image) -> Header:
     width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise ValueError(f"{width} × {height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
     # Asking a PNG with no EXIF block for one would decode it.
     tags = image.getexif() if image.format == "TIFF" or "exif" in image.info else {}
     orientation = tags.get(ExifTags.Base.Orientation, 1)
@@ -131,7 +145,12 @@ def _visible(image: Image.Image) -> np.ndarray:
         if layer.getbbox():  # some cameras leave the whole alpha channel at zero
             image = Image.new("RGB", layer.size, _BACKDROP)
             image.paste(layer, mask=layer)
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    # In strips, because Pillow hands over a whole image by way of two more copies of it.
+    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), max(_STRIP_PIXELS // image.width, 1)
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = strip if strip.mode == "RGB" else strip.convert("RGB")
+    return pixels
 
 
 def _is_deep_colour(image: Image.Image) -> bool:

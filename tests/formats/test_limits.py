@@ -16,7 +16,8 @@ from annotator.formats.parsing import files, matlab
 from annotator.formats.registry import read_dataset
 
 from .editing import contents, export, places
-from .layouts import LAYOUTS, build, put, save_73
+from .files import put, save_73
+from .layouts import LAYOUTS, build
 
 
 def refused(path, message):

@@ -8,7 +8,7 @@ from annotator.formats.registry import read_dataset
 from annotator.imaging.decoding import read_image
 
 from .editing import export
-from .layouts import put
+from .files import put
 
 _UNDO = {3: Image.Transpose.ROTATE_180, 6: Image.Transpose.ROTATE_90, 8: Image.Transpose.ROTATE_270}
 

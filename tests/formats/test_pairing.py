@@ -10,7 +10,8 @@ from annotator.formats.registry import read_dataset
 from annotator.labels.points import Points
 
 from .editing import added, all_points, contents, export, places
-from .layouts import build, picture, put
+from .files import picture, put
+from .layouts import build
 
 
 def make(root, images=(), labels=()):

@@ -15,7 +15,8 @@ from annotator.formats.registry import read_dataset
 from annotator.labels.points import Points
 
 from .editing import added, all_points, assert_same, contents, export, labels, moved, renamed, without
-from .layouts import HEIGHT, LAYOUTS, WIDTH, build, picture
+from .files import HEIGHT, WIDTH, picture
+from .layouts import LAYOUTS, build
 
 QUICK = settings(max_examples=12, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 CLASSES = st.sampled_from(["cat", "=1+1", 'a,"b"; c', "<&>", "头", "7"])

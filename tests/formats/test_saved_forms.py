@@ -7,7 +7,8 @@ from annotator.errors import InputError
 from annotator.formats.registry import read_dataset
 
 from .editing import added, all_points, contents, export, moved, places, without
-from .layouts import LAYOUTS, build, picture, put
+from .files import picture, put
+from .layouts import LAYOUTS, build
 
 XY = [[12.5, 30], [1040, 7.25]]
 

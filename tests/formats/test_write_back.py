@@ -10,7 +10,8 @@ from annotator.workflows.exporting import export, write_back
 from annotator.workflows.workspace import Workspace
 
 from .editing import all_points, assert_same, contents, places
-from .layouts import LAYOUTS, build, picture, put
+from .files import picture, put
+from .layouts import LAYOUTS, build
 
 FIRST = "images/1.png"
 

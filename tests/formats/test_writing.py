@@ -17,7 +17,8 @@ from annotator.formats.saving.density import density_map
 from annotator.formats.writing import plain_text, spreadsheet_text
 
 from .editing import added, all_points, contents, export, moved, places, renamed, without
-from .layouts import HEIGHT, WIDTH, build, picture, put
+from .files import HEIGHT, WIDTH, picture, put
+from .layouts import build
 
 SETS = [[[10, 20], [50, 60]], [[30, 40]], []]
 FIRST = "images/1.png"

@@ -37,6 +37,12 @@ def test_deep_images_are_stretched_to_be_seen(suffix, dtype, colour, tmp_path):
     assert pixels[..., 2].max() == (0 if colour else 255)
 
 
+def test_a_large_image_is_put_together_from_its_strips(tmp_path):
+    pixels = np.tile(NOISE, (90, 70, 1))
+    Image.fromarray(pixels).save(tmp_path / "a.bmp")
+    assert np.array_equal(read_image(tmp_path / "a.bmp"), pixels)
+
+
 def test_transparent_pixels_are_grey_unless_all_are(tmp_path):
     for alpha, expected in (([255, 0], [[9, 9, 9], [128] * 3]), ([0, 0], [[9, 9, 9]] * 2)):
         Image.fromarray(np.array([[[9, 9, 9, value] for value in alpha]], np.uint8)).save(tmp_path / "a.png")
