@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import isnan
-from pathlib import PurePosixPath
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
 
 from annotator.formats.parsing.changes import Point, number
 from annotator.formats.parsing.document import Fit, Mark, Picture, ShapeList, attributes, first, has_keys
@@ -29,6 +29,13 @@ class Via(ShapeList):
     def fit(cls, file: File) -> Fit:
         entries = _entries_of(file.json)
         return Fit.SURE if has_keys(first(entries), "filename", "regions") else Fit.NO
+
+    @classmethod
+    def new(cls, path: Path, like: Self | None = None) -> Self:
+        document = super().new(path)
+        if like is not None:
+            document._shape, document._class_key = like._shape, like._class_key
+        return document
 
     @cached_property
     def entries(self) -> dict[str, Any] | list[Any]:

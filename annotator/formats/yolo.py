@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from math import isnan, nan
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from annotator.errors import InputError
 from annotator.formats.parsing.changes import Changes, Point, collect, commonest
 from annotator.formats.parsing.document import Document, Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
@@ -18,6 +19,14 @@ from annotator.labels.points import Points
 _BOX = 5  # columns
 _SLACK = 0.5  # how far past the image a fraction may lie and still suggest this format
 _VISIBLE = 2
+_MOST_JOINTS = 10_000
+
+
+class Settings(NamedTuple):
+    classes: dict[int, str]
+    joints: list[str]
+    files: list[Path]  # that say so
+    step: int = 3  # columns for each joint
 
 
 class Yolo(Document):
@@ -39,14 +48,21 @@ class Yolo(Document):
         self.table = number_table(file, _BOX)
         self._rows = self.table.rows()
         self._values = self.table.numbers(self._rows, range(self.table.width))
-        self._classes, joints, self._settings = _names_near(file.path.parent, _stamps(file.path.parent))
-        tail = self._values[:, _BOX:]
+        self._settings = settings = _settings_near(file.path.parent, _stamps(file.path.parent))
+        self._classes, tail = settings.classes, self._values[:, _BOX:]
         flagged = tail.shape[1] % 3 == 0 and np.isin(tail[:, 2::3], (0, 1, 2)).all()
-        self._step = 3 if tail.shape[1] % 2 or (flagged and len(joints) * 2 != tail.shape[1]) else 2
-        if self.table.width < _BOX or tail.shape[1] % self._step:
-            raise self.table.error(self.table.start, f"has {self.table.width} values, which is no YOLO box or pose")
+        # Joints with no visibility look just like a polygon's corners, so the settings must vouch for them.
+        self._step = 2 if tail.shape[1] == 2 * len(settings.joints) > 0 else 3
+        if self.table.width < _BOX or not (self._step == 2 or flagged or tail.shape[1] == 3 * len(settings.joints)):
+            raise self.table.error(
+                self.table.start,
+                f"has {self.table.width} values, which is no YOLO box, and no pose that a YAML file's kpt_shape "
+                "describes; polygons are not read",
+            )
         count = tail.shape[1] // self._step
-        self._joints = joints if len(joints) == count else [str(joint) for joint in range(count)]
+        self._joints = settings.joints if len(settings.joints) == count else [str(joint) for joint in range(count)]
+        if not self._rows:
+            self._joints, self._step = settings.joints, settings.step
 
     @classmethod
     def new(cls, path: Path, like: Self | None = None) -> Self:
@@ -101,7 +117,7 @@ class Yolo(Document):
         return len(self._rows) if self._joints else 0
 
     def companions(self) -> list[Path]:
-        return self._settings
+        return self._settings.files
 
     def _add_joints(self, changes: Changes, taken: set[tuple[int, int]], scale: np.ndarray) -> set[int]:
         """Returns the rows that gained a joint. A joint with no free place starts a new pose."""
@@ -155,22 +171,24 @@ def _stamps(folder: Path) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=64)
-def _names_near(folder: Path, _changed: tuple[int, ...]) -> tuple[dict[int, str], list[str], list[Path]]:
-    """Class names, joint names and the file that gives them: YAML or classes.txt, here or up to two folders above."""
+def _settings_near(folder: Path, _changed: tuple[int, ...]) -> Settings:
+    """From YAML or classes.txt, here or up to two folders above."""
     import yaml
 
     for parent in [folder, *folder.parents[:2]]:
-        for path in [*sorted(parent.glob("*.yaml")), *sorted(parent.glob("*.yml")), parent / "classes.txt"]:
+        for path in [*sorted(parent.glob("*.y*ml")), parent / "classes.txt"]:
             try:
-                text = path.read_text("utf-8-sig")
+                text = File(path).text
                 found = {"names": text.splitlines()} if path.suffix == ".txt" else yaml.load(text, yaml.BaseLoader)
-            except (OSError, ValueError, RecursionError, yaml.YAMLError):
+            except (InputError, ValueError, RecursionError, yaml.YAMLError):
                 continue
             if isinstance(found, dict) and (names := _entries(found.get("names") or found.get("classes"))):
                 poses = found.get("kpt_names") or found.get("classes")
                 joints = next(iter(poses.values()), None) if isinstance(poses, dict) else None
-                return names, list(_entries(joints).values()), [path]
-    return {}, [], []
+                shape = _entries(found.get("kpt_shape"))
+                count, step = min(whole_number(shape.get(0)), _MOST_JOINTS), 2 if shape.get(1) == "2" else 3
+                return Settings(names, list(_entries(joints).values()) or [*map(str, range(count))], [path], step)
+    return Settings({}, [], [])
 
 
 def _entries(names: Any) -> dict[int, str]:

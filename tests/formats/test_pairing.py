@@ -2,8 +2,10 @@
 
 import sys
 
+import numpy as np
 import pytest
 from PIL import Image
+from scipy.io import savemat
 
 from annotator.errors import InputError
 from annotator.formats.registry import read_dataset
@@ -213,6 +215,15 @@ def test_the_programs_own_files_are_not_labels(tmp_path):
     export(read_dataset(root), root / "a reviewed")
     assert paired(root) == {"images/1.png": "all.csv"}
     assert problems(root) == []
+
+
+@pytest.mark.parametrize("count", [2, 60])
+def test_density_maps_among_the_labels_are_passed_over(count, tmp_path):
+    build("shanghaitech", tmp_path, [[[1, 2]]] * count)
+    for number in range(1, count + 1):
+        savemat(tmp_path / "ground-truth" / f"{number}.mat", {"density": np.zeros((9, 9))})
+    assert list(places(tmp_path).values()) == [[[1, 2]]] * count
+    assert problems(tmp_path) == []
 
 
 def test_a_renamed_file_goes_by_its_name_and_not_by_the_name_inside(tmp_path):

@@ -92,6 +92,14 @@ def test_naming_the_format_settles_which_columns_are_x_and_y(tmp_path):
     assert places(one_file(tmp_path, "a.txt", "10 20 4 4\n"), input_format="xy") == {"a.png": [[10, 20]]}
 
 
+def test_yolo_joints_with_no_visibility_are_told_from_polygons_by_the_settings(tmp_path):
+    root = one_file(tmp_path, "a.txt", "0 0.5 0.5 1 1 0.25 0.5 0 0 0.5 0.25\n")
+    with pytest.raises(InputError, match="polygons are not read"):
+        places(root)
+    put(root / "data.yaml", "kpt_shape: [3, 2]\nnames: [fish]\n")
+    assert places(root) == {"a.png": [[50, 80], [100, 40]]}
+
+
 def test_only_the_edited_rows_are_written_anew(tmp_path):
     root = one_file(tmp_path / "set", "a.csv", "\ufeffTitle\r\nid;x;y;by\r\n1;1,50;2,00;'me\r\n\r\n2;3,00;4,00;'me\r\n")
     dataset = read_dataset(root)

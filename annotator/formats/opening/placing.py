@@ -50,7 +50,10 @@ class Placing:
         self._matches: dict[str, Match] = {}
         unopened = {one.name: (one, None) for one in candidates if not (one.file or _names_its_image(one.name))}
         by_stem = self._place_named([one for one in candidates if one.name not in unopened]) | unopened
-        paired = self._images.by_stem(by_stem, self.images_used)
+        paired: dict[str, str] = {}
+        for fits in (True, False):  # a file that does not fit is a broken label only if its image has no other
+            names = [name for name, (candidate, _) in by_stem.items() if candidate.fits == fits]
+            paired |= self._images.by_stem(names, {*self.images_used, *paired.values()})
         for name, image in paired.items():
             self._put(name, by_stem[name][1], image)
         orphans = [one for name, one in by_stem.items() if name not in paired]

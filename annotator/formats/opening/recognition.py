@@ -59,9 +59,10 @@ def survey(listing: Listing, forced: Format | None) -> Survey:
     overall = sum(votes.values(), Counter[Format]())
     for key, names in groups.items():
         best = max(votes[key], key=lambda format: (votes[key][format], overall[format]), default=None)
-        if len(names) > PROBES and (best is None or all(_is_lone(best, *opened[name]) for name in spread(names))):
-            if best is not None:
-                result.found[best] += [Candidate(name) for name in names]
+        if len(names) > PROBES and best is None:
+            continue
+        if len(names) > PROBES and best and _are_alike(best, [opened[name] for name in spread(names)]):
+            result.found[best] += [Candidate(name) for name in names]
             continue
         for name in names:
             own = fits(name)
@@ -110,10 +111,13 @@ def _describe(file: File) -> str:
     return "is in no layout of labels that is known" + (f": {found:.200}" if found else "")
 
 
-def _is_lone(format: Format, file: File, fits: dict[Format, Fit]) -> bool:
-    """Whether a file labels just one plain image, so that its neighbours need not be opened until they are shown."""
-    if format not in fits or format.sequence:
-        return not format.sequence
+def _are_alike(format: Format, probes: list[tuple[File, dict[Format, Fit]]]) -> bool:
+    """Whether a folder's files each label one plain image, so that the rest need not be opened until they are shown."""
+    fitting = [file for file, fits in probes if format in fits]
+    return not format.sequence and len(probes) - len(fitting) < 2 and all(_is_lone(format, file) for file in fitting)
+
+
+def _is_lone(format: Format, file: File) -> bool:
     try:
         with file.read_as(format.title):
             document = format(file)
