@@ -112,6 +112,8 @@ class Desk(QMainWindow):
         if page not in self.panels:
             self.panels[page] = panel_class(page)(self.session)
             self._pages.addWidget(self.panels[page])
+        if page == "review" and self.page != page:
+            self.review.reviewing.resume()
         self.page = page
         self._pages.setCurrentWidget(self.panels[page])
         self.panels[page].setFocus()

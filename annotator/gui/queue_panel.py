@@ -79,7 +79,6 @@ class QueuePanel(QWidget):
             gap=7,
         )
         self.setLayout(column(filters, self.rows, gap=0))
-        reviewing.moved.connect(self._follow)
 
     def sizeHint(self) -> QSize:
         return QSize(290, 400)
@@ -107,11 +106,6 @@ class QueuePanel(QWidget):
         if event.type() == QEvent.Type.PaletteChange:
             for kind, chip in self.kinds.items():
                 chip.setIcon(marks.kind_icon(kind))
-
-    def _follow(self) -> None:
-        entry = self._reviewing.entry
-        if (entry.key if entry else None) != self._followed:
-            self._list()
 
     def _list(self) -> None:
         entry, queue = self._reviewing.entry, self._session.queue

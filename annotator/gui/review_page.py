@@ -41,7 +41,6 @@ class ReviewPage(QMainWindow):
         self.bar = FindingBar(self.stage, self.reviewing, self.overlays)
         self.images = ImageList(session, self.editing)
         self.findings = QueuePanel(session, self.reviewing)
-        self.stage.arrived.connect(self.images.follow)
 
         middle = QWidget()
         middle.setLayout(column(self.view, self.bar, gap=0))

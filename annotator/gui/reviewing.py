@@ -1,7 +1,8 @@
 """The review loop: which finding is on screen, and what each key does to it."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -32,7 +33,7 @@ class Reviewing(QObject):
         self._skipped: set[int] = set()
         self._seen: deque[Entry] = deque(maxlen=REMEMBERED)
         self._from_the_top = True  # rather than on from a row that the user picked
-        self._waiting = False
+        self._waiting = self._passing = False
         self._session.changed.connect(self._follow)
         self._session.edited.connect(self._draw)
         self._view.nudge_asked.connect(self.nudge_to)
@@ -103,6 +104,11 @@ class Reviewing(QObject):
         self.entry = None  # so that a second Back goes further back, and not to and fro
         self.pick(entry)
 
+    def resume(self) -> None:
+        """On coming back from another page, pass a finding that was decided there."""
+        if self.entry and not self.stands:
+            self._advance()
+
     def restart(self) -> None:
         """Go to the top of the queue, as after a change of filter."""
         self._skipped.clear()
@@ -137,7 +143,9 @@ class Reviewing(QObject):
         if entry and self.stands:
             self._view.let_go()
             self._view.select()
-            if not self._session.attempt(lambda: decide(entry)):
+            with self._undrawn():
+                decided = self._session.attempt(lambda: decide(entry))
+            if not decided:
                 return
             self.verdicts[entry.key] = verdict
         self._advance()
@@ -182,7 +190,9 @@ class Reviewing(QObject):
     def _go(self, name: str, aim: Callable[[], object], upcoming: list[str]) -> None:
         if self._session.filter.image not in (None, name):  # "this image only" follows the user
             self._session.set_filter(image=name)
-        self._stage.show(name, aim, upcoming)
+        with self._undrawn():
+            self._stage.show(name, aim, upcoming)
+        self._session.note_move()
         self._draw()
 
     def _upcoming(self) -> list[str]:
@@ -229,7 +239,18 @@ class Reviewing(QObject):
     def _stop_waiting(self) -> None:
         self._waiting = False
 
+    @contextmanager
+    def _undrawn(self) -> Iterator[None]:
+        """A state that is passed through on the way to the next finding is not worth laying out."""
+        self._passing = True
+        try:
+            yield
+        finally:
+            self._passing = False
+
     def _draw(self) -> None:
+        if self._passing:
+            return
         self.stands = self.entry is not None and self._review.stands(self.entry)
         finding = self.entry.finding if self.entry and self.stands else None
         if finding and self.nudged:

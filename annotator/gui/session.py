@@ -15,7 +15,7 @@ from annotator.workflows.queue import Entry, Filter, View
 from annotator.workflows.workspace import Workspace
 
 FIRST_FILTER = Filter(min_confidence=0.05)  # most findings are fainter, and nineteen in twenty of those are wrong
-LIST_DELAY_MS = 60  # lists and figures follow an edit this much later, so that the edit itself is painted first
+LIST_DELAY_MS = 40  # lists and figures follow a key this much later, so that the image is painted first
 AUDIT_DELAY_MS = 400  # and they follow the audit of other images at this pace
 
 
@@ -77,6 +77,10 @@ class Session(QObject):
     def note_edit(self) -> None:
         self._queue = None
         self.edited.emit()
+        self.note_move()
+
+    def note_move(self) -> None:
+        """Have the lists follow the user to another finding or image."""
         self._announce(LIST_DELAY_MS)
 
     def show_image(self, name: str, xy: tuple[float, float] | None = None) -> None:

@@ -177,6 +177,13 @@ def test_the_first_sure_finding_comes_up_by_itself_and_faint_ones_stay_out(
     qtbot.waitUntil(lambda: window.session.image == "crowd_2.jpg")
 
 
+def test_coming_back_from_the_contact_sheet_passes_what_was_decided_there(window, hand):
+    hand.press("Ctrl+2")
+    window.session.attempt(lambda: window.session.workspace.review.decide(accept=list(window.session.queue)[:4]))
+    hand.press("Ctrl+1")
+    assert on_screen(window) == (Kind.DUPLICATE, 1)
+
+
 def test_a_mismatch_shows_where_the_points_would_go(window, hand, qtbot):
     audit(
         window,

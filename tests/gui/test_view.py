@@ -79,6 +79,14 @@ def test_drawing_only_what_changed_gives_the_same_as_drawing_afresh(show):
         assert (piecemeal != pixels(view)).any(axis=2).sum() == 0
 
 
+def test_a_view_that_shrinks_with_a_redraw_due_draws_its_points(show):
+    view = show(np.random.default_rng(2).random((500, 2)) * (4000, 3000))
+    pixels(view)
+    view.set_scene(points=Points.at([(2000, 1500), (3990, 2990)]))
+    view.resize(800, 300)
+    assert (pixels(view) != GREY)[145:155, 395:405].any()
+
+
 def test_far_off_points_and_thin_pictures_are_drawn_without_fault(show):
     view = show([(-1e9, 5), (1e12, 1e12), (20_000, 0.5)], size=(40_000, 1))
     view.centre_on(20_000, 0.5, 64)

@@ -62,6 +62,7 @@ def test_open_audit_review_edit_retrain_export_and_reopen(crowd_folder, open_win
         )
 
     assert len(workspace.points(name)) == len(points) - 1
+    qtbot.waitUntil(missed, timeout=SLOW)  # the findings follow the edit
     hand.press("Ctrl+Z")
     assert workspace.points(name).xy.tolist() == points.xy.tolist()
     qtbot.waitUntil(lambda: not missed(), timeout=SLOW)
@@ -69,7 +70,7 @@ def test_open_audit_review_edit_retrain_export_and_reopen(crowd_folder, open_win
     for title, _ in MAPS.values():
         hand.press("M")
         qtbot.waitUntil(lambda: hand.view.backdrop.map is not None, timeout=SLOW)
-        QTest.mouseMove(hand.view, hand.at(*points.xy[lone]) + hand.view.rect().topLeft())
+        QTest.mouseMove(hand.view, hand.at(150, 150))
         QTest.mouseMove(hand.view, hand.at(200, 150))
         bar = window.review.overlays.legend.map_bar
         assert bar.scale.title == title

@@ -44,7 +44,7 @@ class _Layer:
         if size != self._screen.size():
             self._screen = QRect(QPoint(), size)
             self._pixels = np.zeros((size.height() + 2 * self._margin, size.width() + 2 * self._margin), np.uint32)
-            self.spoil()
+            self._stale = QRegion(self._screen)
         self._follow(camera)
         for area in _areas(self._stale) if self._stale.rectCount() <= 4 else [self._stale.boundingRect()]:
             self._draw(area)
