@@ -33,7 +33,7 @@ from annotator.formats.parsing.document import (
     stated_size,
     whole_number,
 )
-from annotator.formats.parsing.files import File
+from annotator.formats.parsing.files import INDEXED_FROM, File
 from annotator.formats.parsing.point_table import NEW_BOX
 from annotator.labels.points import Points
 
@@ -43,7 +43,6 @@ if TYPE_CHECKING:
 Annotation = dict[str, Any]
 Place = tuple[Annotation, int | None]  # an annotation and one of its keypoints, or None for its box
 
-INDEXED_FROM = 2**20  # bytes; a smaller file is parsed whole in a few milliseconds
 _VISIBLE = 2
 _POSE = "object"  # the category of converted poses
 

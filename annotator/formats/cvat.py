@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
+from math import nan
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent
 
-from annotator.formats.parsing.changes import UNNAMED, Changes, Point, collect, commonest, number
+from annotator.formats.parsing.changes import NO_SIZE, UNNAMED, Changes, Point, collect, commonest, number
+from annotator.formats.parsing.cvat_index import index_cvat
 from annotator.formats.parsing.document import Document, Fit, Picture, remove, stated_size, whole_number
 from annotator.formats.parsing.files import File
 from annotator.labels.points import Points
@@ -53,25 +55,28 @@ class Cvat(Document):
 
     @classmethod
     def fit(cls, file: File) -> Fit:
-        return Fit.SURE if file.xml.tag == "annotations" else Fit.NO
+        index = file.view(index_cvat)
+        return Fit.SURE if (index.root if index else file.xml).tag == "annotations" else Fit.NO
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
-        self._images = file.xml.findall("image")
+        self._index = file.view(index_cvat)  # for reading; a change has the whole file parsed
+        root = self._index.root if self._index else file.xml
+        self._listed = root.findall("image")
         self._tracked: dict[int, list[Shape]] = defaultdict(list)
-        for track in file.xml.iterfind("track"):
+        for track in root.iterfind("track"):
             for part in track:
                 if part.tag in ("points", "skeleton"):
                     instance = whole_number(track.get("id")) if part.tag == "skeleton" else -1
                     shapes = _shapes_in(part, track, instance)
                     self._tracked[int(part.attrib["frame"])] += [shape._replace(track=track) for shape in shapes]
-        self.sequence = not self._images and file.xml.find("track") is not None
+        self.sequence = not self._listed and root.find("track") is not None
 
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
         if not self.sequence:
             return [
                 Picture(image.attrib["name"], at, size=stated_size(image.get("width"), image.get("height")))
-                for at, image in enumerate(self._images)
+                for at, image in enumerate(self._listed)
             ]
         # Frames that were exported as images are named by their number; others count in order.
         by_name = all(re.search(r"(^|/)frame_\d+\.\w+$", frame.image) for frame in frames)
@@ -81,15 +86,16 @@ class Cvat(Document):
 
     def points(self, picture: Picture) -> Points:
         found, pairs = [], []
-        for shape in self._shapes(picture, outside=False):
-            extra = {part.get("name", ""): part.text or "" for part in shape.element if part.tag == "attribute"}
+        image = self._index.image(picture.key) if self._index and picture.key < len(self._listed) else None
+        for shape in self._shapes(picture, image, outside=False):
+            extra = _attributes(shape.element) if len(shape.element) else {}
             if shape.element.get("occluded") == "1":
                 extra["occluded"] = "1"
             track = -1 if shape.track is None else whole_number(shape.track.get("id"))
             label = shape.label
             for pair in shape.pairs:
                 x, _, y = pair.partition(",")
-                found.append(Point(x, y, label, shape.instance, track, extra=extra))
+                found.append((x, y, label, shape.instance, track, NO_SIZE, nan, extra))
                 pairs.append(pair)
         return collect(self.file, found, lambda row: f"{picture.image}, points={pairs[row]!r:.40}")
 
@@ -124,7 +130,8 @@ class Cvat(Document):
         return self.file.xml_bytes()
 
     def other_shapes(self) -> int:
-        return sum(part.tag in _OTHER_SHAPES for holder in self.file.xml for part in holder)
+        holders = map(self._index.image, range(len(self._listed))) if self._index else self.file.xml
+        return sum(part.tag in _OTHER_SHAPES for holder in holders for part in holder)
 
     def admit(self, picture: Picture) -> Picture | None:
         if self.sequence:
@@ -134,13 +141,13 @@ class Cvat(Document):
         self._images.append(SubElement(self.file.xml, "image", {key: str(value) for key, value in values.items()}))
         return replace(picture, key=len(self._images) - 1)
 
-    def _shapes(self, picture: Picture, *, outside: bool) -> list[Shape]:
+    def _shapes(self, picture: Picture, image: Element | None = None, *, outside: bool) -> list[Shape]:
         if self.sequence:
             shapes = self._tracked.get(picture.key, [])
         else:
-            image, shapes = self._images[picture.key], []
+            image, shapes = self._images[picture.key] if image is None else image, []
             # Skeletons are numbered after the groups, so that the two never share an instance.
-            skeletons = count(max([0, *(whole_number(part.get("group_id", "")) for part in image)]) + 1)
+            skeletons = count(max([0, *map(whole_number, {part.get("group_id") for part in image})]) + 1)
             for part in image:
                 group = whole_number(part.attrib["group_id"]) if "group_id" in part.attrib else -1
                 shapes += _shapes_in(part, image, next(skeletons) if part.tag == "skeleton" and group < 0 else group)
@@ -187,6 +194,10 @@ class Cvat(Document):
         return name
 
     @cached_property
+    def _images(self) -> list[Element]:
+        return self.file.xml.findall("image")
+
+    @cached_property
     def _labels(self) -> dict[str, Element]:
         return {label.findtext("name", ""): label for label in self.file.xml.iterfind("meta/*/labels/label")}
 
@@ -206,6 +217,10 @@ class Cvat(Document):
     @cached_property
     def _last_frame(self) -> float:
         return float(self.file.xml.findtext("meta/*/stop_frame") or "inf")
+
+
+def _attributes(shape: Element) -> dict[str, str]:
+    return {part.get("name", ""): part.text or "" for part in shape.iterfind("attribute")}
 
 
 def _shapes_in(part: Element, parent: Element, instance: int) -> list[Shape]:

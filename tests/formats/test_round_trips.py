@@ -1,6 +1,5 @@
 """Every format, with generated points and generated edits."""
 
-import json
 import tempfile
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 
 from annotator.formats import coco
 from annotator.formats.catalogue import CONVERSIONS, FORMATS
+from annotator.formats.parsing import cvat_index
 from annotator.formats.registry import read_dataset
 from annotator.labels.points import Points
 
@@ -111,18 +111,19 @@ def test_a_bare_image_that_gains_points_gains_labels(name, tmp_path):
     assert_same(again["images/3.png"], points, layout.tolerance)
 
 
-@pytest.mark.parametrize("name", ["coco_poses", "coco_boxes"])
-def test_a_large_coco_file_is_read_by_its_index_to_the_same_result(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["coco_poses", "coco_boxes", "cvat_images"])
+def test_a_large_file_is_read_by_its_index_to_the_same_result(name, tmp_path, monkeypatch):
     folder = build(name, tmp_path / "set", [[[10, 20], [50, 60]], [], [[30, 40]]])
     whole = all_points(read_dataset(folder))
     edits = {"images/1.png": added(without(moved(whole["images/1.png"], 1, (7, 8)), 0), (1, 2), "new")}
     export(read_dataset(folder), tmp_path / "whole", edits)
 
-    monkeypatch.setattr(coco, "INDEXED_FROM", 0)
-    with monkeypatch.context() as patch:
-        patch.setattr(json, "loads", lambda _: pytest.fail("parsed whole"))
-        for image, points in all_points(read_dataset(folder)).items():
-            assert_same(points, whole[image])
+    for module in (coco, cvat_index):
+        monkeypatch.setattr(module, "INDEXED_FROM", 0)
+    dataset = read_dataset(folder)
+    for image, points in all_points(dataset).items():
+        assert_same(points, whole[image])
+    assert "text" not in vars(dataset.placing.places["images/1.png"].document.file), "it was parsed whole"
     export(read_dataset(folder), tmp_path / "indexed", edits)
     assert contents(tmp_path / "indexed") == contents(tmp_path / "whole")
 

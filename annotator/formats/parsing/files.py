@@ -19,6 +19,7 @@ MAX_POINTS = 2_000_000  # in one image
 MAX_PARTS = 20_000_000  # lines, JSON lists and objects, or XML tags in one file
 MAX_DEPTH = 100  # of nesting in JSON and XML
 MAX_COORDINATE = 1e9
+INDEXED_FROM = 2**20  # bytes of a file for many images; a smaller one is parsed whole in a few milliseconds
 
 _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
