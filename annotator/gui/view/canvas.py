@@ -108,8 +108,7 @@ class Canvas(QWidget):
             self.fit()
             return
         x, y = finding.fix or (finding.x, finding.y)
-        spacing = finding.spacing * (1.5 if finding.kind is Kind.DUPLICATE else 1)  # its twin makes it seem crowded
-        span = max(SPACINGS_IN_VIEW * spacing, 2 * math.dist((x, y), (finding.x, finding.y)), 1)
+        span = max(SPACINGS_IN_VIEW * scene.spacing(finding), 2 * math.dist((x, y), (finding.x, finding.y)), 1)
         self._frame_span((x + finding.x) / 2, (y + finding.y) / 2, span)
 
     def reveal(self, x: float, y: float) -> None:

@@ -57,9 +57,14 @@ class Others:
         return rows, places, (0.4 * camera.zoom * room.at(xy)).clip(4, 20).round()
 
 
+def spacing(finding: Finding) -> float:
+    """The room around a finding, in pixels of the picture. A duplicate's twin makes it seem more crowded than it is."""
+    return finding.spacing * (1.5 if finding.kind is Kind.DUPLICATE else 1)
+
+
 def current_radius(finding: Finding, camera: Camera) -> float:
     """In logical pixels: wide enough to go around the object."""
-    return min(max(0.55 * finding.spacing * camera.zoom, 15), 56)
+    return min(max(0.55 * spacing(finding) * camera.zoom, 12 + 3 * camera.zoom), 56)
 
 
 def draw_others(painter: QPainter, kinds: np.ndarray, places: np.ndarray, radii: np.ndarray, density: float) -> None:
