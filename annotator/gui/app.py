@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 import sys
+import threading
 from types import TracebackType
 
 from PySide6.QtCore import QTimer
@@ -22,7 +23,11 @@ def run(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) -> 
     """Show the window on a data set, or with None on the welcome screen, until the user closes it."""
     window = launch(workspace, device=device, seed=seed)
     signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, window.close))
-    return QApplication.exec()
+    status = QApplication.exec()
+    for thread in threading.enumerate():
+        if thread.name.startswith("annotator-"):  # an import of torch that outlasts the program prints tracebacks
+            thread.join()
+    return status
 
 
 def launch(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) -> MainWindow:
