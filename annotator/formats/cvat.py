@@ -30,7 +30,8 @@ class Shape(NamedTuple):
 
     @property
     def pairs(self) -> list[str]:
-        return [pair for pair in self.element.get("points", "").split(";") if pair.strip()]
+        text = self.element.get("points", "").strip("; ")
+        return text.split(";") if text else []
 
     @property
     def is_joint(self) -> bool:
@@ -85,7 +86,7 @@ class Cvat(Document):
         return [replace(found.get(at) or Picture(video, frame=at), key=at) for at in sorted(self._tracked)]
 
     def points(self, picture: Picture) -> Points:
-        found, pairs = [], []
+        found = []
         image = self._index.image(picture.key) if self._index and picture.key < len(self._listed) else None
         for shape in self._shapes(picture, image, outside=False):
             extra = _attributes(shape.element) if len(shape.element) else {}
@@ -96,8 +97,7 @@ class Cvat(Document):
             for pair in shape.pairs:
                 x, _, y = pair.partition(",")
                 found.append((x, y, label, shape.instance, track, NO_SIZE, nan, extra))
-                pairs.append(pair)
-        return collect(self.file, found, lambda row: f"{picture.image}, points={pairs[row]!r:.40}")
+        return collect(self.file, found, lambda row: f"{picture.image}, points={','.join(found[row][:2])!r:.40}")
 
     def change(self, picture: Picture, changes: Changes) -> None:
         shapes = self._shapes(picture, outside=False)
@@ -150,7 +150,10 @@ class Cvat(Document):
             skeletons = count(max([0, *map(whole_number, {part.get("group_id") for part in image})]) + 1)
             for part in image:
                 group = whole_number(part.attrib["group_id"]) if "group_id" in part.attrib else -1
-                shapes += _shapes_in(part, image, next(skeletons) if part.tag == "skeleton" and group < 0 else group)
+                if part.tag == "points":
+                    shapes.append(Shape(part, image, group))
+                elif part.tag == "skeleton":
+                    shapes += _shapes_in(part, image, next(skeletons) if group < 0 else group)
         return [shape for shape in shapes if (shape.element.get("outside") == "1") == outside]
 
     def _add(self, picture: Picture, changes: Changes, usual_label: str) -> None:
@@ -226,7 +229,7 @@ def _attributes(shape: Element) -> dict[str, str]:
 def _shapes_in(part: Element, parent: Element, instance: int) -> list[Shape]:
     if part.tag == "skeleton":
         return [Shape(joint, part, instance) for joint in part.iterfind("points")]
-    return [Shape(part, parent, instance)] if part.tag == "points" else []
+    return [Shape(part, parent, instance)]
 
 
 def _pair(point: Point) -> str:

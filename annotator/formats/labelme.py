@@ -1,10 +1,12 @@
 """LabelMe and X-AnyLabeling: a JSON file for each image, with points among other shapes."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from math import nan
 from pathlib import PurePosixPath
 from typing import Any
 
-from annotator.formats.parsing.changes import UNNAMED, Point
+from annotator.formats.parsing.changes import NO_EXTRA, NO_SIZE, UNNAMED, Point, collect
 from annotator.formats.parsing.document import (
     Fit,
     Mark,
@@ -16,6 +18,7 @@ from annotator.formats.parsing.document import (
     whole_number,
 )
 from annotator.formats.parsing.files import File
+from annotator.labels.points import Points
 
 
 def _is_point(shape: dict[str, Any]) -> bool:
@@ -40,17 +43,12 @@ class LabelMe(ShapeList):
         return [Picture(str(content.get("imagePath") or ""), size=size)]
 
     def marks(self, picture: Picture) -> list[Mark]:
-        shapes, marks = self.file.json["shapes"], []
-        for at, shape in enumerate(shapes):
-            if _is_point(shape):
-                if len(shape["points"]) != 1 or len(shape["points"][0]) != 2:
-                    raise self.file.error(f"shapes[{at}].points: a point needs exactly one [x, y]")
-                extra = {key: shape[key] for key in ("description", "score", "flags", "difficult") if shape.get(key)}
-                extra = {**attributes(extra), **attributes(shape.get("attributes"))}
-                (x, y), label, group = shape["points"][0], str(shape.get("label") or ""), shape.get("group_id")
-                point = Point(x, y, label, -1 if group is None else whole_number(group), extra=extra)
-                marks.append(Mark(point, f"shapes[{at}].points", shape, shapes))
-        return marks
+        shapes = self.file.json["shapes"]
+        found = zip(self._found(), self._rows, strict=True)
+        return [Mark(Point(*point), f"shapes[{at}].points", shapes[at], shapes) for point, at in found]
+
+    def points(self, picture: Picture) -> Points:
+        return collect(self.file, self._found(), lambda row: f"shapes[{self._rows[row]}].points")
 
     def move(self, mark: Mark, point: Point) -> None:
         mark.shape["points"] = [[point.x, point.y]]
@@ -76,3 +74,25 @@ class LabelMe(ShapeList):
         width, height = picture.size or (None, None)
         self.file.json.update(imagePath=str(PurePosixPath(picture.image)), imageHeight=height, imageWidth=width)
         return picture
+
+    @cached_property
+    def _rows(self) -> list[int]:
+        """Where the points are among the shapes."""
+        return [at for at, shape in enumerate(self.file.json["shapes"]) if _is_point(shape)]
+
+    def _found(self) -> list[tuple[Any, ...]]:
+        """The fields of each `Point`, as plain tuples, which are made several times faster."""
+        shapes, found = self.file.json["shapes"], []
+        for at in self._rows:
+            get = shapes[at].get
+            try:
+                ((x, y),) = get("points")
+            except (TypeError, ValueError):
+                raise self.file.error(f"shapes[{at}].points: a point needs exactly one [x, y]") from None
+            extra = NO_EXTRA
+            if get("description") or get("score") or get("flags") or get("difficult") or get("attributes"):
+                own = {key: get(key) for key in ("description", "score", "flags", "difficult") if get(key)}
+                extra = {**attributes(own), **attributes(get("attributes"))}
+            instance = -1 if get("group_id") is None else whole_number(get("group_id"))
+            found.append((x, y, str(get("label") or ""), instance, -1, NO_SIZE, nan, extra))
+        return found
