@@ -133,6 +133,8 @@ class FindingBar(QFrame):
             return "This image is marked done", "It has no open findings, and training trusts its points."
         hint = "Click to add a point, drag one to move it, right-click to delete it. Drag the picture to pan."
         queue = self._session.queue
+        if workspace.queue.retrain_first:
+            return "No findings until the model is retrained", hint
         if self._reviewing.all_skipped:
             return "That was the last finding", f"Press S to go round the {len(queue):,} that you skipped."
         if self._reviewing.waiting or (self._session.auditing and not len(queue)):

@@ -18,7 +18,7 @@ REMEMBERED = 500  # findings that Back can return to
 
 
 class Reviewing(QObject):
-    """The finding on screen changes only by the user's own act; an empty view that was left alone takes the first."""
+    """Only the user's own act puts another finding in place of the one on screen."""
 
     moved = Signal()  # to another finding, to none, or its fix was nudged
 
@@ -223,6 +223,9 @@ class Reviewing(QObject):
             self._view.centre_on(*undone.place)
 
     def _follow(self) -> None:
+        if self.entry and self._workspace.queue.retrain_first:  # it came from a model that has proved no judge here
+            self._leave()
+            self._waiting = True
         if self._waiting and self.entry is None and len(rows := self._unskipped(1)):
             entry = self._session.queue[int(rows[0])]
             if entry.confidence >= WORTH_OPENING_ON or not self._session.auditing:

@@ -22,9 +22,11 @@ class Status(QWidget):
         self.problems = QToolButton()
         self.problems.setToolButtonStyle(self.problems.toolButtonStyle().ToolButtonTextBesideIcon)
         self.problems.setStyleSheet("padding: 0 4px")
+        self.problems.setFixedHeight(self.fontMetrics().height() + 2)  # or the image jumps when it appears
         self.problems.clicked.connect(lambda: list_problems())
         layout = row(self._place, self.training, self.audit, self._progress, self.problems, self.left, gap=14)
         layout.setContentsMargins(0, 0, 8, 0)
+        layout.addStrut(self.problems.height())
         self.setLayout(layout)
         for part in (self.training, self.audit, self._progress):
             part.hide()

@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtCore import QSize, Qt, QUrl
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QMainWindow, QMessageBox, QWidget
+from PySide6.QtWidgets import QFileDialog, QMainWindow, QMessageBox, QWidget
 
 from annotator.gui import theme
 from annotator.gui.actions import GESTURES, MENUS, Needs
@@ -17,7 +17,7 @@ from annotator.gui.review_page import ReviewPage
 from annotator.gui.settings import Settings
 from annotator.gui.sheets import KeySheet
 from annotator.gui.welcome import Welcome
-from annotator.gui.widgets import column, label
+from annotator.gui.widgets import column, counted, label
 from annotator.workflows.workspace import Workspace
 
 FIRST_SIZE = QSize(1600, 1000)
@@ -90,9 +90,7 @@ class MainWindow(QMainWindow):
             self.setWindowTitle(f"{workspace.dataset.root.name} – Annotator")
             self.opening.remember(workspace)
             desk.changed.connect(self._refresh)
-            if workspace.read_only:
-                again = partial(self.opening.open, **vars(workspace.address))
-                self.notices.post("read_only", READ_ONLY, {"Try again": again}, trouble=True)
+            self._offer_reopening(workspace)
             desk.session.edited.connect(self.menus.refresh)  # Undo must work at once
             desk.session.said.connect(self.say)
         self._refresh()
@@ -137,6 +135,20 @@ class MainWindow(QMainWindow):
         self.hide()  # at once, though the background work may take a moment to end
         self._close_desk()
         self.settings.flush()
+
+    def _offer_reopening(self, workspace: Workspace) -> None:
+        address = vars(workspace.address)
+
+        def look_for_images() -> None:
+            if folder := QFileDialog.getExistingDirectory(self, "Where are the images?", str(workspace.dataset.root)):
+                self.show_workspace(None)
+                self.opening.open(**address | {"images": folder})
+
+        if workspace.read_only:
+            self.notices.post("read_only", READ_ONLY, {"Try again": partial(self.opening.open, **address)}, True)
+        if lost := sum(sample.source is None for sample in workspace.dataset.samples):
+            text = f"The labels name {counted(lost, 'image')} that could not be found."
+            self.notices.post("lost_images", text, {"Choose their folder…": look_for_images}, True)
 
     def _mount(self, content: QWidget) -> None:
         self._column.removeWidget(self.content)

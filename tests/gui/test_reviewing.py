@@ -219,3 +219,4 @@ def test_an_unknown_kind_of_object_gets_retrain_first_and_no_queue(window, qtbot
     queue.conclude(queue.ranking.calibration, True, queue.model, queue.changes)
     qtbot.waitUntil(lambda: "retrain_first" in window.notices.texts)
     assert not len(window.review.findings.rows.queue)
+    assert window.review.reviewing.entry is None

@@ -92,6 +92,17 @@ def test_a_folder_with_no_labels_says_so_and_can_be_labelled(crowd_folder, open_
     assert len(window.session.workspace.points("crowd_1.jpg")) == 1
 
 
+def test_images_that_were_not_found_can_be_pointed_to(crowd_folder, tmp_path, open_window, hand, qtbot, monkeypatch):
+    labels = tmp_path / "far" / "away" / "points.csv"
+    labels.parent.mkdir(parents=True)
+    labels.write_text("image,x,y\ncrowd_1.jpg,10,20\n")
+    window = open_window(labels)
+    monkeypatch.setattr("PySide6.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(crowd_folder))
+    hand.click_on(next(each for each in window.notices.findChildren(QPushButton) if "folder" in each.text()))
+    wait_for_picture(window, qtbot)
+    assert hand.view.scene.points.xy.tolist() == [[10, 20]]
+
+
 def test_a_second_window_can_look_but_not_edit(window, open_window, audited_folder, hand, qtbot):
     second = open_window(audited_folder)
     assert "read_only" in second.notices.texts
