@@ -74,7 +74,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=5000)
     parser.add_argument("--points", type=int, nargs="+", default=[200_000, 2_000_000])
-    parser.add_argument("--formats", nargs="+", default=["xy", "shanghaitech", "npy", "csv", "coco"])
+    parser.add_argument("--formats", nargs="+", default=["xy", "shanghaitech", "npy", "csv", "labelme", "cvat", "coco"])
     parser.add_argument("--runs", type=int, default=RUNS, help="the median of these is shown")
     parser.add_argument("--keep", type=Path, help="make the data sets here, and use them again next time")
     options = parser.parse_args()
