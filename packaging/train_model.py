@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
+from annotator.audit.held_out import fitted_lines, trial
 from annotator.formats.registry import read_dataset
 from annotator.imaging.decoding import read_image
 from annotator.learning.devices import pick_device
@@ -19,6 +21,7 @@ from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
 from annotator.learning.model import Model, Settings, load_model, placed, save_model
 from annotator.learning.network import Network
+from annotator.learning.prediction import predict_at
 from annotator.learning.recipe import Recipe, chances
 from annotator.learning.training import Budget, Step, train
 from annotator.learning.trunk import Trunk
@@ -28,9 +31,11 @@ from annotator.scenes.objects import object_scene
 TRUNK = "timm/convnext_pico.d1_in1k"
 KNOWN_WRONG = {"part_B": {"IMG_108", "IMG_202", "IMG_296", "IMG_396"}}  # reported mistakes, kept for testing
 HELD_OUT_EVERY = 20
-SHARES = {"part_A": 0.43, "part_B": 0.41, "crowds": 0.03, "objects": 0.13}
-OBJECT_SIZE = 14.0  # px at the working scale
-RECIPE = Recipe(side=384, batch=72, trunk_rate=8e-4, head_rate=2e-3, decay=0.1, doubt=0.08, workers=os.cpu_count() - 2)
+SHARES = {"part_A": 0.42, "part_B": 0.40, "crowds": 0.03, "objects": 0.15}
+OBJECT_SIZE = 19.0  # px at the working scale
+RECIPE = Recipe(
+    side=384, batch=48, trunk_rate=6e-4, head_rate=1.4e-3, decay=0.1, doubt=0.08, workers=os.cpu_count() // 2
+)
 
 
 def photographs(folder: Path, part: str) -> tuple[list[Lesson], list[Lesson]]:
@@ -109,6 +114,33 @@ def fit(network: Network, recipe: Recipe, lessons: list[Lesson], weights: np.nda
     return steps
 
 
+@torch.no_grad()
+def average(network: Network, other: Network, lessons: list[Lesson], weights: np.ndarray) -> None:
+    """Move half-way back to where a run began. That undoes much of its overfitting, and keeps most of its gain."""
+    for own, theirs in zip(network.parameters(), other.parameters(), strict=True):
+        own.lerp_(theirs, 0.5)
+    recipe = replace(RECIPE, side=320, batch=16, workers=0)
+    objective = recipe.objective(network)
+    network.counter.trunk.eval()
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.reset_running_stats()
+            layer.momentum = None
+    for batch in islice(recipe.batches(lessons, weights, 3, pick_device()), 36):
+        objective(batch.to(pick_device()))
+
+
+def calibrated(network: Network, held_out: dict[str, list[Lesson]]) -> Model:
+    """On images that it has not seen, a network's count is a little off and it is too sure of its findings."""
+    model, every = Model(network), held_out["part_A"] + held_out["part_B"]
+    network.counter.unit *= np.median([len(one.xy) / predict_at(model, one.pixels, one.scale).count for one in every])
+    model = Model(network)
+    seen = {part: [(one, predict_at(model, one.pixels, one.scale)) for one in held_out[part]] for part in held_out}
+    # Part B's images hold a quarter as many points, so they are planted more often.
+    lessons, predictions = zip(*seen["part_A"], *seen["part_B"] * 4, strict=True)
+    return Model(network, Settings(lines=fitted_lines(trial(model, lessons, predictions, rounds=2))))
+
+
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shanghaitech", type=Path, help="the folder that holds part_A and part_B")
@@ -124,7 +156,7 @@ def arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = arguments()
-    lessons, weights, _ = mixture(args.shanghaitech, args.scenes, args.seed)
+    lessons, weights, held_out = mixture(args.shanghaitech, args.scenes, args.seed)
     torch.manual_seed(args.seed)
     if args.start:
         network = load_model(args.start, pick_device()).network
@@ -132,7 +164,9 @@ def main() -> None:
         network = placed(Network(), pick_device())
         pretrain(network.counter.trunk, args.trunk)
     fit(network, RECIPE, lessons, weights, args)
-    save_model(Model(network), args.out)
+    if args.start:
+        average(network, load_model(args.start, pick_device()).network, lessons, weights)
+    save_model(calibrated(network, held_out), args.out)
 
 
 if __name__ == "__main__":

@@ -80,19 +80,21 @@ def _worded(found: Suspects, prediction: Prediction, name: str, points: Points, 
     for number, (kind, score, row, twin, place) in enumerate(zip(*(column.tolist() for column in found), strict=True)):
         x, y = at[number].tolist()
         owned = None if kind == MISSING else float(gamma[row])
+        fix = None
         if owned is None:
             reason, row = reasons.missing(distances[number]), nearest[number]
         elif kind == DUPLICATE:
             reason = reasons.duplicate(math.dist((x, y), points.xy[twin]), owned, gamma[twin])
+            fix = (x, y) if math.dist(place, (x, y)) < math.dist(place, points.xy[twin]) else None
         elif kind == SHIFTED:
-            reason = reasons.shifted(place[0] - x, place[1] - y, owned)
+            reason, fix = reasons.shifted(place[0] - x, place[1] - y, owned), (place[0], place[1])
         else:
             reason = reasons.OUTSIDE if score == CERTAIN else reasons.stray(owned)
         yield Finding(
             *(name, KINDS[kind], x, y, score, float(spacings[number]), reason),
             point_id=None if kind == MISSING else int(points.ids[row]),
             partner_id=int(points.ids[twin]) if kind == DUPLICATE else None,
-            fix=(place[0], place[1]) if kind == SHIFTED else None,
+            fix=fix,
             gamma=owned,
             # A missing point is offered the class of its nearest neighbour.
             label=points.label[row] if points.label is not None and len(points) else "",

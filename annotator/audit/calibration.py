@@ -29,7 +29,7 @@ def calibrate(scores: Mapping[Kind, np.ndarray], points: int, decided: Mapping[K
         seen, accepted = decided.get(kind, (np.empty(0), np.empty(0, bool)))
         # Findings that were settled still tell of the rate; without them, cleaning would lower the rest's confidence.
         ratio = _rate_ratio(scores.get(kind, np.empty(0)), int(accepted.sum()), reference * LISTED[kind] * points)
-        slope, offset = _taught(seen + math.log(ratio), accepted) if len(seen) else (1.0, 0.0)
+        slope, offset = fitted_line(seen + math.log(ratio), accepted)
         lines[kind] = (slope, slope * math.log(ratio) + offset)
         rates[kind] = reference * ratio
         unseen[kind] = rates[kind] * (1 - LISTED[kind])
@@ -47,15 +47,17 @@ def _rate_ratio(scores: np.ndarray, confirmed: int, expected: float) -> float:
     return math.exp(brentq(surplus, -20, highest, xtol=1e-3) if surplus(highest) < 0 else highest)
 
 
-def _taught(log_odds: np.ndarray, accepted: np.ndarray) -> tuple[float, float]:
-    """A logistic fit to the decisions, held towards leaving the log-odds as they are."""
+def fitted_line(log_odds: np.ndarray, right: np.ndarray) -> tuple[float, float]:
+    """Slope and offset of a logistic fit to which findings were right, held towards leaving the log-odds alone."""
+    if not len(right):
+        return 1.0, 0.0
     from sklearn.linear_model import LogisticRegression  # slow to import, and not needed before the first decision
 
     share = expit(_ANCHORS) * _LINE_BELIEF / len(_ANCHORS)
     fit = LogisticRegression(C=1e3).fit(
         np.concatenate([log_odds.clip(-6, 6), _ANCHORS, _ANCHORS])[:, None],
-        np.concatenate([accepted, np.ones(len(share), bool), np.zeros(len(share), bool)]),
-        np.concatenate([np.ones(len(accepted)), share, share[::-1]]),
+        np.concatenate([right, np.ones(len(share), bool), np.zeros(len(share), bool)]),
+        np.concatenate([np.ones(len(right)), share, share[::-1]]),
     )
     # Decisions may flatten the ranking, but never turn it upside down.
     return max(float(fit.coef_[0, 0]), 0.1), float(fit.intercept_[0])

@@ -1,6 +1,6 @@
-"""Setting likely mistakes aside before training on them, so that the model does not learn the very ones it must find."""
+"""Setting likely mistakes aside before training on them, so that the model does not learn the ones it must find."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,22 +14,19 @@ from annotator.audit.mismatch import UNRELATED
 from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects
 from annotator.learning.lessons import Lesson
 from annotator.learning.model import Model
-from annotator.learning.prediction import predict_at
+from annotator.learning.prediction import Prediction
 
 SUSPECT = 0.4  # the confidence from which a finding is repaired
 _CLEARED_REACH = 10.0  # px at the working scale
 
 
-def cleaned(model: Model, lessons: Sequence[Lesson], should_stop: Callable[[], bool]) -> list[Lesson | None]:
-    """Each lesson with its likely mistakes repaired and marked as suspect; None where the labels are another image's."""
+def cleaned(model: Model, lessons: Sequence[Lesson], predictions: Iterable[Prediction]) -> list[Lesson | None]:
+    """Each lesson with its likely mistakes repaired and marked as suspect; None where its labels are foreign."""
     found, agreements = [], []
-    for lesson in lessons:
-        if should_stop():
-            return list(lessons)
-        prediction = predict_at(model, lesson.pixels, lesson.scale)
+    for lesson, prediction in zip(lessons, predictions, strict=False):
         found.append(suspects(model, prediction, lesson.xy))
         agreements.append(Agreement(prediction).of(lesson.xy) if len(lesson.xy) >= FEWEST_POINTS else np.nan)
-    if not knows_objects(agreements):
+    if len(found) < len(lessons) or not knows_objects(agreements):  # stopped early, or in no position to judge
         return list(lessons)
     foreign = [value < UNRELATED and not lesson.done for value, lesson in zip(agreements, lessons, strict=True)]
     if all(foreign):
@@ -55,7 +52,10 @@ def repaired(lesson: Lesson, found: Suspects) -> Lesson:
     xy, suspect, kept = lesson.xy.copy(), np.zeros(len(lesson.xy), bool), np.ones(len(lesson.xy), bool)
     moved = found.take(found.kind == SHIFTED)
     xy[moved.row], suspect[moved.row] = moved.place, True
-    kept[found.row[np.isin(found.kind, (DUPLICATE, STRAY))]] = False
+    pairs = found.take(found.kind == DUPLICATE)
+    pairs = pairs.take(~suspect[pairs.partner])
+    xy[pairs.partner] = pairs.place
+    kept[pairs.row], kept[found.row[found.kind == STRAY]] = False, False
     added = found.place[found.kind == MISSING]
     added = added[KDTree(moved.place).query(added)[0] > _CLEARED_REACH / lesson.scale]
     return replace(

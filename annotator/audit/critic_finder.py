@@ -11,17 +11,34 @@ from annotator.learning.marks import LINKS
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction
 
-LEAST_SCORE = -5.0  # below this, a chance of 0.7%, nothing is listed
-SAME_OBJECT = 0.6  # in spacings: of two places this near, only the surer can be missing
+LEAST_SCORE = -5.0  # a chance of 0.7%; a fainter doubt about a point is not listed
+SAME_OBJECT = 0.45  # in spacings: of two places this near, only the surer can be missing
 PEAK_SHARE = 0.5  # of a missing point's score; the rest comes from the chance of an object within reach
 PEAK_OFFSET = 0.6  # a peak is lower than its chance by about this much in log-odds, as its place is unsure
+_GAPS_A_POINT = 0.8  # missing points that are listed for each label, however faint
+_PLAUSIBLE = -2.0  # log-odds
 
 
 def find(model: Model, prediction: Prediction, xy: np.ndarray, box: Box) -> Suspects:
     found = Suspects.joined(part for tile in signals(model, prediction, xy, box) for part in _suspects(tile, xy))
     slopes, offsets = np.array([model.settings.lines.get(kind, (1.0, 0.0)) for kind in KINDS]).T
     found = found._replace(score=slopes[found.kind] * found.score + offsets[found.kind])
-    return found.take(found.score > LEAST_SCORE).one_for_each_point()
+    return _both_readings(
+        found.take((found.score > LEAST_SCORE) | (found.kind == MISSING)), len(xy)
+    ).one_for_each_point()
+
+
+def _both_readings(found: Suspects, points: int) -> Suspects:
+    """A point beside another is either its copy or has slipped off an object of its own, and it can carry one finding.
+
+    Where the slip is plausible, the other point carries the duplicate, so that the user is shown both readings. The
+    suspect's place stays on the better point, which is where accepting it leaves the one that remains.
+    """
+    slip = np.full(points + 1, -np.inf)  # row -1 picks the spare entry
+    slip[found.row[found.kind == SHIFTED]] = found.score[found.kind == SHIFTED]
+    handed = (found.kind == DUPLICATE) & (slip[found.row] > np.maximum(slip[found.partner], _PLAUSIBLE))
+    row, partner = np.where(handed, [found.partner, found.row], [found.row, found.partner])
+    return found._replace(row=row, partner=partner)
 
 
 def _suspects(tile: Signals, xy: np.ndarray) -> list[Suspects]:
@@ -41,7 +58,10 @@ def _odds(chance: np.ndarray) -> np.ndarray:
 def _missing(tile: Signals, xy: np.ndarray) -> Suspects:
     peak, near = tile.gap_logits.T
     score = PEAK_SHARE * (peak + PEAK_OFFSET) + (1 - PEAK_SHARE) * near
-    kept = strongest(tile.gaps, score, SAME_OBJECT * local_scale(xy, tile.gaps))
+    # Where people skip many objects of one sort, the model learns to rate them low, though still above the ground.
+    listed = max((score > LEAST_SCORE).sum(), round(_GAPS_A_POINT * tile.inside.sum()))
+    rows = np.argsort(-score)[:listed]
+    kept = rows[strongest(tile.gaps[rows], score[rows], SAME_OBJECT * local_scale(xy, tile.gaps[rows]))]
     return Suspects.of(MISSING, score[kept], tile.gaps[kept])
 
 
@@ -53,6 +73,5 @@ def _duplicates(tile: Signals, xy: np.ndarray) -> Suspects:
     copy, copied = copy + (copied[tile.links] * back).sum(-1), copied + (copy[tile.links] * back).sum(-1)
     listed = (copy > copied) | ((copy == copied) & (own > tile.links))
     point, link = np.nonzero(listed & tile.inside[:, None] & (copy + copied > 1e-3))
-    rows = tile.rows[point]
-    chance = (copy + copied)[point, link] / 2
-    return Suspects.of(DUPLICATE, _odds(chance), xy[rows], rows, tile.rows[tile.links[point, link]])
+    twins = tile.rows[tile.links[point, link]]
+    return Suspects.of(DUPLICATE, _odds((copy + copied)[point, link] / 2), xy[twins], tile.rows[point], twins)

@@ -19,9 +19,9 @@ _GATHER = 1.5  # cells over which unowned mass is gathered into one object
 
 # Log-odds as a constant plus a weight for each piece of evidence, from a logistic fit on held-out training images.
 WEIGHTS = {
-    MISSING: (-1.0, 2.0, 0.0),
-    DUPLICATE: (4.0, -10.0, -2.0),
-    SHIFTED: (-3.0, -1.0, 0.0),
+    MISSING: (2.0, 3.5, 3.1),
+    DUPLICATE: (4.7, -10.3, -2.3),
+    SHIFTED: (-3.9, -1.3, 0.15),
 }
 
 
@@ -54,7 +54,7 @@ def weighed(prediction: Prediction, xy: np.ndarray) -> dict[int, tuple[Suspects,
     twin = np.where(nearest[:, 1] == rows, nearest[:, 0], nearest[:, 1])
     weaker = (gamma < gamma[twin]) | ((gamma == gamma[twin]) & (rows > twin))
     evidence = np.column_stack([distance[:, 1] / scale, gamma + gamma[twin]])
-    found[DUPLICATE] = Suspects.of(DUPLICATE, gamma, xy, rows, twin).take(weaker), evidence[weaker]
+    found[DUPLICATE] = Suspects.of(DUPLICATE, gamma, xy[twin], rows, twin).take(weaker), evidence[weaker]
     if len(gaps):
         distance, near = KDTree(gaps).query(xy, k=[1, 2, 3])
         pull = np.append(gap_mass, 0)[near] * np.exp(-np.square(distance / scale[:, None]))

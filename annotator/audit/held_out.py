@@ -8,13 +8,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from annotator.audit import critic_finder
+from annotator.audit.calibration import REFERENCE_RATES, fitted_line
 from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects, local_scale
 from annotator.learning.lessons import Lesson
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction
 from annotator.noise.planting import Fate, Planted, Rates, plant
 
-RATES = Rates(missing=0.05, duplicate=0.05, shifted=0.05, stray=0.01)  # scores are log-odds at these rates
+RATES = Rates(*(REFERENCE_RATES[kind] for kind in KINDS))
 _RANKED = (MISSING, DUPLICATE, SHIFTED)  # strays are too few to rank
 _HIT = 0.5  # in spacings
 
@@ -59,7 +60,15 @@ def trial(model: Model, lessons: Sequence[Lesson], predictions: Sequence[Predict
                 len(planted.missing),
                 *((planted.kinds == fate).sum() for fate in (Fate.COPY, Fate.SHIFTED, Fate.STRAY)),
             ]
-    return Trial(*map(np.concatenate, (kinds, scores, hits)), counts)
+    return Trial(np.concatenate(kinds), np.concatenate(scores), np.concatenate(hits), counts)
+
+
+def fitted_lines(results: Trial) -> dict[str, tuple[float, float]]:
+    """For each kind, the slope and offset that turn the trial's scores into true log-odds."""
+    return {
+        name: fitted_line(results.score[results.kind == kind], results.hit[results.kind == kind])
+        for kind, name in enumerate(KINDS)
+    }
 
 
 def judged(results: Trial, lessons: Sequence[Lesson], predictions: Sequence[Prediction]) -> HeldOut:
@@ -78,7 +87,3 @@ def _hits(found: Suspects, planted: Planted, scale: np.ndarray) -> np.ndarray:
     near = KDTree(found.place[gaps]).query_ball_point(planted.missing, _HIT * scale[planted.missing_source])
     hit[gaps[[min(rows) for rows in near if rows]]] = True  # suspects come surest first
     return hit
-
-
-def fitted_lines(model, lessons, predictions, rounds):
-    return {}

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from annotator.audit.agreement import FEWEST_POINTS, Agreement
 from annotator.audit.proposals import propose, sure_objects
@@ -17,6 +18,8 @@ _FEWEST_OBJECTS = 10  # that the model must be sure of before it calls labels ab
 _SAMPLE = 150  # points that the search moves about
 _STEP = 3.0  # px at the working scale by which neighbouring scales move the farthest point
 _SHORT_LIST = 3
+_MATCH = 8.0  # px at the working scale between a point and its object
+_SNAP = 0.005  # a scale this near to a natural one is that one
 
 # Each way to turn or mirror a frame: whether x and y change places, then whether each is reversed.
 _TURNS = {
@@ -83,22 +86,32 @@ def _best_placement(agreement: Agreement, xy: np.ndarray, prediction: Prediction
     for (swap, *reversed_axes), turn in _TURNS.items():
         order = slice(None, None, -1 if swap else 1)
         stretches = _stretches(sample[:, order], size, prediction.scale)
-        signs, origin = np.where(reversed_axes, -1, 1), size * reversed_axes
-        rough = agreement.roughly(sample[:, order] * (stretches * signs)[:, None] + origin)
-        # The first two are the plain turn and fractions of the image, which win ties with their near neighbours.
-        for row in (0, 1, rough.argmax()):
-            matrix = np.column_stack([np.diag(stretches[row] * signs) @ np.eye(2)[order], origin])
-            tried.append((rough[row] * (1.05 if row < 2 else 1), matrix, turn, stretches[row]))
-    placements = [
-        Placement(agreement.of(xy @ matrix[:, :2].T + matrix[:, 2]) + 0.02 * (stretch == 1).all(), matrix, fault)
-        for _, matrix, turn, stretch in sorted(tried, key=lambda one: -one[0])[:_SHORT_LIST]
-        for fault in [" and ".join(filter(None, [turn, _scale_fault(stretch, size)]))]
-    ]
+        matrix = np.diag(np.where(reversed_axes, -1, 1)) @ np.eye(2)[order]
+        rough = agreement.roughly(sample @ matrix.T * stretches[:, None] + size * reversed_axes)
+        tried.append((rough.max(), matrix, size * reversed_axes, stretches[rough.argmax()], turn))
+
+    objects, placements = KDTree(propose(prediction)), []
+    for _, matrix, origin, rough_stretch, turn in sorted(tried, key=lambda one: -one[0])[:_SHORT_LIST]:
+        stretch = rough_stretch * _fine_factor(
+            xy @ matrix.T * rough_stretch, origin, objects, _MATCH / prediction.scale
+        )
+        stretch = next((exact for exact in (np.ones(2), size) if np.allclose(stretch, exact, rtol=_SNAP)), stretch)
+        fault = " and ".join(filter(None, [turn, _scale_fault(stretch, size)]))
+        fit = agreement.of(xy @ matrix.T * stretch + origin)
+        placements.append(Placement(fit, np.column_stack([stretch[:, None] * matrix, origin]), fault))
     return max(placements, key=lambda placement: placement.agreement)
 
 
+def _fine_factor(steps: np.ndarray, origin: np.ndarray, objects: KDTree, reach: float) -> float:
+    """The further scaling about `origin` that brings the points nearest to the objects beside them."""
+    distance, nearest = objects.query(steps + origin)
+    near = distance < reach
+    spread = np.square(steps[near]).sum()
+    return float((steps[near] * (objects.data[nearest[near]] - origin)).sum() / spread) if spread else 1.0
+
+
 def _stretches(xy: np.ndarray, size: np.ndarray, scale: float) -> np.ndarray:
-    """(S, 2) factors for x and y to try: none, fractions of the image, then every scale at which the labels fit in it."""
+    """(S, 2) factors for x and y to try: none, fractions of the image, then every scale at which the labels fit."""
     filling = size / np.quantile(xy, 0.98, axis=0).clip(1e-6)
     step = _STEP / (scale * size.max())
     even = filling.min() * np.exp(np.arange(math.log(0.3), math.log(1.1), step))

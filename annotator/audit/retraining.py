@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,11 @@ from annotator.learning.prediction import Prediction, predict_at
 from annotator.learning.recipe import Recipe, chances
 from annotator.learning.training import Budget, Step, train
 
-CPU_RECIPE = Recipe(side=192, batch=4, trunk_rate=1e-4, head_rate=4e-4, decay=0.01, doubt=0.4, keep_norms=True)
+CPU_RECIPE = Recipe(
+    side=192, batch=4, trunk_rate=1e-4, head_rate=4e-4, decay=0.01, doubt=0.4, crowding=0.5, keep_norms=True
+)
 GPU_RECIPE = replace(CPU_RECIPE, side=320, batch=12)
-MOST_PASSES = 40  # over the data; beyond this a network only learns the labels by heart
+MOST_PASSES = 30  # over the data; beyond this a network only learns the labels by heart
 FIRST_CLEANING, CLEAN_EVERY = 0.0, 3.0  # in passes
 _READING_SHARE = 0.1  # of the time, that one look at all the chosen images may take
 _MOST_AREA = 1e9  # px at the working scale; this bounds memory
@@ -54,7 +57,7 @@ def retrain(
     on_step: Callable[[Step], None] | None = None,
     should_stop: Callable[[], bool] | None = None,
 ) -> Outcome:
-    """`budget.seconds` covers the whole call. When `should_stop` says so, what was learnt so far is checked and kept."""
+    """`budget.seconds` covers the whole call. When `should_stop` says so, what was learnt is checked and kept."""
     began, check = time.monotonic(), should_stop or (lambda: False)
     torch.manual_seed(seed)
     recipe = CPU_RECIPE if start.device.type == "cpu" else GPU_RECIPE
@@ -66,7 +69,7 @@ def retrain(
     before = judged(trial(start, plan.held_out, predictions, rounds), plan.held_out, predictions)
     if budget.seconds is not None:
         now = time.monotonic()
-        budget = replace(budget, seconds=budget.seconds - (now - began) - 2.5 * (now - checking) - 1)
+        budget = replace(budget, seconds=budget.seconds - (now - began) - 2.2 * (now - checking) - 3)
     passes = MOST_PASSES * sum(lesson.area for lesson in plan.lessons) / recipe.area
     budget = replace(budget, steps=budget.steps or max(300, round(passes)))
 
@@ -74,11 +77,15 @@ def retrain(
     weights = chances(lessons)
 
     def clean() -> None:
-        for row, lesson in enumerate(cleaned(Model(network), plan.lessons, check)):
+        now = Model(network)
+        seen = (
+            predict_at(now, lesson.pixels, lesson.scale) for lesson in takewhile(lambda _: not check(), plan.lessons)
+        )
+        for row, lesson in enumerate(cleaned(now, plan.lessons, seen)):
             lessons[row], weights[row] = lesson or lessons[row], weights[row] * (lesson is not None)
 
     steps_a_pass = sum(lesson.area for lesson in lessons) / recipe.area
-    batches = _interrupted(recipe.batches(lessons, weights, seed), clean, steps_a_pass)
+    batches = _interrupted(recipe.batches(lessons, weights, seed, start.device), clean, steps_a_pass)
     objective, optimiser = recipe.objective(network), recipe.optimiser(network)
     steps = train(
         objective, optimiser, batches, budget, checkpoint=checkpoint, on_step=on_step, should_stop=should_stop
@@ -87,7 +94,9 @@ def retrain(
     model = Model(network, plan.settings)
     predictions = _predictions(model, plan.held_out)
     after = judged(trial(model, plan.held_out, predictions, rounds), plan.held_out, predictions)
-    model = Model(network, replace(plan.settings, lines=fitted_lines(model, plan.held_out, predictions, rounds)))
+    # The labels' own mistakes would pass for false findings, and make every confidence too low.
+    sound = [new or old for new, old in zip(cleaned(model, plan.held_out, predictions), plan.held_out, strict=True)]
+    model = Model(network, replace(plan.settings, lines=fitted_lines(trial(model, sound, predictions, rounds))))
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
     better = steps > 0 and after.mean_ap > before.mean_ap - _TOLERATED

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
+from scipy.special import log_expit, softmax
 
 from annotator.audit.peaks import peaks
 from annotator.learning import critic
@@ -23,7 +24,7 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 _TILE = 2048  # px at the working scale
 _MARGIN = 128  # px of context around a tile
 _ALIGN = 4 * STRIDE  # the critic's own deepest stride
-_FAINTEST_PEAK = -5.5  # logit
+_FAINTEST_PEAK = -8.0  # logit
 
 
 class Signals(NamedTuple):
@@ -59,7 +60,8 @@ def _tile(model: Model, prediction: Prediction, xy: np.ndarray, low: np.ndarray,
     across, down = (
         np.minimum(at, side * prediction.scale - at) for at, side in zip(centres, prediction.size, strict=True)
     )
-    marks = Marks.of([own], [linked], [edge_map(np.minimum(across, down[:, None]))]).to(model.device)
+    edge = edge_map(np.minimum(across, down[:, None]))
+    marks = Marks.of([own], [linked], [edge], max(len(own), 1), len(own)).to(model.device)
     (left, top), (right, bottom) = corner // STRIDE, end // STRIDE
     sight = Sight(*(part[..., top:bottom, left:right].to(model.device).float() for part in prediction.sight))
     with mixed_precision(model.device):
@@ -67,7 +69,7 @@ def _tile(model: Model, prediction: Prediction, xy: np.ndarray, low: np.ndarray,
     missing, near, vacant, _, offset, error = (part.cpu().numpy() for part in verdict)
 
     def within(places: np.ndarray) -> np.ndarray:
-        return ((places >= low) & (places < high)).all(1)
+        return np.asarray(((places >= low) & (places < high)).all(1))
 
     gaps, (gap_rows, gap_columns) = peaks(missing[0], _FAINTEST_PEAK)
     gaps = gaps * STRIDE + corner
@@ -88,9 +90,9 @@ def _drawn_to(vacant: np.ndarray, fix: np.ndarray, error: np.ndarray) -> np.ndar
     cells = places / STRIDE - 0.5
     logits = np.concatenate(
         [
-            cv2.remap(vacant, part, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            cv2.remap(vacant, part, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             for part in np.array_split(cells, len(cells) // 30000 + 1)  # OpenCV's limit on rows
         ]
     )
-    pull = np.exp(-2 * np.logaddexp(0, -logits.astype(float)) - np.square(ring).sum(1) / 2)
-    return (places * pull[..., None]).sum(1) / pull.sum(1, keepdims=True)
+    pull = softmax(2 * log_expit(logits) - np.square(ring).sum(1) / 2, axis=1)
+    return (places * pull[..., None]).sum(1)

@@ -20,7 +20,7 @@ class Suspects(NamedTuple):
     score: np.ndarray  # (F,) log-odds
     row: np.ndarray  # (F,) the point; -1 for a missing one
     partner: np.ndarray  # (F,) the point of a duplicate pair that stays, or -1
-    place: np.ndarray  # (F, 2) where a missing or shifted point belongs; otherwise the point itself
+    place: np.ndarray  # (F, 2) where the object is: for a duplicate, the better of the two points; a stray itself
 
     @classmethod
     def of(
@@ -38,17 +38,18 @@ class Suspects(NamedTuple):
         return type(self)(*(column[rows] for column in self))
 
     def one_for_each_point(self) -> Self:
-        """Surest first. A point is in one finding at most, as its subject or as the twin that stays."""
+        """Surest first. A point is the subject of one finding at most, and in one duplicate pair at most."""
+        ranked = self.take(np.argsort(-self.score, kind="stable"))
         taken: set[int] = set()
+        paired: set[int] = set()
         kept = []
-        order = np.argsort(-self.score, kind="stable")
-        for number, row, partner in zip(
-            *(column.tolist() for column in (order, self.row[order], self.partner[order])), strict=True
-        ):
-            if row not in taken and partner not in taken:
+        for number, (row, partner) in enumerate(zip(ranked.row.tolist(), ranked.partner.tolist(), strict=True)):
+            pair = {row, partner} if partner >= 0 else set()
+            if row not in taken and not pair & paired:
                 kept.append(number)
-                taken |= {row, partner} - {-1}
-        return self.take(np.array(kept, int))
+                taken |= {row} - {-1}
+                paired |= pair
+        return ranked.take(np.array(kept, int))
 
 
 def local_scale(xy: np.ndarray, at: np.ndarray | None = None) -> np.ndarray:

@@ -106,7 +106,7 @@ class _Scales:
 
     @staticmethod
     def _alike(votes: list[float]) -> bool:
-        return bool(np.quantile(abs(np.log2(votes / np.median(votes))), 0.8) < TOLERANCE)
+        return bool(np.quantile(abs(np.log2(np.divide(votes, np.median(votes)))), 0.8) < TOLERANCE)
 
 
 def _read(

@@ -29,7 +29,7 @@ class Finding:
     reason: str
     point_id: int | None = None  # None for a missing point and for a mismatch
     partner_id: int | None = None  # the point of a duplicate pair that stays
-    fix: tuple[float, float] | None = None  # where a shifted point belongs
+    fix: tuple[float, float] | None = None  # where a shifted point belongs, or where a duplicate's partner moves to
     gamma: float | None = None
     label: str = ""
     transform: tuple[float, ...] | None = None  # a mismatch's 2×3 affine matrix, row by row, that makes the points fit

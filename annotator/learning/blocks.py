@@ -12,6 +12,10 @@ class Conv(nn.Sequential):
         convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
         super().__init__(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True) if relu else nn.Identity())
 
+    def fold_norm(self) -> None:
+        """For prediction only."""
+        self[0], self[1] = nn.utils.fuse_conv_bn_eval(self[0], self[1]), nn.Identity()  # type: ignore[type-var, arg-type]
+
 
 class Residual(nn.Module):
     """ResNet's basic block."""

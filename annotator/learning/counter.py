@@ -31,11 +31,13 @@ class Counter(nn.Module):
 
     mean: Tensor
     deviation: Tensor
+    unit: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("mean", torch.tensor(MEAN_COLOUR).float().view(3, 1, 1), persistent=False)
         self.register_buffer("deviation", torch.tensor(_DEVIATION).view(3, 1, 1), persistent=False)
+        self.register_buffer("unit", torch.tensor(_UNIT))  # kept with the weights, so that a count's bias can be undone
         self.trunk = Trunk()
         fine, middle, coarse = WIDTHS
         self.context = nn.Sequential(Residual(coarse, 128, 2), Residual(128, 128))
@@ -54,7 +56,7 @@ class Counter(nn.Module):
             features = merge(features, level)
         features = features + self.refine(features)
         density, heat, error = self.maps(features).float().unbind(1)
-        return Sight(features, _UNIT * functional.softplus(density), heat, _UNIT * functional.softplus(error))
+        return Sight(features, self.unit * functional.softplus(density), heat, _UNIT * functional.softplus(error))
 
     def zoom_votes(self, levels: list[Tensor]) -> Tensor:
         """(B, 2, H/32, W/32): by how many octaves the objects look too large, and the log of that vote's weight."""

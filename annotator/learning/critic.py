@@ -108,7 +108,8 @@ class Critic(nn.Module):
         own = self.of_point(state).float()
         duplicate = (self.of_pair(messages).float() - 4).masked_fill(alone[..., None], -1e4)
         fates = torch.cat([own[:, :3], duplicate.mT.flatten(1)], 1)
-        return Verdict(*maps.unbind(1), fates, own[:, 3:5] * spacing, (own[:, 5].sigmoid() + 0.02) * spacing[:, 0])
+        offset, error = own[:, 3:5] * spacing, (own[:, 5].sigmoid() + 0.02) * spacing[:, 0]
+        return Verdict(maps[:, 0], maps[:, 1], maps[:, 2], fates, offset, error)
 
 
 def _drawn(sight: Sight, marks: Marks) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """Cutting training crops, with fresh mistakes planted in the labels of each."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -12,16 +13,16 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from annotator.learning import critic
 from annotator.learning.counter import MEAN_COLOUR
+from annotator.learning.crowding import add_twins
 from annotator.learning.lessons import Lesson
 from annotator.learning.marks import SPACING_RANGE, Marks, edge_map, links, padded
 from annotator.learning.resizing import resized
-from annotator.noise.kernels import NOWHERE
 from annotator.noise.maps import STRIDE
 from annotator.noise.planting import Fate, Planted, plant, varied_rates
 
-# Zooms, in octaves from the working scale. Far crops are too small to count, and teach only what "too small" looks like.
-_USUAL, _NEAR, _FAR = (-0.6, 0.65), (0.65, 1.6), (-2.4, -0.6)
-_NEAR_SHARE, _FAR_SHARE = 0.05, 0.07
+# Zooms, in octaves from the working scale. Far crops cannot be counted, and teach only what "too small" looks like.
+_USUAL, _NEAR, _FAR = (-0.6, 0.65), (0.65, 1.6), (-2.9, -0.6)
+_NEAR_SHARE, _FAR_SHARE = 0.05, 0.05
 _CENTRED_SHARE = 0.7  # crops cut around a point, where the rest fall anywhere
 
 
@@ -53,18 +54,31 @@ class Batch(NamedTuple):
     marks: Marks
 
     @classmethod
-    def of(cls, crops: Sequence[Crop]) -> Self:
+    def of(cls, crops: Sequence[Crop], few_shapes: bool) -> Self:
+        """With `few_shapes`, lengths are padded up to round numbers, so that a GPU can replay recorded steps."""
         pixels, zoom, counted, done, edge, objects, unsure, cleared, labels, linked, truth = zip(*crops, strict=True)
+
+        def room(length: int) -> int:
+            unit = max(128, 2 ** (length.bit_length() - 2)) if few_shapes else 1
+            return max(1, math.ceil(length / unit)) * unit
+
+        each, aside = room(max(map(len, objects + labels))), room(max(map(len, unsure + cleared)))
+        listed = np.concatenate(truth)
+        total = room(len(listed))
         return cls(
             torch.from_numpy(np.stack(pixels)),
-            *(torch.tensor(values, dtype=torch.float32) for values in (zoom, counted, done)),
-            *(padded(places, NOWHERE) for places in (objects, unsure, cleared)),
-            torch.from_numpy(np.concatenate(truth)).float(),
-            Marks.of(labels, linked, edge),
+            torch.tensor(zoom).float(),
+            torch.tensor(counted).float(),
+            torch.tensor(done).float(),
+            padded(objects, each),
+            padded(unsure, aside),
+            padded(cleared, aside),
+            torch.from_numpy(np.pad(listed, [(0, total - len(listed)), (0, 0)])).float(),
+            Marks.of(labels, linked, edge, each, total),
         )
 
     def to(self, device: torch.device) -> Self:
-        return type(self)(*(part.to(device, non_blocking=True) for part in self[:-1]), self.marks.to(device))
+        return self._make([*(part.to(device, non_blocking=True) for part in self[:-1]), self.marks.to(device)])
 
 
 @dataclass
@@ -75,7 +89,9 @@ class Crops(IterableDataset):
     chances: np.ndarray  # of each lesson
     side: int
     batch: int
+    crowding: float  # the share of crops in which objects are made to overlap
     seed: int
+    few_shapes: bool
 
     def __iter__(self) -> Iterator[Batch]:
         worker = get_worker_info()
@@ -84,10 +100,10 @@ class Crops(IterableDataset):
         rng = np.random.default_rng([self.seed, worker.id if worker else 0])
         while True:
             drawn = rng.choice(len(self.lessons), self.batch, p=self.chances / self.chances.sum())
-            yield Batch.of([cut(self.lessons[row], self.side, rng) for row in drawn])
+            yield Batch.of([cut(self.lessons[row], self.side, rng, self.crowding) for row in drawn], self.few_shapes)
 
 
-def cut(lesson: Lesson, side: int, rng: np.random.Generator) -> Crop:
+def cut(lesson: Lesson, side: int, rng: np.random.Generator, crowding: float = 0.0) -> Crop:
     draw = rng.random()
     counted = draw >= _FAR_SHARE
     zoom = rng.uniform(*(_FAR if not counted else _NEAR if draw > 1 - _NEAR_SHARE else _USUAL))
@@ -100,6 +116,10 @@ def cut(lesson: Lesson, side: int, rng: np.random.Generator) -> Crop:
         return moved[rows], rows
 
     xy, rows = seen(lesson.xy)
+    pixels = _pixels(lesson, side, matrix, shift, mirrored=not counted)
+    if rng.random() < crowding:
+        hosts, twins = add_twins(pixels, xy, rng)
+        xy, rows = np.concatenate([xy, twins]), np.concatenate([rows, rows[hosts]])
     suspect = lesson.suspect[rows]
     spacing = lesson.spacing[rows].clip(*SPACING_RANGE) * 2**zoom
     planted = _spoil(xy, lesson.spacing[rows], suspect, zoom, side, rng)
@@ -110,7 +130,7 @@ def cut(lesson: Lesson, side: int, rng: np.random.Generator) -> Crop:
     weight, trusted = np.append(~suspect, True)[planted.source], np.append(lesson.trusted[rows], True)[planted.source]
     columns, findable = _fate_columns(planted, linked)
     return Crop(
-        pixels=_pixels(lesson, side, matrix, shift, mirrored=not counted),
+        pixels=pixels,
         zoom=zoom,
         counted=counted,
         done=lesson.done,
@@ -127,7 +147,7 @@ def cut(lesson: Lesson, side: int, rng: np.random.Generator) -> Crop:
 def _view(lesson: Lesson, side: int, scale: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A random map from the image to a crop: crop = matrix · image + shift."""
     angle = rng.uniform(-lesson.tilt, lesson.tilt) * (rng.random() < 0.6)
-    stretch = np.exp(rng.uniform(-0.1, 0.1))
+    stretch = np.exp(rng.uniform(-0.14, 0.14))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     matrix = turn * [scale * stretch * rng.choice([-1, 1]), scale / stretch]
     size, half = np.array(lesson.pixels.shape[1::-1]), side / scale / 2

@@ -19,7 +19,7 @@ def relit(pixels: Tensor) -> Tensor:
     image = image * (between(-0.3, 0.25, 0.8) + between(-0.1, 0.1, 0.6, channels=3)).exp()
     grey = image.mean(1, keepdim=True)
     image = image.lerp(grey, between(-0.4, 0.5, 0.7).maximum(between(2, 2, 0.15) - 1))
-    # Objects fade into their ground, patch by patch, so that faint ones are learnt from the clear ones that people click.
+    # Objects fade into their ground, patch by patch, so that faint ones are learnt from the clear ones.
     ground = functional.interpolate(functional.avg_pool2d(image, 32), scale_factor=32.0, mode="bilinear")
     patches = functional.interpolate(torch.rand_like(grey[..., ::32, ::32]), scale_factor=32.0, mode="bilinear")
     image = image.lerp(ground, between(0.0, 0.8, 0.3) * patches)

@@ -15,9 +15,9 @@ SPACING_RANGE = (12.0, 48.0)  # px at the working scale
 _EDGE_FADE = 12.0  # px
 
 
-def padded(arrays: Sequence[np.ndarray], fill: float) -> Tensor:
-    """(B, N, ...) from each image's (n, ...), with at least one row."""
-    batch = np.full((len(arrays), max(1, *map(len, arrays)), *arrays[0].shape[1:]), fill, np.float32)
+def padded(arrays: Sequence[np.ndarray], length: int) -> Tensor:
+    """(B, length, ...) from each image's (n, ...)."""
+    batch = np.full((len(arrays), length, *arrays[0].shape[1:]), NOWHERE, np.float32)
     for row, array in zip(batch, arrays, strict=True):
         row[: len(array)] = array
     return torch.from_numpy(batch)
@@ -51,12 +51,22 @@ class Marks(NamedTuple):
     edge: Tensor  # (B, H, W)
 
     @classmethod
-    def of(cls, points: Sequence[np.ndarray], linked: Sequence[np.ndarray], edges: Sequence[np.ndarray]) -> Self:
-        xy = padded(points, NOWHERE)
-        starts = np.cumsum([0, *map(len, points)])
-        rows = np.concatenate([image * xy.shape[1] + np.arange(len(own)) for image, own in enumerate(points)])
-        joined = np.concatenate([own + start for own, start in zip(linked, starts, strict=False)])
-        return cls(xy, torch.from_numpy(rows), torch.from_numpy(joined), torch.from_numpy(np.stack(edges)))
+    def of(
+        cls,
+        points: Sequence[np.ndarray],
+        linked: Sequence[np.ndarray],
+        edges: Sequence[np.ndarray],
+        each: int,
+        total: int,
+    ) -> Self:
+        """Padded to `each` points an image and `total` in the list. A point that pads the list links to itself."""
+        rows, joined = np.zeros(total, np.int64), np.arange(total)[:, None].repeat(LINKS, 1)
+        start = 0
+        for image, own in enumerate(linked):
+            rows[start : start + len(own)] = image * each + np.arange(len(own))
+            joined[start : start + len(own)] = own + start
+            start += len(own)
+        return cls(padded(points, each), *map(torch.from_numpy, (rows, joined, np.stack(edges))))
 
     def to(self, device: torch.device) -> Self:
         return type(self)(*(part.to(device, non_blocking=True) for part in self))

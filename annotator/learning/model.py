@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
-from torch import nn
 
 from annotator.errors import InputError
 from annotator.learning.blocks import Conv
@@ -39,8 +39,12 @@ class Model:
         network = copy.deepcopy(self.network).eval().requires_grad_(False)
         for layer in network.modules():
             if isinstance(layer, Conv):
-                layer[0], layer[1] = nn.utils.fuse_conv_bn_eval(layer[0], layer[1]), nn.Identity()
+                layer.fold_norm()
         return placed(network, self.device)
+
+    def levels(self, pixels: np.ndarray) -> list[torch.Tensor]:
+        """The trunk's features of one (H, W, 3) image, for prediction."""
+        return self.frozen.counter.levels(torch.from_numpy(pixels).to(self.device)[None].permute(0, 3, 1, 2))
 
 
 def placed(network: Network, device: torch.device) -> Network:

@@ -79,17 +79,15 @@ def predict_at(
     shape = (image.shape[0] // STRIDE, image.shape[1] // STRIDE)
     features = torch.zeros(1, *shape, FEATURES, dtype=torch.float16).permute(0, 3, 1, 2)
     sight = Sight(features, *torch.zeros(3, 1, *shape))
-    counter = model.frozen.counter
     for (rows, down), (columns, across) in product(_spans(image.shape[0], tile), _spans(image.shape[1], tile)):
         if should_stop and should_stop():
             raise CancelledError
-        part = torch.from_numpy(image[rows, columns]).to(model.device)[None].permute(0, 3, 1, 2)
         with mixed_precision(model.device):
-            seen = counter.decode(counter.levels(part))
-        cells = [slice(span.start // STRIDE, span.stop // STRIDE) for span in (rows, columns)]
+            seen = model.frozen.counter.decode(model.levels(image[rows, columns]))
+        down_cells, across_cells = (slice(span.start // STRIDE, span.stop // STRIDE) for span in (rows, columns))
         weight = (down[:, None] * across).to(model.device)
         for whole, own in zip(sight, seen, strict=True):
-            whole[..., *cells] += (own * weight).to(whole.dtype).cpu()
+            whole[..., down_cells, across_cells] += (own * weight).to(whole.dtype).cpu()
     return Prediction(sight, scale, (pixels.shape[1], pixels.shape[0]))
 
 

@@ -22,6 +22,7 @@ class Recipe:
     head_rate: float
     decay: float
     doubt: float  # see Objective
+    crowding: float = 0.0  # see Crops
     keep_norms: bool = False  # leave the batch statistics alone, as small batches estimate them badly
     workers: int = 0  # processes that cut crops
 
@@ -40,8 +41,8 @@ class Recipe:
         heads = [parameter for parameter in network.parameters() if parameter not in trunk]
         return adam([(trunk, self.trunk_rate), (heads, self.head_rate)], self.decay)
 
-    def batches(self, lessons: list[Lesson], chances: np.ndarray, seed: int) -> Iterable[Batch]:
-        crops = Crops(lessons, chances, self.side, self.batch, seed)
+    def batches(self, lessons: list[Lesson], chances: np.ndarray, seed: int, device: torch.device) -> Iterable[Batch]:
+        crops = Crops(lessons, chances, self.side, self.batch, self.crowding, seed, few_shapes=device.type == "cuda")
         return DataLoader(crops, batch_size=None, num_workers=self.workers, pin_memory=True) if self.workers else crops
 
 

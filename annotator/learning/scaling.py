@@ -30,10 +30,12 @@ def working_scale(model: Model, pixels: np.ndarray, xy: np.ndarray | None = None
     scale = model.settings.scales.get(size_key(pixels))
     if scale is None:
         scale = probed_scale(model, pixels)
-        if abs(math.log2(scale / model.settings.usual_scale)) < TOLERANCE:
+        # Too few pixels cost findings, where too many only cost time.
+        if -TOLERANCE < math.log2(scale / model.settings.usual_scale) < TOLERANCE / 2:
             scale = model.settings.usual_scale
         if xy is not None and len(xy) >= 20:
-            scale *= float(np.clip(_CROWDED / max(scale * np.median(spacing(xy)), 1), 1, _MOST_FOR_CROWDING))
+            roomy = _CROWDED / max(float(np.median(spacing(xy))), 0.1)
+            scale = max(scale, min(roomy, scale * _MOST_FOR_CROWDING), min(roomy / 2, 1.0))
     return min(scale, math.sqrt(MOST_PIXELS / (pixels.shape[0] * pixels.shape[1])))
 
 
@@ -44,22 +46,46 @@ def probed_scale(model: Model, pixels: np.ndarray) -> float:
     """
     size = np.array(pixels.shape[1::-1])
     scale, centre = min(_PROBE / size.max(), model.settings.usual_scale), size / 2
+    estimates: list[tuple[float, np.ndarray]] = []
     while True:
-        span = np.minimum(size, np.ceil(_PROBE / scale)).astype(int)
-        left, top = (centre - span / 2).clip(0, size - span).astype(int)
-        votes = _votes(model, resized(pixels[top : top + span[1], left : left + span[0]], scale))
+        part, corner = _look(pixels, scale, centre)
+        votes = _votes(model, part)
         octaves = float(counted_votes(votes))
-        if not octaves < -_LEAP or scale * 2**_LEAP > SCALE_RANGE[1]:
-            return float(np.clip(scale * 2**-octaves, *SCALE_RANGE))
         row, column = np.unravel_index(int(votes[0, 1].argmax()), votes.shape[-2:])
-        centre = (left, top) + (np.array([column, row]) + 0.5) * DEEPEST_STRIDE / scale
-        scale *= 2**_LEAP
+        centre = (corner + (np.array([column, row]) + 0.5) * DEEPEST_STRIDE / scale).clip(0, size)
+        closer = scale * 2**_LEAP
+        settled = octaves > -_LEAP or closer > SCALE_RANGE[1]
+        estimate = float(np.clip(scale * 2**-octaves, *SCALE_RANGE))
+        if settled:
+            estimates.append((estimate, centre))
+        # Objects that vanish in the thumbnail of a large image cast no vote, so it is looked at closer regardless.
+        if settled and closer > 1:
+            break
+        scale = closer
+    if abs(math.log2(estimates[-1][0] / estimates[0][0])) < 1:
+        return estimates[-1][0]
+    return max(estimates, key=lambda estimate: _response(model, _look(pixels, *estimate)[0]))[0]
+
+
+def _look(pixels: np.ndarray, scale: float, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The part around `centre` at that scale, mirrored out to a size that the network takes, and its corner."""
+    size = np.array(pixels.shape[1::-1])
+    span = np.minimum(size, np.floor(_PROBE / scale + 1e-6)).astype(int)
+    left, top = corner = (centre - span / 2).clip(0, size - span).astype(int)
+    part = resized(pixels[top : top + span[1], left : left + span[0]], scale)
+    below, beside = (-side % DEEPEST_STRIDE for side in part.shape[:2])
+    return cv2.copyMakeBorder(part, 0, below, 0, beside, cv2.BORDER_REFLECT), corner
 
 
 @torch.inference_mode()
 def _votes(model: Model, pixels: np.ndarray) -> torch.Tensor:
-    below, beside = (-side % DEEPEST_STRIDE for side in pixels.shape[:2])
-    whole = cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_REFLECT)
-    counter = model.frozen.counter
     with mixed_precision(model.device):
-        return counter.zoom_votes(counter.levels(torch.from_numpy(whole).to(model.device)[None].permute(0, 3, 1, 2)))
+        return model.frozen.counter.zoom_votes(model.levels(pixels))
+
+
+@torch.inference_mode()
+def _response(model: Model, pixels: np.ndarray) -> float:
+    """About how many objects the model is sure of."""
+    with mixed_precision(model.device):
+        sight = model.frozen.counter.decode(model.levels(pixels))
+    return float((sight.density * sight.heat.sigmoid().square()).sum())

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Protocol, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from annotator.errors import InputError
 from annotator.learning.checkpoints import Checkpoint
 from annotator.learning.devices import fast_dtype
+from annotator.learning.replay import Replay
 
 _WARM_UP = 0.05  # of the budget
 _LARGEST_GRADIENT = 5.0
@@ -51,8 +52,10 @@ def adam(groups: Iterable[tuple[Iterable[nn.Parameter], float]], decay: float) -
         trained = [parameter for parameter in parameters if parameter.requires_grad]
         for decays in (True, False):
             own = [parameter for parameter in trained if (parameter.ndim > 1) == decays]
-            settings.append({"params": own, "peak": rate, "weight_decay": decay * decays})
-    return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True)
+            # The rate is a tensor so that a recorded step sees it change.
+            now = torch.tensor(rate, device=own[0].device)
+            settings.append({"params": own, "lr": now, "peak": rate, "weight_decay": decay * decays})
+    return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True, capturable=now.is_cuda)
 
 
 def train(
@@ -74,21 +77,26 @@ def train(
     saved = Checkpoint(checkpoint, objective, optimiser) if checkpoint else None
     first_step, done = saved.resume() if saved else (0, 0.0)
     scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
+
+    def learn(batch: Movable) -> Tensor:
+        optimiser.zero_grad()
+        loss = objective(batch.to(device))
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(objective.parameters(), _LARGEST_GRADIENT)
+        scaler.step(optimiser)
+        scaler.update()
+        return loss.detach()
+
+    take_step = Replay(learn, device) if device.type == "cuda" and not scaler.is_enabled() else learn
     started = reported = last_saved = time.monotonic()
     step, fraction, losses = first_step, done, []
     for batch in batches:
         if fraction >= 1 or (should_stop and should_stop()):
             break
         for group in optimiser.param_groups:
-            group["lr"] = group["peak"] * min(0.05 + fraction / _WARM_UP, (1 - fraction) / (1 - _WARM_UP))
-        loss = objective(batch.to(device))
-        optimiser.zero_grad()
-        scaler.scale(loss).backward()
-        scaler.unscale_(optimiser)
-        nn.utils.clip_grad_norm_(objective.parameters(), _LARGEST_GRADIENT)
-        scaler.step(optimiser)
-        scaler.update()
-        losses.append(loss.detach())
+            group["lr"].fill_(group["peak"] * min(0.05 + fraction / _WARM_UP, (1 - fraction) / (1 - _WARM_UP)))
+        losses.append(take_step(batch))
 
         step, now = step + 1, time.monotonic()
         if (

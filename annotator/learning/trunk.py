@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 WIDTHS = (64, 128, 256)  # at strides 4, 8 and 16
 _DEPTHS = (2, 2, 6)
-_MOST_SKIPPED = 0.2  # the chance that training skips the last block; earlier ones are skipped less
+_MOST_SKIPPED = 0.25  # the chance that training skips the last block; earlier ones are skipped less
 _CHUNK = 2**19  # values that a CPU works through at a time, so that the widened ones stay in its cache
 
 

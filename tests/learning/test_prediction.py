@@ -1,0 +1,74 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from annotator.bundled import SHIPPED_MODEL
+from annotator.errors import InputError
+from annotator.learning.model import Model, Settings, load_model, save_model
+from annotator.learning.prediction import predict, predict_at
+from annotator.learning.scaling import working_scale
+from annotator.learning.storing import read_tensors, write_tensors
+from annotator.scenes.crowd import crowd_scene
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_model(SHIPPED_MODEL, CPU)
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return crowd_scene(np.random.default_rng(5), 512, 384)
+
+
+def test_the_shipped_model_is_small_and_counts(model, scene):
+    assert SHIPPED_MODEL.stat().st_size <= 12e6
+    assert predict(model, scene.pixels).count == pytest.approx(len(scene.xy), rel=0.1)
+
+
+def test_tiles_leave_no_seams(model, scene):
+    wide = np.tile(scene.pixels[:192], (1, 3, 1))
+    whole, tiled = (predict_at(model, wide, 1.5, tile=tile) for tile in (4096, 1024))
+    assert tiled.count == pytest.approx(whole.count, rel=0.01)
+    assert abs(tiled.heat.values - whole.heat.values).max() < 0.15
+
+
+def test_an_enlarged_image_is_brought_back_to_size(model, scene):
+    large = cv2.resize(scene.pixels, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
+    assert 4 * working_scale(model, large) == pytest.approx(working_scale(model, scene.pixels), rel=0.35)
+
+
+def test_a_large_image_of_small_objects_is_not_shrunk(model, scene):
+    assert working_scale(model, np.tile(scene.pixels, (12, 12, 1))) > 1
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 700), (33, 65)])
+def test_odd_sizes(model, shape):
+    prediction = predict(model, np.zeros((*shape, 3), np.uint8))
+    assert prediction.count < 1
+    assert prediction.uncertainty.values.shape == prediction.density.values.shape
+
+
+def test_a_saved_model_keeps_its_weights_and_settings(model, tmp_path):
+    save_model(Model(model.network, Settings(usual_scale=2.0, scales={"8x8": 3.0})), tmp_path / "m.safetensors")
+    again = load_model(tmp_path / "m.safetensors", CPU)
+    assert (again.settings.usual_scale, again.settings.scales) == (2.0, {"8x8": 3.0})
+    assert all(map(torch.equal, again.network.parameters(), model.network.parameters()))
+
+
+def test_damaged_missing_and_newer_models_get_a_message(tmp_path):
+    weights, settings = read_tensors(SHIPPED_MODEL)
+    write_tensors(tmp_path / "newer", weights, settings | {"version": 2})
+    write_tensors(tmp_path / "other", {"w": torch.ones(1)}, settings)
+    (tmp_path / "cut").write_bytes(SHIPPED_MODEL.read_bytes()[:100_000])
+    for name, cause in [
+        ("newer", "newer Annotator"),
+        ("other", "damaged"),
+        ("cut", "damaged"),
+        ("gone", "cannot be read"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            load_model(tmp_path / name, CPU)
