@@ -1,6 +1,6 @@
 """Times the window on generated data, from each input event to the repaint that answers it.
 
-    xvfb-run -s "-screen 0 1920x1080x24" python benchmarks/window.py [table] [queue] [training]
+    xvfb-run -s "-screen 0 1920x1080x24" python benchmarks/window.py [10000 | 50000 | queue | training]
 
 Nothing is switched off: edits are saved, and the audit works in the background as it does for a user. The table's
 baseline is a plain pyqtgraph ImageItem and ScatterPlotItem of the same size, which saves nothing.
@@ -38,6 +38,7 @@ from annotator.workflows.workspace import Workspace
 LARGE = (4000, 3000)
 AUDITED = 12  # large images with findings, more than memory keeps; 24 copies follow that have none
 WINDOW = (1600, 1000)
+PRESSES = 400  # while training runs
 PACE = 0.4  # seconds between the keys of a very quick reviewer
 LEFT, RIGHT, PLAIN = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton, Qt.KeyboardModifier.NoModifier
 Times = dict[str, list[float]]  # milliseconds, by the name of the row
@@ -139,6 +140,8 @@ def opened(folder: Path, settle: float = 8) -> Iterator[MainWindow]:
     pause(settle)  # the model loads; keys during that are timed on their own
     try:
         yield window
+        for notice in window.notices.texts.values():
+            print("The window said:", notice)
     finally:
         window.close()
 
@@ -230,12 +233,11 @@ def time_baseline(folder: Path, size: tuple[int, int]) -> Times:
     return times
 
 
-def table(scratch: Path, sizes: list[int]) -> None:
-    for points in sizes:
-        folder = large_set(scratch / f"large_{points}", points)
-        launches = time_launch(folder)
-        times, size = time_window(folder)
-        report(f"{points:,} points, in a view of {size[0]}×{size[1]}", times | launches, time_baseline(folder, size))
+def table(scratch: Path, points: int) -> None:
+    folder = large_set(scratch / "large", points)
+    launches = time_launch(folder)
+    times, size = time_window(folder)
+    report(f"{points:,} points, in a view of {size[0]}×{size[1]}", times | launches, time_baseline(folder, size))
 
 
 def queue(scratch: Path) -> None:
@@ -262,7 +264,7 @@ def queue(scratch: Path) -> None:
     report(title, times, {})
 
 
-def training(scratch: Path, presses: int) -> None:
+def training(scratch: Path) -> None:
     folder = scratch / "crowds"
     folder.mkdir()
     for number in range(12):
@@ -285,7 +287,7 @@ def training(scratch: Path, presses: int) -> None:
         times["γ and findings follow an added point"] = [time_refresh(window) for _ in range(15)]
         press(window, Qt.Key.Key_R, Qt.KeyboardModifier.ControlModifier)
         spent = times["accept, reject or skip, from Ctrl+R on"] = []
-        while len(spent) < presses:
+        while len(spent) < PRESSES:
             spent.append(key(Qt.Key.Key_A, Qt.Key.Key_X, Qt.Key.Key_S, Qt.Key.Key_S))
         status = session.background.training
         assert status.running and status.steps and len(session.queue), "the keys did not overlap the training"
@@ -312,23 +314,25 @@ def report(title: str, times: Times, baseline: Times) -> None:
         )
 
 
+PARTS: dict[str, Callable[[Path], None]] = {
+    "10000": partial(table, points=10_000),
+    "50000": partial(table, points=50_000),
+    "queue": queue,
+    "training": training,
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["table", "queue", "training"])
-    parser.add_argument("--points", type=int, nargs="+", default=[10_000, 50_000], help="the table's sizes")
-    parser.add_argument("--presses", type=int, default=400, help="keys pressed while training runs")
-    arguments = parser.parse_args()
-    if len(arguments.parts) > 1:  # each in a process of its own, which has loaded nothing yet
-        for part in arguments.parts:
-            options = ["--presses", arguments.presses, "--points", *arguments.points]
-            subprocess.run([sys.executable, __file__, part, *map(str, options)], check=True)
+    parser.add_argument("part", nargs="?", choices=PARTS, help="all of them unless one is given")
+    if not (part := parser.parse_args().part):
+        for part in PARTS:  # each in a process of its own, which has loaded nothing yet
+            subprocess.run([sys.executable, __file__, part], check=True)
         return
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CONFIG_HOME"] = scratch  # leaves the user's own layout and recent sets alone
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the annotator command does
-        parts = {"table": partial(table, sizes=arguments.points), "queue": queue}
-        parts["training"] = partial(training, presses=arguments.presses)
-        parts[arguments.parts[0]](Path(scratch))
+        PARTS[part](Path(scratch))
 
 
 if __name__ == "__main__":
