@@ -1,5 +1,7 @@
 """The errors that a user is meant to read."""
 
+NO_MEMORY = "is too large for the memory that is free; close other programs, or use a larger machine"
+
 
 class InputError(Exception):
     """Bad input. The message names the file and the cause, and is shown with no traceback."""

@@ -45,6 +45,8 @@ class CsvTable(PointTable):
         self.unit = columns.unit_of(table.header[self.roles["x"]]) if table.header else ""
         if table.header:
             self._pass_subheadings()
+        if self.unit == "%":
+            raise file.error("its positions are in %; export them in pixels")
         if self.unit:
             self.remarks.append(f"its positions are in {self.unit}, and become pixels only beside a calibrated TIFF")
 
@@ -184,6 +186,9 @@ def _image_name(cell: str) -> str:
 
 def _refuse_if_ambiguous(table: Table) -> None:
     """With no header, x and y are the first two columns, unless the numbers suggest another layout."""
+    first, *rest = table.first_rows() or [[]]
+    if first == ["0", "1"] and table.separator == "," and rest and all("." in cell for row in rest for cell in row):
+        raise table.error(table.start, "0,1 may be a point or pandas' names for the columns; write 0.0,1.0 or x,y")
     if table.width < 3:
         return
     leading = [whole_number(row[0]) for row in table.first_rows()]

@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element, SubElement, indent
 from annotator.formats.parsing.changes import NO_SIZE, UNNAMED, Changes, Point, collect, commonest, number
 from annotator.formats.parsing.cvat_index import index_cvat
 from annotator.formats.parsing.document import Document, Fit, Picture, remove, stated_size, whole_number
-from annotator.formats.parsing.files import File
+from annotator.formats.parsing.files import MAX_POINTS, File
 from annotator.labels.points import Points
 
 _OTHER_SHAPES = ("box", "polygon", "polyline", "ellipse", "cuboid", "mask", "tag")
@@ -94,6 +94,8 @@ class Cvat(Document):
                 extra["occluded"] = "1"
             track = -1 if shape.track is None else whole_number(shape.track.get("id"))
             label = shape.label
+            if len(text := shape.element.get("points", "")) > MAX_POINTS:
+                self.file.limit(text.count(","), MAX_POINTS, "points in one image")
             for pair in shape.pairs:
                 x, _, y = pair.partition(",")
                 found.append((x, y, label, shape.instance, track, NO_SIZE, nan, extra))

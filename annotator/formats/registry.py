@@ -1,6 +1,8 @@
 """Opening a data set in whichever format it has, and writing it out."""
 
 import os
+import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from annotator.formats.opening.stored import StoredDataset
 from annotator.formats.parsing.files import File
 from annotator.formats.receipt import RECEIPT, Receipt
 from annotator.formats.saving import density
-from annotator.formats.saving.commit import commit
+from annotator.formats.saving.commit import STAGE, commit
 from annotator.formats.saving.common import Output, PointsOf, header_of, listed
 from annotator.formats.saving.conversion import Conversion
 from annotator.formats.saving.native import Native
@@ -95,8 +97,11 @@ def write_in_place(
         if now:
             commit(now.items(), backup, lambda _: None, durable=True)
 
+    # Named after the project, which has one writer: whatever lies there is from a write-back that was killed.
+    stage = dataset.root / f"{STAGE}{zlib.crc32(os.fsencode(backup.parent)):08x}"
+    shutil.rmtree(stage, ignore_errors=True)
     if files:
-        commit(files.items(), dataset.root, back_up, durable=True)
+        commit(files.items(), dataset.root, back_up, durable=True, stage=stage)
     return list(files), native.notes
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from annotator.errors import InputError
+from annotator.errors import NO_MEMORY, InputError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"})
 VIDEO_SUFFIXES = frozenset({".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v"})
@@ -89,7 +89,7 @@ def read_image(path: Path, *, upright: bool = True, frame: int | None = None) ->
             orientation = 1 if upright else _UNDONE_BY.get(orientation, orientation)
         elif not upright:
             orientation = 1
-    return np.require(oriented(pixels, orientation), requirements=["C", "W"])
+        return np.require(oriented(pixels, orientation), requirements=["C", "W"])
 
 
 def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -123,6 +123,8 @@ def _trouble_reported(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: is damaged, or is not a JPEG, PNG, TIFF, BMP or WebP image") from None
     except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
         raise InputError(f"{path}: cannot be read as an image: {getattr(error, 'strerror', None) or error}") from None
+    except MemoryError:
+        raise InputError(f"{path}: {NO_MEMORY}") from None
 
 
 def _header(image: Image.Image) -> Header:

@@ -3,12 +3,15 @@
 import io
 import os
 import pickle
+import subprocess
+import sys
 
 import h5py
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.io import savemat
 
 from annotator.errors import InputError
@@ -16,7 +19,7 @@ from annotator.formats.parsing import files, matlab
 from annotator.formats.registry import read_dataset
 
 from .editing import contents, export, places
-from .files import put, save_73
+from .files import picture, put, save_73
 from .layouts import LAYOUTS, build
 
 
@@ -114,3 +117,49 @@ def test_damage_gives_points_or_a_message_and_nothing_else(name, data, tmp_path_
         assert all(np.isfinite(xy).all() for xy in places(root).values())
     except InputError as error:
         assert str(path) in str(error)
+
+
+CAPPED = """
+import resource
+from annotator.cli import main
+from annotator.workflows import describing, exporting
+
+with open("/proc/self/statm") as sizes:
+    cap = int(sizes.read().split()[0]) * resource.getpagesize() + 200 * 2**20
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+main()
+"""
+
+
+def capped(*arguments):
+    """What a command prints when it has 200 MB beyond its own code."""
+    if sys.platform != "linux":
+        pytest.skip("the memory cap needs Linux")
+    ended = subprocess.run([sys.executable, "-c", CAPPED, *arguments], capture_output=True, text=True)
+    assert ended.returncode in (0, 2), ended.stderr
+    return ended.stdout + ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "repeated", "end", "message"),
+    [
+        ("a.json", '{"points": [', "[1,2],", "[1,2]]}", "over the limit of 2,000,000"),
+        ("a.xml", '<annotations><image name="a"><points points="', "1,2;", '"/></image></annotations>', "2,000,000"),
+        ("a.txt", "1 2\n" * 50, "11 22 ", "", "characters in one line"),
+        ("a.json", '{"shapes": [', '{"a":[]},', "{}]}", "too large for the memory"),
+    ],
+    ids=["JSON points", "CVAT points", "one line", "within the limits"],
+)
+def test_refusals_under_a_memory_cap(name, start, repeated, end, message, tmp_path):
+    picture(tmp_path / "a.png")
+    put(tmp_path / name, start + repeated * 3_000_000 + end)
+    assert any(f"{name}: " in line and message in line for line in capped("info", tmp_path).splitlines())
+
+
+def test_a_density_map_that_does_not_fit_in_memory(tmp_path):
+    (tmp_path / "set").mkdir()
+    Image.new("1", (9000, 9000)).save(tmp_path / "set" / "a.bmp")
+    put(tmp_path / "set" / "a.txt", "1 2\n")
+    printed = capped("export", tmp_path / "set", tmp_path / "out", "--format", "density-npy")
+    assert "a.bmp: its density map is too large for the memory" in printed
+    assert list(tmp_path.iterdir()) == [tmp_path / "set"]

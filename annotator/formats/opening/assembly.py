@@ -48,7 +48,7 @@ def assemble(path: Path, input_format: str | None, images: Path | None, exif: st
     if placing.places:
         problems += [Problem(name, "has no labels") for name in sorted(bare, key=natural_key)]
     else:
-        problems.append(Problem(path.name, f"no labels were found for its {len(bare):,} images"))
+        problems.append(Problem(path.name, f"no labels were found for its {len(bare):,} image{'s' * (len(bare) > 1)}"))
     return _dataset(placing, bare, problems, _EXIF.get(exif or ""))
 
 

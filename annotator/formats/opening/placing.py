@@ -46,7 +46,7 @@ class Placing:
         self.images_used: set[str] = set()
         self.sequence = False
         self._images = Images(listing.images.keys() | listing.videos.keys())
-        self._alone = len(candidates) == 1
+        self._alone = sum(one.fits for one in candidates) == 1
         self._matches: dict[str, Match] = {}
         unopened = {one.name: (one, None) for one in candidates if not (one.file or _names_its_image(one.name))}
         by_stem = self._place_named([one for one in candidates if one.name not in unopened]) | unopened

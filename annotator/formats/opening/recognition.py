@@ -1,5 +1,6 @@
 """Which files are labels, and in which format. Of a large folder of them only a few are opened."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,11 @@ from annotator.formats.parsing.document import Document, Fit
 from annotator.formats.parsing.files import File
 
 Format = type[Document]
+
+# The headers of the findings, the counts and the changes, which people save inside the data set.
+_OWN_OUTPUT = re.compile(
+    rb"\W*(image\W+kind\W+x\W+y\W+confidence\W+fix_x|image\W+count(\W+labelled)?\r?\n|when\W+who\W+image\W+point_id)"
+)
 
 
 @dataclass
@@ -76,7 +82,9 @@ def survey(listing: Listing, forced: Format | None) -> Survey:
 
 
 def _fits(file: File, forced: Format | None, result: Survey, name: str, *, any_suffix: bool) -> dict[Format, Fit]:
-    fits = {}
+    fits: dict[Format, Fit] = {}
+    if suffix_of(name) == ".csv" and _is_own_output(file):
+        return fits
     for format in [forced] if forced else FORMATS.values():
         if suffix_of(name) in format.suffixes or (forced and any_suffix):
             try:
@@ -92,6 +100,13 @@ def _fits(file: File, forced: Format | None, result: Survey, name: str, *, any_s
     elif not forced or suffix_of(name) in forced.suffixes or any_suffix:
         result.unknown[name] = result.broken.get(name) or _describe(file)
     return fits
+
+
+def _is_own_output(file: File) -> bool:
+    try:
+        return _OWN_OUTPUT.match(file.data[:100]) is not None
+    except (InputError, MemoryError):
+        return False
 
 
 def _reads(format: Format, file: File) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-_UNIT = re.compile(r"[\s_(\[]+(px|pix|pixels?|[µμun]m|microns?|[mc]m|inch(?:es)?)[)\]]?$")
+_UNIT = re.compile(r"[\s_(\[]+(px|pix|pixels?|[µμun]m|microns?|[mc]m|inch(?:es)?|%)[)\]]?$")
 _AXIS = "{0} {0}coord {0}coordinate {0}pos {0}position position{0} pos{0} coord{0} point{0} centroid{0} {0}centroid "
 _AXIS += "center{0} centre{0} {0}center {0}centre c{0} {0}c locationcenter{0} location{0} marker{0} {0}m {0}px"
 

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from annotator.errors import InputError
+from annotator.errors import NO_MEMORY, InputError
 
 MAX_BYTES = 512 * 2**20  # of a file, and of what it unpacks to; the largest COCO file has 450 MB
 MAX_POINTS = 2_000_000  # in one image
@@ -51,6 +51,8 @@ class File:
                 self._views[parse] = parse(self)
             except InputError as error:
                 self._views[parse] = error
+            except MemoryError:
+                self._views[parse] = self.error(NO_MEMORY)
         if isinstance(self._views[parse], InputError):
             raise self._views[parse]
         return cast(View, self._views[parse])
@@ -124,6 +126,8 @@ class File:
             raise self.error(f"lacks the key {error}, which {title} needs") from None
         except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
             raise self.error(f"is not laid out as {title}: {error}") from None
+        except MemoryError:
+            raise self.error(NO_MEMORY) from None
 
 
 def _as_positions(pairs: Sequence[Any] | np.ndarray) -> np.ndarray | None:
@@ -137,8 +141,12 @@ def _as_positions(pairs: Sequence[Any] | np.ndarray) -> np.ndarray | None:
 def _parse_json(file: File) -> Any:
     unescaped = re.sub(rb"\\.", b"", file.data) if b"\\" in file.data else file.data
     skeleton = unescaped.translate(_DEPTH_STEPS, _ALL_BUT_BRACKETS).replace(b'""', b"")
-    steps = np.frombuffer(re.sub(rb'"[^"]*"?', b"", skeleton), np.int8)
+    brackets = re.sub(rb'"[^"]*"?', b"", skeleton)
+    steps = np.frombuffer(brackets, np.int8)
     file.limit(len(steps) // 2, MAX_PARTS, "lists and objects")
+    # A run of [x, y] or of {x, y} is one image's points, and parsing too many would take gigabytes.
+    if len(steps) > 2 * MAX_POINTS and b"\x01\xff" * (MAX_POINTS + 1) in brackets:
+        raise file.error(f"has a list of points that is over the limit of {MAX_POINTS:,} in one image")
     file.limit(steps.cumsum(dtype=np.int32).max(initial=0), MAX_DEPTH, "levels of nesting")
     try:
         return json.loads(file.text)

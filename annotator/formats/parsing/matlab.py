@@ -94,7 +94,7 @@ def _numeric(value: Any, keys: Keys) -> np.ndarray:
 def _damage_reported(file: File) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # the two libraries raise every kind of error for a damaged file
         raise file.error(f"is not a MATLAB file, or is damaged or cut short ({error})") from None

@@ -55,7 +55,24 @@ def first_numbers(file: File) -> list[list[float]]:
 
 def named_table(file: File) -> Table | None:
     """The table under a header with x and y."""
-    return Table.under(file, columns.has_position)
+    table = Table.under(file, columns.has_position)
+    return table and (_described_pairs(table) or table)
+
+
+def _described_pairs(table: Table) -> Table | None:
+    """Plain pairs under a line such as "# points as (y, x)", which gives their order and is no row of headings."""
+    rows = table.first_rows()
+    if any(len(row) == table.width for row in rows):
+        return None
+    pairs = table.file.view(Table.of_numbers)
+    if not pairs or pairs.width != 2 or any(line.start() >= table.start for line in pairs.titles()):
+        return None
+    heading = table.text[: table.start].rstrip().rpartition("\n")[2]
+    if not is_comment(heading) and (table.separator != SPACES or len(rows) < 2):  # rows may be short, or cut short
+        return None
+    roles = columns.roles(table.header)
+    names = [table.header[column] for column in sorted([roles["x"], roles["y"]])]
+    return Table(table.file, pairs.separator, pairs.start, 2, names)
 
 
 def is_empty(file: File) -> bool:
@@ -89,6 +106,7 @@ class PointTable(Document):
         header = like.table.text[: like.table.start] if like.table.header else ""
         document = cls(File(path, like.file.text_bytes(header)))
         document.table.separator, document.table.width = like.table.separator, like.table.width
+        document.table.header, document.roles = like.table.header, like.roles
         return document
 
     def rows(self, picture: Picture) -> Rows:

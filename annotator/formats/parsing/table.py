@@ -146,6 +146,8 @@ class Table:
                 cells += [self._split(line, start) for line in lines]
             else:
                 lines, separator = block.split("\n"), None if self.separator == SPACES else self.separator
+                if len(block) > _MAX_LINE:
+                    self.file.limit(max(map(len, lines)), csv.field_size_limit(), "characters in one line")
                 cells += [line.split(separator) for line in lines]
             edges = list(accumulate([len(line) + 1 for line in lines], initial=start))
             found += pairwise(edges)

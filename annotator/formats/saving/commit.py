@@ -11,15 +11,24 @@ from annotator.errors import InputError
 from annotator.formats.saving.common import Output
 from annotator.saving import replacing
 
+STAGE = ".annotator-writing-"
 
-def commit(files: Iterable[Output], folder: Path, allow: Callable[[list[str]], None], *, durable: bool = False) -> None:
+
+def commit(
+    files: Iterable[Output],
+    folder: Path,
+    allow: Callable[[list[str]], None],
+    *,
+    durable: bool = False,
+    stage: Path | None = None,
+) -> None:
     """Every file is written aside first, and `allow` may refuse their names. Any failure puts back what was there.
 
     `durable` is for files that have no other copy: they reach the disk before they replace anything.
     """
     fresh = not folder.exists()
     # Beside a new folder, so that one rename finishes it; inside an old one, whose parent may be read-only.
-    stage = (folder.parent if fresh else folder) / f".annotator-writing-{secrets.token_hex(4)}"
+    stage = stage or (folder.parent if fresh else folder) / f"{STAGE}{secrets.token_hex(4)}"
     try:
         with ExitStack() as undo:
             _make_folders(stage.parent, undo)
@@ -72,9 +81,12 @@ def _move_in(names: list[str], stage: Path, folder: Path) -> None:
 
 
 def _replace(new: Path, target: Path) -> None:
-    """By way of the target's own folder, which a link may have put on another drive."""
-    with replacing(target) as draft:
-        shutil.move(new, draft)
+    """One rename, so that a kill leaves no draft among the labels; a link may have put them on another drive."""
+    try:
+        new.replace(target)
+    except OSError:
+        with replacing(target) as draft:
+            shutil.move(new, draft)
 
 
 def _make_folders(folder: Path, undo: ExitStack) -> None:

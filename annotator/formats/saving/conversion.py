@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from annotator.errors import NO_MEMORY, InputError
 from annotator.formats.catalogue import CONVERSIONS
 from annotator.formats.opening.listing import folder_of, stem_of
 from annotator.formats.opening.pairing import is_picture_file
@@ -35,7 +36,10 @@ class Conversion:
     def __init__(self, dataset: StoredDataset, points_of: PointsOf) -> None:
         self.notes: list[str] = []
         self._dataset = dataset
-        found = ((sample, points_of(sample)) for sample in dataset.samples)
+        try:
+            found = [(sample, points_of(sample)) for sample in dataset.samples]
+        except InputError as error:  # left out, the image would look unlabelled to whatever reads the export
+            raise InputError(f"{error}. Nothing was exported: mend this file, or move it out of the data set") from None
         self._labelled = [(sample, points) for sample, points in found if points is not None]
         self._stems = _file_stems([sample for sample, _ in self._labelled])
 
@@ -62,13 +66,14 @@ class Conversion:
         suffix, to_bytes = density.WRITERS[name]
         unsized = []
         for sample, points in self._labelled:
-            if size := size_of(sample):
-                yield (
-                    f"{self._stems[sample.name]}{suffix}",
-                    to_bytes(density.density_map(points.xy, size, kernel_width)),
-                )
-            else:
+            if not (size := size_of(sample)):
                 unsized.append(sample.name)
+                continue
+            try:
+                data = to_bytes(density.density_map(points.xy, size, kernel_width))
+            except MemoryError:
+                raise InputError(f"{sample.source}: its density map {NO_MEMORY}") from None
+            yield f"{self._stems[sample.name]}{suffix}", data
         if unsized:
             self.notes.append(f"No map was made for images that are missing or broken: {listed(unsized)}")
 

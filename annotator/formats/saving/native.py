@@ -48,7 +48,8 @@ class Native:
                 not place or Changes.between(points_in(*open_place(self._placing, place)), points)
             ):
                 edits[name].append((sample, points))
-        return {name: self._edited(name, found) for name, found in edits.items()}
+        files = {name: self._edited(name, found) for name, found in edits.items()}
+        return {name: data for name, data in files.items() if data != self.originals.get(name)}
 
     def all_files(self, edited: Iterable[Sample]) -> Iterator[Output]:
         changed = self.changed_files(edited)
