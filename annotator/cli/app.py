@@ -17,7 +17,7 @@ from annotator.cli.info import info
 from annotator.cli.report import report
 from annotator.cli.train import train
 from annotator.cli.window import demo, open_window
-from annotator.errors import InputError
+from annotator.errors import NO_MEMORY, InputError
 
 BAD_INPUT = 2
 
@@ -88,4 +88,7 @@ def run(arguments: list[str] | None = None) -> None:
         app(with_command(sys.argv[1:] if arguments is None else arguments), prog_name="annotator")
     except InputError as error:
         typer.echo(f"annotator: {error}", err=True)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        typer.echo(f"annotator: the data set {NO_MEMORY}", err=True)
         sys.exit(BAD_INPUT)

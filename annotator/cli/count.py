@@ -32,7 +32,7 @@ def count(
         check_writable(out, opened)
         with image_progress("Counting") as show:
             counts = counting.count(opened, model, device.value, show, seed)
-        list_problems(list(opened.broken.values()))
+        list_problems(opened.problems())
     if out:
         counting.write_counts(counts, out)
     else:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from annotator.cli.options import DatasetArgument, ExifOption, ImagesOption, InputFormatOption, ProjectOption
+from annotator.cli.output import list_problems
 from annotator.errors import InputError
 
 _FORMAT_HELP = (
@@ -46,5 +47,6 @@ def export(
         else:
             notes = exporting.export(opened, out, format, overwrite, kernel_width, reload=False)
             typer.echo(f"Exported to {out}.")
+            list_problems([problem for problem in opened.problems() if str(problem) not in notes])
     for note in notes:
         typer.echo(f"Note: {note}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from annotator.cli.options import DatasetArgument, ExifOption, ImagesOption, InputFormatOption, ProjectOption
+from annotator.cli.output import list_problems
 
 
 def report(
@@ -24,4 +25,5 @@ def report(
         dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True
     ) as opened:
         table = write_report(opened, out)
+        list_problems(opened.problems())
     typer.echo(f"Wrote {out}, and every change to {table}.")

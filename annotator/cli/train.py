@@ -64,7 +64,7 @@ def train(
                     step.fraction, f"step {step.step:,}, loss {step.loss:.3f}", step.seconds_left
                 ),
             )
-        list_problems(list(workspace.broken.values()))
+        list_problems(workspace.problems())
         typer.echo(trained.message)
         if out or trained.model:
             typer.echo(f"Wrote {trained.path} after {counted(trained.steps, 'step')}.")

@@ -5,12 +5,15 @@ import json
 import os
 import shutil
 import stat
+from collections.abc import Iterator, Mapping
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from annotator.errors import InputError
-from annotator.labels.dataset import Dataset
+from annotator.labels.dataset import Dataset, Problem
 from annotator.project.files import write_text
+from annotator.project.log_file import LOG, edited_images
 
 FOLDER = ".annotator"
 _ORIGIN = "origin.json"
@@ -31,17 +34,70 @@ def locate(dataset: Dataset, *, writing: bool) -> Path:
     return next(folder for folder in candidates if _serves(folder, dataset))
 
 
-def establish(folder: Path, dataset: Dataset, exif: str | None) -> None:
-    """Create the project's folder, and note which data set it is for and how that is read."""
+def establish(folder: Path, dataset: Dataset, reading: Mapping[str, Any]) -> None:
+    """Create the project's folder, and note which data set it is for and the options that it is read with."""
     known = _origin(folder)
-    origin = {"version": 1, "root": str(dataset.root.resolve()), "images": _fingerprint(dataset), "exif": exif}
+    origin = known | {"version": 1, "root": str(dataset.root.resolve()), "images": _fingerprint(dataset)}
+    origin |= {name: reading[name] for name in ("exif", "input_format") if name in reading}
+    if "images" in reading:
+        origin["images_folder"] = reading["images"] and _relative(reading["images"], dataset.root)
     origin["label_files"] = sorted(_label_files(dataset).union(known.get("label_files", ())))
     if known != origin:
         write_text(folder / _ORIGIN, json.dumps(origin))
 
 
-def remembered_exif(folder: Path) -> str | None:
-    return _origin(folder).get("exif")
+def remembered(folder: Path, root: Path) -> dict[str, Any]:
+    """The options that the data set was read with. Edits fit only the points and names that those gave."""
+    origin = _origin(folder)
+    options = {"exif": origin.get("exif")}
+    if (origin.get("input_format") or origin.get("images_folder")) and edited_images(folder / LOG):
+        options["input_format"] = origin.get("input_format")
+        if (images := origin.get("images_folder")) and (root / images).is_dir():
+            options["images"] = root / images
+    return {name: value for name, value in options.items() if value}
+
+
+def edits_elsewhere(dataset: Dataset, own: Path) -> list[Problem]:
+    """The other projects with edits to these labels: those of a folder above or below, or of one label file."""
+    root, problems = dataset.root.resolve(), []
+    for base, folder in _projects_around(root, _label_files(dataset) | {sample.name for sample in dataset.samples}):
+        if folder == own or not (edited := edited_images(folder / LOG)):
+            continue
+        theirs = {base / name for name in _origin(folder).get("label_files", ())}
+        if theirs and theirs.isdisjoint(root / name for name in _label_files(dataset)):
+            continue
+        ours = {root / sample.name for sample in dataset.samples}
+        # With --images, a name is no path from `base`, and the label files alone must tell.
+        if any(base / name in ours or (theirs and not (base / name.partition("#")[0]).exists()) for name in edited):
+            opened = next(iter(theirs)) if len(theirs) == 1 and base == root else base
+            message = "has edits in a project of its own, which count here only once they are written back from there"
+            problems.append(Problem(str(opened), message))
+    return problems
+
+
+def _projects_around(root: Path, names: set[str]) -> Iterator[tuple[Path, Path]]:
+    """The projects of the folders that hold these files, however far up, each after the folder that it is of."""
+    below = set()
+    for name in names:
+        while (name := name.rpartition("/")[0]) and name not in below:
+            below.add(name)
+    is_folder = os.path.isdir  # which, unlike Path's, does not raise for a name that is forbidden or too long
+    bases = [*root.parents, root, *(root / name for name in sorted(below) if is_folder(f"{root}/{name}/{FOLDER}"))]
+    homes = [(base, base / FOLDER) for base in bases]
+    for origin in _away_from(root).parent.glob(f"*/{_ORIGIN}"):
+        base = Path(_origin(origin.parent).get("root", ""))
+        if (base in bases or base.is_relative_to(root)) and origin.parent == _away_from(base):
+            homes = [home for home in homes if home[0] != base] + [(base, origin.parent)]  # as `locate` prefers it
+    for base, home in homes:
+        if is_folder(home):
+            yield from ((base, folder) for folder in (home, *sorted(home.glob("labels-*"))))
+
+
+def _relative(path: Path, root: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:  # there is no relative path to another drive
+        return path.as_posix()
 
 
 def _copy(earlier: Path, away: Path) -> Path:

@@ -225,7 +225,7 @@ class EditLog:
                 yield
                 if self.bookmark != self._saved_bookmark:
                     self._db.execute("REPLACE INTO bookmark VALUES (1, ?)", (json.dumps(self.bookmark),))
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeEncodeError) as error:
             raise InputError(
                 f"{self.path}: this edit could not be saved, so it was not made: {error}. Earlier edits are safe."
             ) from error

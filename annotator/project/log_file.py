@@ -1,12 +1,13 @@
 """The edit log's file: its tables, its version, and how it is opened."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from annotator.errors import InputError
 from annotator.project.files import refuse_newer
 
+LOG = "edits.sqlite"
 VERSION = 1
 
 _APPEND_ONLY = {
@@ -60,6 +61,15 @@ def connect(path: Path, *, snapshot: bool) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+def edited_images(path: Path) -> list[str]:
+    """Those whose points were ever changed, at a glance: none where there is no log, or it cannot be read now."""
+    with suppress(sqlite3.Error, OSError):
+        if path.exists():
+            with closing(sqlite3.connect(path, timeout=2)) as log:
+                return [image for (image,) in log.execute("SELECT DISTINCT image FROM touches WHERE points")]
+    return []
 
 
 def unreadable(path: Path, error: sqlite3.Error) -> InputError:

@@ -41,7 +41,9 @@ def merge(image: str, history: History, last_seen: Points, file: Points) -> Merg
     sides = (states_of(points, ids) for points in (base, ours, by_id(imported)))
     changes, news, conflicts = [], 0, 0
     for point_id, old, our, their in zip(ids.tolist(), *sides, strict=True):
-        if not _alike(their, old) and not _alike(their, our):
+        # A write-back gives a class to a new point that has none, where the format needs one.
+        written = our._replace(label=their.label) if our and their and not old and not our.label else our
+        if not _alike(their, old) and not _alike(their, written):
             news += 1
             conflicts += not _alike(our, old)
         if point_id in history.states and _core(result := _resolve(old, our, their)) != _core(our):

@@ -10,7 +10,7 @@ from annotator.errors import InputError
 from annotator.formats.writing import spreadsheet_text
 from annotator.saving import replacing
 from annotator.workflows.calibrating import recalibrate
-from annotator.workflows.checking import can_audit, needs_audit
+from annotator.workflows.checking import can_audit, needs_audit, nothing_usable
 from annotator.workflows.progress import Pace, Progress, ahead
 from annotator.workflows.queue import View
 from annotator.workflows.workspace import Workspace
@@ -41,14 +41,6 @@ def audit(
     recalibrate(workspace)
     workspace.queue.save()
     return workspace.queue.view()
-
-
-def nothing_usable(workspace: Workspace, purpose: str) -> InputError:
-    root = workspace.dataset.root
-    if not any(map(workspace.has_labels, workspace.names)):
-        return InputError(f"{root}: no image has labels, so there is nothing to {purpose}. Open it to label one.")
-    cause = next(iter(workspace.broken.values() or workspace.problems()), "its images were not found")
-    return InputError(f"{root}: there is nothing to {purpose}: {cause}")
 
 
 def _inspect(

@@ -18,9 +18,10 @@ def check(workspace: "Workspace", name: str) -> None:
     try:
         with workspace.noting_problems(name):
             label_stamp = files.stamp(sample.label_file) if sample.label_file else ""
-            if not audit or audit.source.label_stamp != label_stamp or not is_current(workspace, name):
+            same_image = audit and workspace.image_stamp(name) == audit.source.image_stamp
+            if not (audit and same_image and audit.source.label_stamp == label_stamp and is_current(workspace, name)):
                 workspace.points(name)
-            if not audit or workspace.image_stamp(name) == audit.source.image_stamp:
+            if not audit or same_image:
                 return
         stamp, digest = workspace.image_identity(name)
     except InputError:
@@ -54,3 +55,13 @@ def can_audit(workspace: "Workspace", name: str) -> bool:
 
 def needs_audit(workspace: "Workspace", name: str) -> bool:
     return workspace.has_image(name) and not is_current(workspace, name) and can_audit(workspace, name)
+
+
+def nothing_usable(workspace: "Workspace", purpose: str) -> InputError:
+    root, problems = workspace.dataset.root, workspace.dataset.problems
+    if not any(map(workspace.has_labels, workspace.names)):
+        # The last problem only says that there are no labels; one before it says why.
+        advice = f"{problems[0]}" if len(problems) > 1 else "Open it to label one."
+        return InputError(f"{root}: no image has labels, so there is nothing to {purpose}. {advice}")
+    cause = next(iter(workspace.broken.values() or workspace.problems()), "its images were not found")
+    return InputError(f"{root}: there is nothing to {purpose}: {cause}")

@@ -10,6 +10,7 @@ from annotator.formats.registry import EXPORT_FORMATS, write_dataset, write_in_p
 from annotator.labels.dataset import Sample
 from annotator.labels.points import Points
 from annotator.project import files
+from annotator.workflows.checking import nothing_usable
 from annotator.workflows.workspace import Workspace
 
 __all__ = ["EXPORT_FORMATS", "WriteBack", "export", "write_back"]
@@ -44,6 +45,8 @@ def export(
     """
     if reload:
         workspace.reload()
+    if not any(map(workspace.has_labels, workspace.names)):
+        raise nothing_usable(workspace, "export")
     points_of = _Reviewed(workspace)
     notes = write_dataset(workspace.dataset, points_of, out, format, overwrite, kernel_width, _edited(workspace))
     return notes + _stranded(workspace)
@@ -85,4 +88,5 @@ def _edited(workspace: Workspace) -> list[Sample]:
 
 def _stranded(workspace: Workspace) -> list[str]:
     gone = sorted(name for name in workspace.log.edited if not workspace.has_image(name))
-    return [f"{name}: has edits, but is no longer in the data set, so they were not written" for name in gone]
+    notes = [f"{name}: has edits, but is no longer in the data set, so they were not written" for name in gone]
+    return notes + list(map(str, workspace.edits_elsewhere))

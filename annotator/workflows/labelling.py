@@ -108,7 +108,8 @@ class Labelling:
             return LabelFile(read, read.ids, stamp, _digest(read))
         last_seen, digest = history.imported
         if sample.label_file is None:
-            if len(last_seen):
+            # A table of many images has no row for one whose points were all deleted, and nothing is amiss then.
+            if any(history.states.get(point_id, True) for point_id in last_seen.ids.tolist()):
                 workspace.notice(name, "its label file is gone; these are the points that it last had, with your edits")
             return LabelFile(last_seen, FIRST_ADDED_ID * 2 + np.arange(len(last_seen)), stamp, digest)
         if same_points(last_seen, read):

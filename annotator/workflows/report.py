@@ -53,8 +53,9 @@ class _Tally:
         self.times.append(change.when)
 
 
-def write_report(workspace: Workspace, out: Path) -> Path:
+def write_report(workspace: Workspace, out: Path | str) -> Path:
     """Writes one self-contained page to `out`, and every change to a CSV file beside it, whose path is returned."""
+    out = Path(out)
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: a report is a web page, so its name must end in .html")
     workspace.check()

@@ -11,8 +11,7 @@ from annotator.imaging.decoding import image_size
 from annotator.labels.edits import BY_HAND, Change, Verdict
 from annotator.labels.findings import Kind
 from annotator.learning.examples import Example
-from annotator.workflows.auditing import nothing_usable
-from annotator.workflows.checking import can_audit
+from annotator.workflows.checking import can_audit, nothing_usable
 from annotator.workflows.workspace import Workspace
 
 

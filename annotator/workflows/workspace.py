@@ -11,6 +11,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from annotator.errors import InputError
+from annotator.formats.opening.assembly import NO_LABELS
 from annotator.formats.registry import read_dataset
 from annotator.imaging.decoding import read_image
 from annotator.labels.dataset import Dataset, Problem, Sample
@@ -20,6 +21,7 @@ from annotator.project import files, location
 from annotator.project.cache import Cache
 from annotator.project.locking import claim
 from annotator.project.log import EditLog, Note
+from annotator.project.log_file import LOG
 from annotator.project.models import Models
 from annotator.workflows.checking import check
 from annotator.workflows.editing import Editor
@@ -72,11 +74,15 @@ class Workspace(Announcer):
         address = Address(Path(path).absolute(), input_format, images, project, exif and str(exif))
         dataset, writing = address.read(), keep_results or not read_only
         folder = address.project or location.locate(dataset, writing=writing)
-        if not exif and (remembered := location.remembered_exif(folder)):
-            address = replace(address, exif=remembered)
-            dataset = address.read()
+        remembered = location.remembered(folder, dataset.root)
+        if omitted := {option: value for option, value in remembered.items() if not getattr(address, option)}:
+            as_before = replace(address, **omitted)
+            with suppress(InputError):  # the labels may have been replaced by those of another format since
+                read = as_before.read()
+                if read.root == dataset.root and (read.format != NO_LABELS or dataset.format == NO_LABELS):
+                    address, dataset = as_before, read
         if writing:
-            location.establish(folder, dataset, address.exif)
+            location.establish(folder, dataset, {"exif": address.exif} if read_only else vars(address))
         return cls(address, dataset, folder, read_only, writing)
 
     def __init__(self, address: Address, dataset: Dataset, folder: Path, read_only: bool, writing: bool) -> None:
@@ -89,7 +95,7 @@ class Workspace(Announcer):
             if writer:
                 resources.callback(writer.release)
             self.read_only = writer is None
-            self.log = EditLog(folder / "edits.sqlite", snapshot=self.read_only)
+            self.log = EditLog(folder / LOG, snapshot=self.read_only)
             resources.callback(self.log.close)
             self.cache = Cache(folder / "cache.sqlite", writable=writing)
             resources.callback(self.cache.close)
@@ -104,6 +110,7 @@ class Workspace(Announcer):
         self._pixels: LRUCache = LRUCache(KEPT_PIXEL_BYTES, lambda pixels: min(pixels.nbytes, KEPT_PIXEL_BYTES))
         self._decoding = threading.Condition()
         self._decode_once = cached(self._pixels, key=str, condition=self._decoding)(self.decode)
+        self.edits_elsewhere = [] if address.project else location.edits_elsewhere(dataset, folder)
         self._take(dataset)
 
     def close(self) -> None:
@@ -199,7 +206,8 @@ class Workspace(Announcer):
         raise InputError(f"{name}: the image was not found. Say where the images are with --images.")
 
     def image_stamp(self, name: str) -> str:
-        return f"{files.stamp(self.image_file(name))}-{self.address.exif}"
+        """It changes with the format too, because the same label file then gives other points."""
+        return f"{files.stamp(self.image_file(name))}-{self.address.exif}-{self.dataset.format}"
 
     def image_identity(self, name: str) -> tuple[str, str]:
         """The stamp and the digest of an image's file, and of which way up it is read."""
@@ -210,7 +218,8 @@ class Workspace(Announcer):
     def problems(self) -> list[Problem]:
         """Those of pairing, the broken files met so far, and the label files that were merged."""
         with self.lock:
-            return list(dict.fromkeys([*self.dataset.problems, *self.broken.values(), *self._notices.values()]))
+            found = [*self.edits_elsewhere, *self.dataset.problems, *self.broken.values(), *self._notices.values()]
+            return list(dict.fromkeys(found))
 
     def check(self) -> None:
         """Look at every file, and drop the findings of those that have changed."""

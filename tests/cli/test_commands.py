@@ -1,11 +1,15 @@
 import csv
 import json
+import os
+import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from annotator import api
 from annotator.bundled import SHIPPED_MODEL
@@ -142,3 +146,77 @@ def test_train_with_out_leaves_the_active_model_and_runs_beside_a_window(annotat
 def test_ctrl_c_stops_an_audit_without_a_traceback(annotator, crowd_folder, monkeypatch):
     monkeypatch.setattr(api.Workspace, "check", lambda _: signal.raise_signal(signal.SIGINT))
     assert "Traceback" not in annotator("audit", crowd_folder, status=130).err
+
+
+@pytest.fixture
+def sparse_folder(crowd_folder):
+    """Small images with no point, one point and two."""
+    for count in range(3):
+        Image.open(crowd_folder / "crowd_1.jpg").crop((100, 100, 228, 196)).save(crowd_folder / f"{count}.png")
+        (crowd_folder / f"{count}.txt").write_text("".join(["20 30\n", "90 60\n"][:count]))
+    for path in crowd_folder.glob("crowd_*"):
+        path.unlink()
+    return crowd_folder
+
+
+def test_every_command_takes_sparse_images_and_names_broken_ones(annotator, sparse_folder, tmp_path):
+    (sparse_folder / "bad.txt").write_text("1 2\n3 nan\n")
+    shutil.copy(sparse_folder / "0.png", sparse_folder / "bad.png")
+    (sparse_folder / "lost.txt").write_text("1 2\n")
+    for command, *rest in (["info"], ["audit"], ["count"], ["train", "--steps", 1], ["report", tmp_path / "r.html"]):
+        printed = "".join(annotator(command, sparse_folder, *rest))
+        assert "bad.txt: line 2" in printed
+        assert "lost.txt: its image was not found" in printed
+    assert "lost.txt" in annotator("export", sparse_folder, tmp_path / "same").err
+    assert "mend this file" in annotator("export", sparse_folder, tmp_path / "csv", "--format", "csv", status=2).err
+    assert [len((tmp_path / "same" / f"{count}.txt").read_text().splitlines()) for count in range(3)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("arguments", ["audit", "train", "export {out}", "export {out} --format csv"])
+def test_a_broken_file_of_all_the_labels_is_named(annotator, sparse_folder, tmp_path, arguments):
+    for path in sparse_folder.glob("*.txt"):
+        path.unlink()
+    (sparse_folder / "all.json").write_text('{"images": [')
+    command, *rest = (argument.format(out=tmp_path / "out") for argument in arguments.split())
+    assert "all.json: line 1" in annotator(command, sparse_folder, *rest, status=2).err
+
+
+@pytest.mark.parametrize("labels", [None, "Results.csv", "2.csv"])
+def test_our_own_files_inside_a_data_set_change_nothing(annotator, sparse_folder, labels):
+    annotator("audit", sparse_folder, "--out", sparse_folder / "findings.csv")
+    for path in [*sparse_folder.glob("*.txt"), *sparse_folder.glob("[01].png")]:
+        path.unlink()
+    if labels:
+        (sparse_folder / labels).write_text(" ,X,Y\n1,20,30\n")
+    annotator("count", sparse_folder, "--out", sparse_folder / "counts.csv")
+    annotator("report", sparse_folder, sparse_folder / "report.html")
+    found = json.loads(annotator("info", sparse_folder, "--json").out)
+    assert (found["images"], found["points"], len(found["problems"])) == ((1, 1, 0) if labels else (1, 0, 1))
+
+
+def test_after_retrain_first_the_next_audit_has_the_new_model(annotator, sparse_folder, tmp_path, monkeypatch):
+    from annotator.audit import retraining
+    from annotator.workflows import inspecting
+
+    loaded, load, retrain = [], inspecting.load_model, retraining.retrain
+    monkeypatch.setattr(inspecting, "load_model", lambda path, device: loaded.append(path) or load(path, device))
+    monkeypatch.setattr("annotator.audit.familiarity.knows_objects", lambda _: loaded[-1] != SHIPPED_MODEL)
+    monkeypatch.setattr(retraining, "retrain", lambda *args, **more: replace(retrain(*args, **more), better=True))
+    assert "Retrain first" in annotator("audit", sparse_folder, "--out", tmp_path / "f.csv").out
+    assert rows(tmp_path / "f.csv") == []
+    assert "Active: Model 1" in annotator("train", sparse_folder, "--steps", 1).out
+    assert "Retrain first" not in annotator("audit", sparse_folder, "--out", tmp_path / "f.csv").out
+    assert loaded[-1] == sparse_folder / ".annotator" / "models" / "1.safetensors"
+    assert rows(tmp_path / "f.csv")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_names_that_are_not_utf_8(annotator, sparse_folder, tmp_path):
+    folder = sparse_folder.rename(tmp_path / os.fsdecode(b"d\xe9p\xf4t"))
+    shutil.copy(folder / "0.png", folder / os.fsdecode(b"caf\xe9.png"))
+    with api.Workspace.open(folder) as workspace:
+        for name in workspace.names:
+            workspace.edit.add(name, (5, 5))
+        assert len(api.write_back(workspace).files) == 3
+        api.write_report(workspace, str(tmp_path / "report.html"))
+    assert "caf?.png: is left out" in (tmp_path / "report.html").read_text().replace("</td><td>", ": ")

@@ -1,5 +1,8 @@
 """Exports and write-backs of a workspace, with other people at work on the same files."""
 
+import subprocess
+import sys
+
 import pytest
 
 from annotator.cli.app import run
@@ -132,3 +135,57 @@ def test_the_command(tmp_path, capsys):
     assert places(root) == {FIRST: [[10, 20]]}
     assert status("--write-back") == 0
     assert places(root) == {FIRST: [[10, 20], [70, 80]]}
+
+
+DYING = """
+import os, sys
+from annotator.formats.saving import commit
+from annotator.workflows.exporting import write_back
+from annotator.workflows.workspace import Workspace
+
+replace = commit._replace
+commit._replace = lambda new, target: (replace(new, target), os._exit(9))
+write_back(Workspace.open(sys.argv[1]))
+"""
+
+
+def test_a_write_back_that_was_killed_loses_nothing_and_the_next_one_completes_it(tmp_path):
+    root = build("xy_text", tmp_path, [[[10, 20], [50, 60], [90, 100]]] * 3)
+    before, edited = own_files(root), [[12, 22], [90, 100], [150, 20]]
+    with Workspace.open(root) as workspace:
+        for name in workspace.names:
+            workspace.edit.move(name, 0, (12, 22))
+            workspace.edit.delete(name, 1)
+            workspace.edit.add(name, (150, 20))
+    assert subprocess.run([sys.executable, "-c", DYING, root]).returncode == 9
+    assert [xy == edited for xy in places(root).values()] == [True, False, False]
+    with Workspace.open(root) as workspace:
+        assert [workspace.points(name).xy.tolist() for name in workspace.names] == [edited] * 3
+        assert workspace.problems() == []
+        assert write_back(workspace).files == ["images/2.txt", "images/3.txt"]
+    assert list(places(root).values()) == [edited] * 3
+    assert own_files(root).keys() == before.keys()
+    assert [path.name for path in root.glob(".*")] == [".annotator"]
+
+
+@pytest.mark.parametrize("name", [name for name, layout in LAYOUTS.items() if layout.most is None])
+def test_our_own_write_back_is_not_taken_for_an_outside_change(name, tmp_path):
+    root = build(name, tmp_path, [[[10, 20], [50, 60]], [[30, 40]]])
+    with Workspace.open(root) as workspace:
+        label = workspace.points(FIRST).label[0] if LAYOUTS[name].joints else ""
+        workspace.edit.add(FIRST, (150.3, 20.1), label)
+        workspace.edit.delete("images/2.png", workspace.points("images/2.png").ids)
+        write_back(workspace)
+        assert [str(one) for one in workspace.problems() if "edits" in one.message] == []
+        assert write_back(workspace).files == []
+
+
+def test_a_new_file_follows_the_order_that_its_neighbour_describes(tmp_path):
+    for name in "ab":
+        picture(tmp_path / f"{name}.png")
+    put(tmp_path / "a.txt", "# heads as (y, x)\n1 2\n")
+    with Workspace.open(tmp_path) as workspace:
+        workspace.edit.add("b.png", (5, 6))
+        write_back(workspace)
+    assert (tmp_path / "b.txt").read_text() == "# heads as (y, x)\n6 5\n"
+    assert places(tmp_path) == {"a.png": [[2, 1]], "b.png": [[5, 6]]}

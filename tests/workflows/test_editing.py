@@ -138,3 +138,9 @@ def test_the_log_refuses_to_be_rewritten(workspace):
     workspace.edit.delete("a.png", 0)
     with pytest.raises(sqlite3.IntegrityError, match="append only"):
         workspace.log._db.execute("DELETE FROM changes")
+
+
+def test_text_that_cannot_be_saved_is_a_message(workspace):
+    with pytest.raises(InputError, match="could not be saved"):
+        workspace.edit.set_class("a.png", 0, "\ud800")
+    assert workspace.edit.undo_title is None

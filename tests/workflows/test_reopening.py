@@ -1,0 +1,56 @@
+"""A data set that is opened in another way than when it was edited."""
+
+import numpy as np
+import pytest
+
+from annotator.workflows.exporting import export
+from annotator.workflows.workspace import Workspace
+
+
+def test_the_folder_of_images_is_remembered_and_moves_with_the_labels(folder, tmp_path):
+    (tmp_path / "old" / "marks").mkdir(parents=True)
+    (folder / "a.txt").rename(tmp_path / "old" / "marks" / "a.txt")
+    with Workspace.open(tmp_path / "old" / "marks", images=folder.rename(tmp_path / "old" / "set")) as workspace:
+        workspace.edit.delete("a.png", 0)
+    with Workspace.open((tmp_path / "old").rename(tmp_path / "new") / "marks", read_only=True) as workspace:
+        assert export(workspace, tmp_path / "out") == []
+    assert len(np.loadtxt(tmp_path / "out" / "a.txt")) == 5
+
+
+def test_the_format_is_remembered_once_there_are_edits(reopen, folder):
+    for path in folder.rglob("*.txt"):
+        path.write_text("1 0.5 0.5 0.2 0.2\n")
+    reopen(input_format="xy")
+    assert reopen().dataset.format == "yolo"
+    reopen(input_format="xy").edit.add("a.png", (9, 9))
+    reopen(read_only=True, keep_results=True)
+    assert reopen().points("a.png").xy.tolist() == [[1, 0.5], [9, 9]]
+
+
+def test_findings_do_not_outlive_a_change_of_format(reopen, folder, finder):
+    for path in folder.rglob("*.txt"):
+        path.write_text("1 0.5 0.5 0.2 0.2\n")
+    finder.put(reopen(input_format="xy"), finder.missing(80, 60))
+    for format, left in (("xy", 1), ("yolo", 0)):
+        workspace = reopen(input_format=format)
+        workspace.check()
+        assert len(workspace.queue.view()) == left
+
+
+@pytest.mark.parametrize("read_only_set", [False, True])
+@pytest.mark.parametrize(("edited", "name", "opened"), [("test", "c.png", ""), ("", "test/c.png", "test")])
+def test_edits_made_from_a_folder_above_or_below_are_pointed_out(
+    reopen, folder, tmp_path, edited, name, opened, read_only_set
+):
+    if read_only_set:
+        (folder / edited).chmod(0o555)
+    reopen(folder / edited).edit.delete(name, 0)
+    assert not any("edits" in problem.message for problem in reopen(folder / edited).problems())
+    workspace = reopen(folder / opened)
+    assert str(workspace.problems()[0]).startswith(f"{folder / edited}: has edits in a project of its own")
+    assert export(workspace, tmp_path / "out") == [str(workspace.problems()[0])]
+
+
+def test_edits_of_other_images_are_not(reopen, folder):
+    reopen().edit.delete("a.png", 0)
+    assert reopen(folder / "test").problems() == []
