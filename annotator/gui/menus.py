@@ -78,6 +78,11 @@ class Menus:
         words = self.toolbar.fontMetrics().elidedText(chosen or "Class", Qt.TextElideMode.ElideRight, 110)
         self._class_button.setText(f" {menu_text(words)}")
 
+    def refresh_undo(self) -> None:
+        workspace = self._window.desk.session.workspace
+        for name, title in (("undo", workspace.edit.undo_title), ("redo", workspace.edit.redo_title)):
+            self.actions[name].setEnabled(title is not None and not workspace.read_only)
+
     def _unready(self) -> set[str]:
         """The commands that have nothing to do just now."""
         desk = self._window.desk

@@ -1,8 +1,7 @@
 """The review loop: which finding is on screen, and what each key does to it."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -33,9 +32,8 @@ class Reviewing(QObject):
         self._skipped: set[int] = set()
         self._seen: deque[Entry] = deque(maxlen=REMEMBERED)
         self._from_the_top = True  # rather than on from a row that the user picked
-        self._waiting = self._passing = False
+        self._waiting = False
         self._session.changed.connect(self._follow)
-        self._session.edited.connect(self._draw)
         self._view.nudge_asked.connect(self.nudge_to)
         self._view.touched.connect(self._stop_waiting)
         stage.arrived.connect(self._draw)
@@ -106,7 +104,7 @@ class Reviewing(QObject):
 
     def resume(self) -> None:
         """On coming back from another page, pass a finding that was decided there."""
-        if self.entry and not self.stands:
+        if self.entry and not self._review.stands(self.entry):
             self._advance()
 
     def restart(self) -> None:
@@ -140,12 +138,10 @@ class Reviewing(QObject):
 
     def _decide(self, verdict: str, decide: Callable[[Entry], object]) -> None:
         entry = self.entry
-        if entry and self.stands:
+        if entry and self._review.stands(entry):
             self._view.let_go()
             self._view.select()
-            with self._undrawn():
-                decided = self._session.attempt(lambda: decide(entry))
-            if not decided:
+            if not self._session.attempt(lambda: decide(entry)):
                 return
             self.verdicts[entry.key] = verdict
         self._advance()
@@ -190,8 +186,7 @@ class Reviewing(QObject):
     def _go(self, name: str, aim: Callable[[], object], upcoming: list[str]) -> None:
         if self._session.filter.image not in (None, name):  # "this image only" follows the user
             self._session.set_filter(image=name)
-        with self._undrawn():
-            self._stage.show(name, aim, upcoming)
+        self._stage.show(name, aim, upcoming)
         self._session.note_move()
         self._draw()
 
@@ -242,18 +237,7 @@ class Reviewing(QObject):
     def _stop_waiting(self) -> None:
         self._waiting = False
 
-    @contextmanager
-    def _undrawn(self) -> Iterator[None]:
-        """A state that is passed through on the way to the next finding is not worth laying out."""
-        self._passing = True
-        try:
-            yield
-        finally:
-            self._passing = False
-
     def _draw(self) -> None:
-        if self._passing:
-            return
         self.stands = self.entry is not None and self._review.stands(self.entry)
         finding = self.entry.finding if self.entry and self.stands else None
         if finding and self.nudged:

@@ -91,7 +91,7 @@ class MainWindow(QMainWindow):
             self.opening.remember(workspace)
             desk.changed.connect(self._refresh)
             self._offer_reopening(workspace)
-            desk.session.edited.connect(self.menus.refresh)  # Undo must work at once
+            desk.session.edited.connect(self.menus.refresh_undo)  # at once; the rest can follow
             desk.session.said.connect(self.say)
         self._refresh()
 

@@ -71,10 +71,10 @@ def test_a_click_that_clears_the_selection_adds_no_point(points, hand):
     assert len(points()) == 25
 
 
-def test_an_edit_settles_its_finding_and_the_view_stays(window, points, hand):
+def test_an_edit_settles_its_finding_and_the_view_stays(window, points, hand, qtbot):
     camera = hand.view.camera
     hand.click(191, 131)
-    assert window.review.bar.title.text() == "Missing: settled"
+    qtbot.waitUntil(lambda: window.review.bar.title.text() == "Missing: settled")
     assert hand.view.camera == camera
     hand.press("A")
     assert len(points()) == 26
