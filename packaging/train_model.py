@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from annotator.audit.held_out import fitted_lines, trial
+from annotator.audit.held_out import fitted_lines
 from annotator.formats.registry import read_dataset
 from annotator.imaging.decoding import read_image
 from annotator.learning.devices import pick_device
@@ -138,7 +138,7 @@ def calibrated(network: Network, held_out: dict[str, list[Lesson]]) -> Model:
     seen = {part: [(one, predict_at(model, one.pixels, one.scale)) for one in held_out[part]] for part in held_out}
     # Part B's images hold a quarter as many points, so they are planted more often.
     lessons, predictions = zip(*seen["part_A"], *seen["part_B"] * 4, strict=True)
-    return Model(network, Settings(lines=fitted_lines(trial(model, lessons, predictions, rounds=2))))
+    return Model(network, Settings(lines=fitted_lines(model, lessons, predictions, rounds=2)))
 
 
 def arguments() -> argparse.Namespace:

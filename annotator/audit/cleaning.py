@@ -12,11 +12,13 @@ from annotator.audit.calibration import calibrate
 from annotator.audit.familiarity import knows_objects
 from annotator.audit.mismatch import UNRELATED
 from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects
+from annotator.labels.findings import Kind
 from annotator.learning.lessons import Lesson
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction
 
-SUSPECT = 0.4  # the confidence from which a finding is repaired
+# The confidence from which a finding is repaired. Objects that truly overlap look like duplicates at first.
+SUSPECT = {Kind.MISSING: 0.4, Kind.DUPLICATE: 0.8, Kind.SHIFTED: 0.4, Kind.STRAY: 0.4}
 _CLEARED_REACH = 10.0  # px at the working scale
 
 
@@ -36,8 +38,9 @@ def cleaned(model: Model, lessons: Sequence[Lesson], predictions: Iterable[Predi
     calibration = calibrate(scores, sum(len(lesson.xy) for lesson in lessons), {})
 
     def likely(own: Suspects) -> Suspects:
-        confidence = np.choose(own.kind, [calibration.confidence(kind, own.score) for kind in KINDS])
-        return own.take(confidence > SUSPECT)
+        return own.take(
+            np.choose(own.kind, [calibration.confidence(kind, own.score) > SUSPECT[kind] for kind in KINDS])
+        )
 
     return [
         None if left_out else lesson if lesson.done else repaired(lesson, likely(own))

@@ -16,7 +16,7 @@ SAME_OBJECT = 0.45  # in spacings: of two places this near, only the surer can b
 PEAK_SHARE = 0.5  # of a missing point's score; the rest comes from the chance of an object within reach
 PEAK_OFFSET = 0.6  # a peak is lower than its chance by about this much in log-odds, as its place is unsure
 _GAPS_A_POINT = 0.8  # missing points that are listed for each label, however faint
-_PLAUSIBLE = -2.0  # log-odds
+_PLAUSIBLE = -2.5  # log-odds
 
 
 def find(model: Model, prediction: Prediction, xy: np.ndarray, box: Box) -> Suspects:

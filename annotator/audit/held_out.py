@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from annotator.audit import critic_finder
 from annotator.audit.calibration import REFERENCE_RATES, fitted_line
+from annotator.audit.cleaning import cleaned
 from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects, local_scale
 from annotator.learning.lessons import Lesson
 from annotator.learning.model import Model
@@ -63,8 +64,13 @@ def trial(model: Model, lessons: Sequence[Lesson], predictions: Sequence[Predict
     return Trial(np.concatenate(kinds), np.concatenate(scores), np.concatenate(hits), counts)
 
 
-def fitted_lines(results: Trial) -> dict[str, tuple[float, float]]:
-    """For each kind, the slope and offset that turn the trial's scores into true log-odds."""
+def fitted_lines(
+    model: Model, lessons: Sequence[Lesson], predictions: Sequence[Prediction], rounds: int
+) -> dict[str, tuple[float, float]]:
+    """For each kind, the slope and offset that turn the model's scores into true log-odds."""
+    # The labels' own mistakes would pass for false findings, and make every confidence too low.
+    sound = [new or old for new, old in zip(cleaned(model, lessons, predictions), lessons, strict=True)]
+    results = trial(model, sound, predictions, rounds)
     return {
         name: fitted_line(results.score[results.kind == kind], results.hit[results.kind == kind])
         for kind, name in enumerate(KINDS)

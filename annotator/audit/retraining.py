@@ -2,9 +2,9 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -17,20 +17,19 @@ from annotator.learning.crops import Batch
 from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
 from annotator.learning.model import Model
+from annotator.learning.network import Network
 from annotator.learning.prediction import Prediction, predict_at
 from annotator.learning.recipe import Recipe, chances
 from annotator.learning.training import Budget, Step, train
 
-CPU_RECIPE = Recipe(
-    side=192, batch=4, trunk_rate=1e-4, head_rate=4e-4, decay=0.01, doubt=0.4, crowding=0.5, keep_norms=True
-)
+CPU_RECIPE = Recipe(side=192, batch=4, trunk_rate=1e-4, head_rate=4e-4, decay=0.01, doubt=0.4, crowding=0.8, brief=True)
 GPU_RECIPE = replace(CPU_RECIPE, side=320, batch=12)
 MOST_PASSES = 30  # over the data; beyond this a network only learns the labels by heart
-FIRST_CLEANING, CLEAN_EVERY = 0.0, 3.0  # in passes
+CLEAN_EVERY = 3  # passes
+RAW_SHARE = 0.3  # of the crops keep the labels as they are, or a false finding would never meet the evidence against it
 _READING_SHARE = 0.1  # of the time, that one look at all the chosen images may take
 _MOST_AREA = 1e9  # px at the working scale; this bounds memory
 _TRIAL_POINTS = 8000  # labels that the held-out check goes through, planting again where there are fewer
-_TOLERATED = 0.003  # a fall in average precision that is only chance
 
 
 @dataclass(frozen=True)
@@ -69,23 +68,12 @@ def retrain(
     before = judged(trial(start, plan.held_out, predictions, rounds), plan.held_out, predictions)
     if budget.seconds is not None:
         now = time.monotonic()
-        budget = replace(budget, seconds=budget.seconds - (now - began) - 2.2 * (now - checking) - 3)
+        budget = replace(budget, seconds=budget.seconds - (now - began) - 2.2 * (now - checking) - 6)
     passes = MOST_PASSES * sum(lesson.area for lesson in plan.lessons) / recipe.area
     budget = replace(budget, steps=budget.steps or max(300, round(passes)))
 
-    network, lessons = copy.deepcopy(start.network), list(plan.lessons)
-    weights = chances(lessons)
-
-    def clean() -> None:
-        now = Model(network)
-        seen = (
-            predict_at(now, lesson.pixels, lesson.scale) for lesson in takewhile(lambda _: not check(), plan.lessons)
-        )
-        for row, lesson in enumerate(cleaned(now, plan.lessons, seen)):
-            lessons[row], weights[row] = lesson or lessons[row], weights[row] * (lesson is not None)
-
-    steps_a_pass = sum(lesson.area for lesson in lessons) / recipe.area
-    batches = _interrupted(recipe.batches(lessons, weights, seed, start.device), clean, steps_a_pass)
+    network = copy.deepcopy(start.network)
+    batches = _batches(network, plan.lessons, recipe, seed, check)
     objective, optimiser = recipe.objective(network), recipe.optimiser(network)
     steps = train(
         objective, optimiser, batches, budget, checkpoint=checkpoint, on_step=on_step, should_stop=should_stop
@@ -94,12 +82,10 @@ def retrain(
     model = Model(network, plan.settings)
     predictions = _predictions(model, plan.held_out)
     after = judged(trial(model, plan.held_out, predictions, rounds), plan.held_out, predictions)
-    # The labels' own mistakes would pass for false findings, and make every confidence too low.
-    sound = [new or old for new, old in zip(cleaned(model, plan.held_out, predictions), plan.held_out, strict=True)]
-    model = Model(network, replace(plan.settings, lines=fitted_lines(trial(model, sound, predictions, rounds))))
+    model = Model(network, replace(plan.settings, lines=fitted_lines(model, plan.held_out, predictions, rounds)))
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
-    better = steps > 0 and after.mean_ap > before.mean_ap - _TOLERATED
+    better = steps > 0 and after.mean_ap > before.mean_ap
     return Outcome(model, before, after, better, _verdict(before, after, better, steps), steps)
 
 
@@ -119,15 +105,20 @@ def _predictions(model: Model, lessons: Sequence[Lesson]) -> list[Prediction]:
     return [predict_at(model, lesson.pixels, lesson.scale) for lesson in lessons]
 
 
-def _interrupted(batches: Iterable[Batch], clean: Callable[[], None], steps_a_pass: float) -> Iterator[Batch]:
-    """The batches, with the labels looked over again every few passes."""
-    due, source, step = FIRST_CLEANING * steps_a_pass, iter(batches), 0
+def _batches(
+    network: Network, lessons: list[Lesson], recipe: Recipe, seed: int, should_stop: Callable[[], bool]
+) -> Iterator[Batch]:
+    """Crops of the labels as the network under training would repair them, looked over again every few passes."""
+    drawn, weights = lessons * 2, np.outer([1 - RAW_SHARE, RAW_SHARE], chances(lessons))
+    source = iter(recipe.batches(drawn, weights.ravel(), seed, Model(network).device))  # it sees changes to both
+    steps = max(round(CLEAN_EVERY * sum(lesson.area for lesson in lessons) / recipe.area), 30)
     while True:
-        if step >= due:
-            clean()
-            due += max(CLEAN_EVERY * steps_a_pass, 30)
-        yield next(source)
-        step += 1
+        now = Model(network)
+        seen = (predict_at(now, one.pixels, one.scale) for one in takewhile(lambda _: not should_stop(), lessons))
+        repaired = cleaned(now, lessons, seen)
+        drawn[: len(lessons)] = [new or old for new, old in zip(repaired, lessons, strict=True)]
+        weights[:] = np.outer([1 - RAW_SHARE, RAW_SHARE], chances(lessons) * [new is not None for new in repaired])
+        yield from islice(source, steps)
 
 
 def _verdict(before: HeldOut, after: HeldOut, better: bool, steps: int) -> str:
@@ -137,4 +128,5 @@ def _verdict(before: HeldOut, after: HeldOut, better: bool, steps: int) -> str:
     figures = f"average precision {after.mean_ap:.2f} against {before.mean_ap:.2f} on mistakes planted in {images}"
     if better:
         return f"The new model passed its check: {figures}."
-    return f"The new model is worse, so the one in use stays: {figures}."
+    how = "worse" if after.mean_ap < before.mean_ap else "no better"
+    return f"The new model is {how}, so the one in use stays: {figures}."

@@ -78,7 +78,7 @@ class Batch(NamedTuple):
         )
 
     def to(self, device: torch.device) -> Self:
-        return self._make([*(part.to(device, non_blocking=True) for part in self[:-1]), self.marks.to(device)])
+        return self._make(part.to(device, non_blocking=True) for part in self)
 
 
 @dataclass

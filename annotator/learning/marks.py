@@ -68,8 +68,8 @@ class Marks(NamedTuple):
             start += len(own)
         return cls(padded(points, each), *map(torch.from_numpy, (rows, joined, np.stack(edges))))
 
-    def to(self, device: torch.device) -> Self:
-        return type(self)(*(part.to(device, non_blocking=True) for part in self))
+    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
+        return self._make(part.to(device, non_blocking=non_blocking) for part in self)
 
     def listed(self, values: Tensor) -> Tensor:
         """(P, ...) from (B, N, ...)."""

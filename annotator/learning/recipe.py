@@ -23,7 +23,7 @@ class Recipe:
     decay: float
     doubt: float  # see Objective
     crowding: float = 0.0  # see Crops
-    keep_norms: bool = False  # leave the batch statistics alone, as small batches estimate them badly
+    brief: bool = False  # a few small batches: they leave the batch statistics alone, and skip no blocks
     workers: int = 0  # processes that cut crops
 
     @property
@@ -32,9 +32,7 @@ class Recipe:
         return self.batch * self.side**2
 
     def objective(self, network: Network) -> Objective:
-        for layer in network.modules():
-            layer.training = not (self.keep_norms and isinstance(layer, torch.nn.BatchNorm2d))
-        return Objective(network, self.doubt)
+        return Objective(network.train(not self.brief), self.doubt)
 
     def optimiser(self, network: Network) -> torch.optim.Optimizer:
         trunk = dict.fromkeys(network.counter.trunk.parameters())
