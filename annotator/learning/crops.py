@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -78,7 +78,8 @@ class Batch(NamedTuple):
         )
 
     def to(self, device: torch.device) -> Self:
-        return self._make(part.to(device, non_blocking=True) for part in self)
+        parts: list[Any] = [part.to(device, non_blocking=True) for part in self]
+        return type(self)(*parts)
 
 
 @dataclass

@@ -69,7 +69,7 @@ class Marks(NamedTuple):
         return cls(padded(points, each), *map(torch.from_numpy, (rows, joined, np.stack(edges))))
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
-        return self._make(part.to(device, non_blocking=non_blocking) for part in self)
+        return type(self)(*(part.to(device, non_blocking=non_blocking) for part in self))
 
     def listed(self, values: Tensor) -> Tensor:
         """(P, ...) from (B, N, ...)."""
