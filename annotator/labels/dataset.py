@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from annotator.labels.points import Points
+from annotator.labels.skeleton import Skeleton
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,3 +63,4 @@ class Dataset:
     # (H, W) bool, true where objects are meant to be labelled; None where that is the whole image
     read_region: Callable[[Sample], np.ndarray | None] = lambda _: None
     sequence: bool = False  # whether the format says that the images are consecutive frames
+    skeleton: Skeleton | None = None  # where the files declare joints

@@ -28,12 +28,17 @@ class Finding:
     spacing: float  # the local scale; two places within half of it are the same object
     reason: str
     point_id: int | None = None  # None for a missing point and for a mismatch
-    partner_id: int | None = None  # the point of a duplicate pair that stays
+    partner_id: int | None = None  # the point of a duplicate pair that stays, or the other of two swapped joints
     fix: tuple[float, float] | None = None  # where a shifted point belongs, or where a duplicate's partner moves to
     gamma: float | None = None
     label: str = ""
     transform: tuple[float, ...] | None = None  # a mismatch's 2×3 affine matrix, row by row, that makes the points fit
     replacement: tuple[tuple[float, float], ...] | None = None  # the model's points, for a mismatch with no transform
+    # Whose joint or box it is. A missing one is added with these, and with the size.
+    instance: int | None = None
+    track: int | None = None
+    size: tuple[float, float] | None = None
+    new_label: str | None = None  # the right name of a swapped joint that has no partner to exchange with
 
 
 @dataclass(frozen=True, eq=False)
