@@ -26,18 +26,53 @@ class Sight(NamedTuple):
     error: Tensor  # (B, H, W) the expected error of the density, to be summed over a patch
 
 
-class Counter(nn.Module):
-    """A trunk, a stage for wide context and a top-down path. Every layer is local, so that tiles agree."""
+class DensityNet(nn.Module):
+    """What every counter offers. Pixels are (B, 3, H, W) RGB from 0 to 255, with sides that are multiples of 32."""
 
+    stride: int  # px to a cell of the features and of the density
+    width: int  # channels of the features
+    magnification = 1.0  # of the pixels that it takes, against the working scale
+    trunk: nn.Module
     mean: Tensor
     deviation: Tensor
-    unit: Tensor
+    unit: Tensor  # objects per cell for an output of 1; kept with the weights, so that a count's bias can be undone
 
-    def __init__(self) -> None:
+    def __init__(self, unit: float) -> None:
         super().__init__()
+        self.register_buffer("unit", torch.tensor(unit))
         self.register_buffer("mean", torch.tensor(MEAN_COLOUR).float().view(3, 1, 1), persistent=False)
         self.register_buffer("deviation", torch.tensor(_DEVIATION).view(3, 1, 1), persistent=False)
-        self.register_buffer("unit", torch.tensor(_UNIT))  # kept with the weights, so that a count's bias can be undone
+
+    def standardised(self, pixels: Tensor) -> Tensor:
+        return (pixels - self.mean) / self.deviation
+
+    def levels(self, pixels: Tensor) -> list[Tensor]:
+        """What the trunk gives."""
+        raise NotImplementedError
+
+    def merged(self, levels: list[Tensor]) -> Tensor:
+        """The (B, width, H / stride, W / stride) features that the heads read."""
+        raise NotImplementedError
+
+    def features(self, pixels: Tensor) -> Tensor:
+        return self.merged(self.levels(pixels))
+
+    def density(self, features: Tensor) -> Tensor:
+        """(B, H / stride, W / stride) objects per cell, in float32."""
+        raise NotImplementedError
+
+    def new_head(self) -> nn.Sequential:
+        """Untrained layers shaped like those from the features to the density. The last is a convolution to one map."""
+        return nn.Sequential(map_head(self.width, [0.0]))
+
+
+class Counter(DensityNet):
+    """A trunk, a stage for wide context and a top-down path. Every layer is local, so that tiles agree."""
+
+    stride, width = 4, FEATURES
+
+    def __init__(self) -> None:
+        super().__init__(_UNIT)
         self.trunk = Trunk()
         fine, middle, coarse = WIDTHS
         self.context = nn.Sequential(Residual(coarse, 128, 2), Residual(128, 128))
@@ -47,14 +82,21 @@ class Counter(nn.Module):
         self.zoom = nn.Sequential(Conv(coarse, 64, 1), nn.AvgPool2d(2), Conv(64, 64), map_head(64, [0.0, 0.0]))
 
     def levels(self, pixels: Tensor) -> list[Tensor]:
-        """`pixels` is (B, 3, H, W) RGB from 0 to 255, with sides that are multiples of 32."""
-        return self.trunk((pixels - self.mean) / self.deviation)
+        return self.trunk(self.standardised(pixels))
+
+    def density(self, features: Tensor) -> Tensor:
+        return self.sight(features).density
 
     def decode(self, levels: list[Tensor]) -> Sight:
+        return self.sight(self.merged(levels))
+
+    def merged(self, levels: list[Tensor]) -> Tensor:
         features = self.context(levels[-1])
         for merge, level in zip(self.merges, reversed(levels), strict=True):
             features = merge(features, level)
-        features = features + self.refine(features)
+        return features + self.refine(features)
+
+    def sight(self, features: Tensor) -> Sight:
         density, heat, error = self.maps(features).float().unbind(1)
         return Sight(features, self.unit * functional.softplus(density), heat, _UNIT * functional.softplus(error))
 

@@ -4,37 +4,52 @@ import copy
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
+from torch import nn
 
 from annotator.errors import InputError
+from annotator.labels.task import Task
 from annotator.learning.blocks import Conv
-from annotator.learning.network import Network
+from annotator.learning.networks import NETWORKS, build
 from annotator.learning.storing import read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+Net = TypeVar("Net", bound=nn.Module)
 
 
 @dataclass(frozen=True)
 class Settings:
-    net: str = "default"
+    net: str = "default"  # one of NETWORKS
+    options: dict[str, Any] = field(default_factory=dict)  # what its builder takes
+    notes: dict[str, Any] = field(default_factory=dict)  # how it was trained, and whatever else its task must keep
     usual_scale: float = 1.5  # the enlargement that suits most of the images that it was trained on
     scales: dict[str, float] = field(default_factory=dict)  # for image sizes ("640x480") that it was trained on
-    lines: dict[str, tuple[float, float]] = field(default_factory=dict)  # by kind: raw logit to score, slope and offset
+    lines: dict[str, tuple[float, ...]] = field(default_factory=dict)  # by kind: from a raw logit to a score
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    network: Network
+class Model(Generic[Net]):
+    network: Net
     settings: Settings = field(default_factory=Settings)
 
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
+    @property
+    def task(self) -> Task:
+        return NETWORKS[self.settings.net].task
+
+    @property
+    def has_critic(self) -> bool:
+        return hasattr(self.network, "critic")
+
     @cached_property
-    def frozen(self) -> Network:
+    def frozen(self) -> Net:
         """A copy for prediction, with batch normalisation folded into the convolutions."""
         network = copy.deepcopy(self.network).eval().requires_grad_(False)
         for layer in network.modules():
@@ -42,28 +57,35 @@ class Model:
                 layer.fold_norm()
         return placed(network, self.device)
 
-    def levels(self, pixels: np.ndarray) -> list[torch.Tensor]:
+    def levels(self: "Model[Any]", pixels: np.ndarray) -> list[torch.Tensor]:
         """The trunk's features of one (H, W, 3) image, for prediction."""
         return self.frozen.counter.levels(torch.from_numpy(pixels).to(self.device)[None].permute(0, 3, 1, 2))
 
 
-def placed(network: Network, device: torch.device) -> Network:
+def placed(network: Net, device: torch.device) -> Net:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def save_model(model: Model, path: Path) -> None:
     # Half precision halves the file. Running variances can exceed its range, and are few.
-    weights = {name: value.half() if value.ndim > 1 else value for name, value in model.network.state_dict().items()}
+    weights = {
+        name: value.half() if value.ndim > 1 and value.is_floating_point() else value
+        for name, value in model.network.state_dict().items()
+    }
     write_tensors(path, weights, {"version": FORMAT_VERSION, **asdict(model.settings)})
 
 
-def load_model(path: Path, device: torch.device) -> Model:
-    weights, settings = read_tensors(path)
+def load_model(path: Path, device: torch.device, task: Task | None = None) -> Model:
+    """With a `task`, a model for any other is refused."""
+    weights, stored = read_tensors(path)
     try:
-        if settings.pop("version") > FORMAT_VERSION:
+        if stored.pop("version") > FORMAT_VERSION or stored["net"] not in NETWORKS:
             raise InputError(f"{path}: was saved by a newer Annotator. Upgrade to use it.")
-        network = Network()
+        settings = Settings(**stored)
+        if task and (own := NETWORKS[settings.net].task) != task:
+            raise InputError(f"{path}: is a model for {own}, and this data set needs one for {task}.")
+        network = build(settings.net, **settings.options)
         network.load_state_dict(weights)
-        return Model(placed(network, device), Settings(**settings))
-    except (KeyError, TypeError, RuntimeError) as error:
+        return Model(placed(network, device), settings)
+    except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path}: is damaged, or is not an Annotator model") from error

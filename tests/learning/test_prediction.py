@@ -61,7 +61,7 @@ def test_a_saved_model_keeps_its_weights_and_settings(model, tmp_path):
 
 def test_damaged_missing_and_newer_models_get_a_message(tmp_path):
     weights, settings = read_tensors(SHIPPED_MODEL)
-    write_tensors(tmp_path / "newer", weights, settings | {"version": 2})
+    write_tensors(tmp_path / "newer", weights, settings | {"version": 3})
     write_tensors(tmp_path / "other", {"w": torch.ones(1)}, settings)
     (tmp_path / "cut").write_bytes(SHIPPED_MODEL.read_bytes()[:100_000])
     for name, cause in [

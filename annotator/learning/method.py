@@ -1,0 +1,61 @@
+"""What a user may choose about a training run. Importing this does not import torch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from annotator.errors import InputError
+
+NETS = {
+    "default": "Compact, with a critic that ranks the mistakes. The best for auditing",
+    "vgg19": "VGG19 with a density head (Ma et al., 2019)",
+    "csrnet": "VGG16 with dilated convolutions (Li et al., 2018)",
+    "mcnn": "Three small columns, trained from scratch (Zhang et al., 2016)",
+    "man": "VGG19 with learnt regions of attention (Lin et al., 2022)",
+}
+LOSSES = {
+    "noise-aware": "Allows for shifted, missing and duplicate points (Wan, Wu and Chan, 2023)",
+    "shift": "Allows for shifted points (Wan and Chan, 2020)",
+    "l2": "Squared error against the labels' density map",
+    "bayesian": "Each point should own a mass of 1 (Ma et al., 2019)",
+    "generalized": "Unbalanced optimal transport (Wan, Liu and Chan, 2021)",
+    "weighted-generalized": "Optimal transport with the noise-aware weights",
+}
+TERMS = {
+    "cell": "The density of each cell",
+    "point": "The mass that each point owns",
+    "count": "The count of each crop",
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    """With nothing given: the starting model's network, the noise-aware loss, and the data set's own noise."""
+
+    net: str | None = None
+    loss: str | None = None
+    without: Sequence[str] = ()  # terms of the noise-aware loss to switch off
+    shift: float | None = None  # the assumed standard deviation of a click, px of the images
+    kernel_width: float | None = None  # px of the images
+    noise_rate: float | None = None  # the assumed chance of a missing point, and equally of a duplicate
+    trunk: Path | str | None = None  # ImageNet weights for a new network, in place of the hub's
+
+    def __post_init__(self) -> None:
+        for what, given, known in [
+            ("network", [self.net], NETS),
+            ("loss", [self.loss], LOSSES),
+            ("term of the loss", self.without, TERMS),
+        ]:
+            if unknown := [name for name in given if name is not None and name not in known]:
+                raise InputError(f"There is no {what} called {unknown[0]}. Choose from: {', '.join(known)}.")
+        if self.without and self.loss not in (None, "noise-aware"):
+            raise InputError(f"Only the noise-aware loss has terms to switch off, and this is the {self.loss} loss.")
+        if set(self.without) == set(TERMS):
+            raise InputError("With every term of the loss switched off, there is nothing to learn from.")
+        if self.shift is not None and not 0 <= self.shift < math.inf:
+            raise InputError(f"The assumed shift must be zero or more pixels, not {self.shift:g}.")
+        if self.kernel_width is not None and not 0 < self.kernel_width < math.inf:
+            raise InputError(f"The kernel width must be more than zero pixels, not {self.kernel_width:g}.")
+        if self.noise_rate is not None and not 0 <= self.noise_rate <= 0.5:
+            raise InputError(f"The assumed rate of mistakes must lie between 0 and 0.5, not {self.noise_rate:g}.")
