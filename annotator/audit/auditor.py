@@ -48,7 +48,7 @@ def suspects(
     rows, outside = np.flatnonzero(~beyond), np.flatnonzero(beyond)
     low, high = np.reshape(window or (0, 0, *size), (2, 2)).clip(0, size) * scale
     inner = size * scale - 1e-3
-    found = FINDERS[finder](model, prediction, (xy[rows] * scale).clip(0, inner), (*low, *high))
+    found = FINDERS[finder if model.has_critic else "density"](model, prediction, (xy[rows] * scale).clip(0, inner), (*low, *high))
     original = np.append(rows, -1)
     found = found._replace(
         row=original[found.row], partner=original[found.partner], place=(found.place / scale).clip(0, size)

@@ -14,7 +14,7 @@ from scipy.special import expit
 from annotator.labels.findings import Calibration, Kind
 
 REFERENCE_RATES = {Kind.MISSING: 0.05, Kind.DUPLICATE: 0.05, Kind.SHIFTED: 0.05, Kind.STRAY: 0.01}
-LISTED = {Kind.MISSING: 0.93, Kind.DUPLICATE: 0.95, Kind.SHIFTED: 0.93, Kind.STRAY: 0.9}  # of mistakes, as findings
+LISTED = 0.93  # the share of mistakes that become findings, however faint
 _RATE_BELIEF = 3.0  # the reference rate counts as much as this many mistakes
 _LINE_BELIEF = 30.0  # the scores count as much as this many decisions
 _ANCHORS = np.linspace(-4, 4, 9)  # log-odds at which they do
@@ -22,17 +22,22 @@ _ANCHORS = np.linspace(-4, 4, 9)  # log-odds at which they do
 Decided = tuple[np.ndarray, np.ndarray]  # scores, and whether each was accepted
 
 
-def calibrate(scores: Mapping[Kind, np.ndarray], points: int, decided: Mapping[Kind, Decided]) -> Calibration:
+def calibrate(
+    scores: Mapping[Kind, np.ndarray],
+    points: int,
+    decided: Mapping[Kind, Decided],
+    references: Mapping[Kind, float] = REFERENCE_RATES,
+) -> Calibration:
     """`scores` are those of the open findings, and `points` is the number of labels in the audited images."""
     lines, rates, unseen = {}, {}, {}
-    for kind, reference in REFERENCE_RATES.items():
+    for kind, reference in references.items():
         seen, accepted = decided.get(kind, (np.empty(0), np.empty(0, bool)))
         # Findings that were settled still tell of the rate; without them, cleaning would lower the rest's confidence.
-        ratio = _rate_ratio(scores.get(kind, np.empty(0)), int(accepted.sum()), reference * LISTED[kind] * points)
+        ratio = _rate_ratio(scores.get(kind, np.empty(0)), int(accepted.sum()), reference * LISTED * points)
         slope, offset = fitted_line(seen + math.log(ratio), accepted)
         lines[kind] = (slope, slope * math.log(ratio) + offset)
         rates[kind] = reference * ratio
-        unseen[kind] = rates[kind] * (1 - LISTED[kind])
+        unseen[kind] = rates[kind] * (1 - LISTED)
     return Calibration(lines, rates, unseen)
 
 

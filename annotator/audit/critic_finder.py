@@ -5,7 +5,7 @@ from scipy.special import logit
 
 from annotator.audit.peaks import strongest
 from annotator.audit.signals import Box, Signals, signals
-from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects, local_scale
+from annotator.audit.suspects import DUPLICATE, MISSING, SHIFTED, STRAY, Suspects, local_scale
 from annotator.learning import critic
 from annotator.learning.marks import LINKS
 from annotator.learning.model import Model
@@ -21,8 +21,7 @@ _PLAUSIBLE = -2.5  # log-odds
 
 def find(model: Model, prediction: Prediction, xy: np.ndarray, box: Box) -> Suspects:
     found = Suspects.joined(part for tile in signals(model, prediction, xy, box) for part in _suspects(tile, xy))
-    slopes, offsets = np.array([model.settings.lines.get(kind, (1.0, 0.0)) for kind in KINDS]).T
-    found = found._replace(score=slopes[found.kind] * found.score + offsets[found.kind])
+    found = found.rescored(model.settings.lines, xy)
     return _both_readings(
         found.take((found.score > LEAST_SCORE) | (found.kind == MISSING)), len(xy)
     ).one_for_each_point()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from annotator.audit import critic_finder
+from annotator.audit.auditor import suspects
 from annotator.audit.calibration import REFERENCE_RATES, fitted_line
 from annotator.audit.cleaning import cleaned
 from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects, local_scale
@@ -50,13 +50,12 @@ def trial(model: Model, lessons: Sequence[Lesson], predictions: Sequence[Predict
     kinds, scores, hits, counts = [], [], [], np.zeros(len(KINDS), int)
     for lesson, prediction in zip(lessons, predictions, strict=True):
         scale = local_scale(lesson.xy * lesson.scale) / lesson.scale
-        box = (0, 0, prediction.size[0] * prediction.scale, prediction.size[1] * prediction.scale)
         for _ in range(rounds):
             planted = plant(lesson.xy, rng, RATES, prediction.size, scale)
-            found = critic_finder.find(model, prediction, planted.xy * prediction.scale, box)
+            found = suspects(model, prediction, planted.xy)
             kinds.append(found.kind)
             scores.append(found.score)
-            hits.append(_hits(found._replace(place=found.place / prediction.scale), planted, scale))
+            hits.append(_hits(found, planted, scale))
             counts += [
                 len(planted.missing),
                 *((planted.kinds == fate).sum() for fate in (Fate.COPY, Fate.SHIFTED, Fate.STRAY)),
