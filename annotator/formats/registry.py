@@ -24,13 +24,19 @@ EXPORT_FORMATS = (*CONVERSIONS, *density.WRITERS)  # beside the format that was 
 
 
 def read_dataset(
-    path: Path | str, *, input_format: str | None = None, images: Path | str | None = None, exif: str | None = None
+    path: Path | str,
+    *,
+    input_format: str | None = None,
+    images: Path | str | None = None,
+    exif: str | None = None,
+    sequence: bool = False,
 ) -> Dataset:
-    """Open a folder, a label file or an image. `exif` is "apply" or "ignore", to settle how rotated photos are shown.
+    """Open a folder, a label file, an image or a video.
 
-    Raises InputError only if nothing can be opened; anything less is among the data set's problems.
+    `exif` is "apply" or "ignore", to settle how rotated photos are shown. `sequence` says that the images are
+    consecutive frames. Raises InputError only if nothing can be opened; anything less is among the problems.
     """
-    return assemble(_absolute(path), input_format, None if images is None else _absolute(images), exif)
+    return assemble(_absolute(path), input_format, None if images is None else _absolute(images), exif, sequence)
 
 
 def write_dataset(

@@ -1,1 +1,1 @@
-"""Decoding images, and their pyramids."""
+"""Decoding images and video, scene cuts and optical flow."""

@@ -51,9 +51,9 @@ def read_header(path: Path) -> Header:
 def _read_header(path: Path, _version: tuple[int, ...]) -> Header:
     """Remembered, because an image's rotation and its size are asked for one after the other."""
     if is_video(path):
-        from annotator.imaging import video
+        from annotator.imaging.video_index import index_of
 
-        return Header(*video.frame_size(path))
+        return Header(*index_of(path).size)
     with opened_image(path) as image:
         return _header(image)
 
@@ -66,9 +66,9 @@ def image_size(path: Path, *, upright: bool = True) -> tuple[int, int]:
 def frame_count(path: Path) -> int:
     """The frames of a video or the pages of a TIFF stack; 1 for a plain image."""
     if is_video(path):
-        from annotator.imaging import video
+        from annotator.imaging.video_index import index_of
 
-        return video.frame_count(path)
+        return len(index_of(path))
     with opened_image(path) as image:
         return getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
 

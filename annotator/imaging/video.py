@@ -1,41 +1,118 @@
-"""Frames of a video file."""
+"""Frames of a video file, by their number in the order of showing."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
+import av
 import numpy as np
+from cachetools import LRUCache
 
 from annotator.errors import InputError
+from annotator.imaging.video_index import Index, Key, index_of, opened, packets
+
+_CURSORS = 4  # open decoders, so that playing, auditing and a jump do not pull each other's away
+_KEPT_BYTES = 160_000_000  # of decoded frames, which make stepping backwards quick
+_KEPT_FRAMES = 256  # at most, however small they are
+_SEEK_COST = 16  # frames that could be decoded in the time of opening a file and seeking
+
+Frames = Generator[tuple[int, av.VideoFrame], None, None]
 
 
-def frame_size(path: Path) -> tuple[int, int]:
-    with _opened(path) as video:
-        return int(video.get(cv2.CAP_PROP_FRAME_WIDTH)), int(video.get(cv2.CAP_PROP_FRAME_HEIGHT))
+@dataclass(eq=False)
+class _Cursor:
+    index: Index
+    frames: Frames
+    at: int  # the frame that it gave last
 
 
-def frame_count(path: Path) -> int:
-    with _opened(path) as video:
-        return int(video.get(cv2.CAP_PROP_FRAME_COUNT))
+_lock = threading.Lock()
+_idle: list[_Cursor] = []  # the longest unused first
+_kept: LRUCache[tuple[Index, int], av.VideoFrame] = LRUCache(
+    _KEPT_BYTES,
+    lambda frame: int(np.clip(sum(one.buffer_size for one in frame.planes), _KEPT_BYTES // _KEPT_FRAMES, _KEPT_BYTES)),
+)
 
 
-def read_frame(path: Path, frame: int) -> np.ndarray:
-    """(H, W, 3) uint8 RGB; frames count from 0."""
-    with _opened(path) as video:
-        video.set(cv2.CAP_PROP_POS_FRAMES, frame)
-        decoded, pixels = video.read()
-    if not decoded:
-        raise InputError(f"{path}: frame {frame} is past the end of the video, or damaged")
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+def read_frame(path: Path, number: int) -> np.ndarray:
+    """(H, W, 3) uint8 RGB, turned as a player shows it. Frames count from 0. Any thread may call it."""
+    index = index_of(path)
+    if not 0 <= number < len(index):
+        raise InputError(f"{path}: has no frame {number}; its last is {len(index) - 1}")
+    with _lock:
+        frame = _kept.get((index, number))
+    frame = frame or _decoded(index, number)
+    # A frame's own converter is not safe to share between threads.
+    pixels = av.video.reformatter.VideoReformatter().reformat(frame, *index.stored_size, "rgb24").to_ndarray()
+    return np.array(np.rot90(pixels, index.quarter_turns), order="C")
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
-    video = cv2.VideoCapture(str(path.absolute()))
-    try:
-        if not video.isOpened():
-            raise InputError(f"{path}: is damaged, or is not a video")
-        yield video
-    finally:
-        video.release()
+def _decoded(index: Index, number: int) -> av.VideoFrame:
+    cursor, wanted = _cursor_before(index, number), None
+    for cursor.at, frame in cursor.frames:
+        with _lock:
+            _kept[index, cursor.at] = frame
+        if cursor.at >= number:
+            wanted = frame if cursor.at == number else None
+            break
+    with _lock:
+        if cursor.frames.gi_frame:  # type: ignore[attr-defined]
+            _idle.append(cursor)
+        del _idle[:-_CURSORS]
+    if wanted is None:
+        raise InputError(f"{index.path}: frame {number} is damaged")
+    return wanted
+
+
+def _cursor_before(index: Index, number: int) -> _Cursor:
+    """An open decoder that gets there soonest by going on, or else a new one. It is the caller's alone."""
+    key = index.key_before(number)
+    start = index.keys[key].number
+    with _lock:
+        usable = [one for one in _idle if one.index is index and start - _SEEK_COST <= one.at < number]
+        if nearest := max(usable, key=lambda one: one.at, default=None):
+            _idle.remove(nearest)
+    return nearest or _Cursor(index, _timed(index, key) if index.timed else _counted(index, key), -1)
+
+
+def _timed(index: Index, key: int) -> Frames:
+    for frame in _from_key(index, index.keys[key]):
+        number = int(np.searchsorted(index.times, frame.pts))
+        if number >= index.keys[key].number and number < len(index) and index.times[number] == frame.pts:
+            yield number, frame
+
+
+def _counted(index: Index, key: int) -> Frames:
+    """For files that store only the order of decoding, as AVI does with H.264.
+
+    Frames stored after a key frame may be shown before it. A run-up from the key frame before tells how many.
+    """
+    number = stored = index.keys[key].number
+    arrived = False
+    for frame in _from_key(index, index.keys[max(key - 1, 0)]):
+        arrived = arrived or frame.pts == stored
+        if arrived:
+            yield number, frame
+        number += arrived or (frame.pts or 0) > stored
+
+
+def _from_key(index: Index, key: Key) -> Generator[av.VideoFrame, None, None]:
+    """Frames as they are shown. Where the file has no times, each carries its place in the order of decoding."""
+    with opened(index.path) as (container, stream):
+        if key != index.keys[0]:
+            # The first packet names the encoder, and without that some old encoders' streams decode to noise.
+            with suppress(av.InvalidDataError):
+                stream.decode(next(packets(container, stream)))
+            container.seek(key.seek, stream=stream)
+        place = key.number
+        arrived = False
+        for packet in packets(container, stream):
+            # Containers seek by different clocks, so the seek aims early and the rest is passed over undecoded.
+            if arrived := arrived or (packet.pos, packet.size) == key.address:
+                if not index.timed:
+                    packet.pts, place = place, place + 1
+                with suppress(av.InvalidDataError):  # its frame is reported when it is asked for
+                    yield from stream.decode(packet)
+        yield from stream.decode(None)

@@ -9,13 +9,13 @@ from annotator.errors import InputError
 from annotator.formats.catalogue import FORMATS, format_named
 from annotator.formats.opening.listing import Listing, list_dataset, suffix_of, widened
 from annotator.formats.opening.orientation import Orienter
-from annotator.formats.opening.pairing import natural_key
+from annotator.formats.opening.pairing import is_picture_file, natural_key
 from annotator.formats.opening.placing import Placing
 from annotator.formats.opening.recognition import Format, Survey, survey
 from annotator.formats.opening.stored import StoredDataset, open_place, points_in
+from annotator.formats.opening.videos import videos_of
 from annotator.formats.parsing.document import Document
 from annotator.formats.xy_text import XyText
-from annotator.imaging.decoding import IMAGE_SUFFIXES
 from annotator.labels.dataset import Problem, Sample
 from annotator.labels.points import Points
 
@@ -23,7 +23,9 @@ NO_LABELS = "none"  # the format of a folder of bare images
 _EXIF = {"apply": True, "ignore": False}
 
 
-def assemble(path: Path, input_format: str | None, images: Path | None, exif: str | None) -> StoredDataset:
+def assemble(
+    path: Path, input_format: str | None, images: Path | None, exif: str | None, sequence: bool
+) -> StoredDataset:
     if exif is not None and exif not in _EXIF:
         raise InputError(f"--exif is {exif!r}; choose apply or ignore")
     if not path.exists():
@@ -37,19 +39,21 @@ def assemble(path: Path, input_format: str | None, images: Path | None, exif: st
     placing, problems = wider if wider and wider[0].images_used else _best_placing(listing, forced)
     listing = placing.listing
     bare = [name for name in listing.images if name not in placing.images_used]
-    if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES:
+    if path.is_file() and is_picture_file(path.name):
         placing.places = {name: place for name, place in placing.places.items() if place.source == path}
         placing.files = sorted({place.file for place in placing.places.values()})
         bare, problems = [name for name in bare if listing.source(name) == path], []
     elif path.is_file():
         bare = []
-    if not placing.places and not bare:
+    videos, troubles = videos_of(path, placing, bare)
+    problems = troubles + problems
+    if not placing.places and not bare and not videos:
         raise InputError(_nothing_to_open(path, listing, problems))
     if placing.places:
         problems += [Problem(name, "has no labels") for name in sorted(bare, key=natural_key)]
-    else:
+    elif not videos:
         problems.append(Problem(path.name, f"no labels were found for its {len(bare):,} image{'s' * (len(bare) > 1)}"))
-    return _dataset(placing, bare, problems, _EXIF.get(exif or ""))
+    return _dataset(placing, bare, videos, problems, _EXIF.get(exif or ""), sequence)
 
 
 def _best_placing(listing: Listing, forced: Format | None) -> tuple[Placing, list[Problem]]:
@@ -87,7 +91,14 @@ def _nothing_to_open(path: Path, listing: Listing, problems: list[Problem]) -> s
     return f"{path}: holds no images and no labels"
 
 
-def _dataset(placing: Placing, bare: list[str], problems: list[Problem], upright: bool | None) -> StoredDataset:
+def _dataset(
+    placing: Placing,
+    bare: list[str],
+    videos: dict[str, int],
+    problems: list[Problem],
+    upright: bool | None,
+    sequence: bool,
+) -> StoredDataset:
     listing, places = placing.listing, placing.places
 
     def read_points(sample: Sample) -> Points:
@@ -114,7 +125,12 @@ def _dataset(placing: Placing, bare: list[str], problems: list[Problem], upright
         Sample(name, place.source, label_path(place.file), place.frame, orienter) for name, place in places.items()
     ]
     samples += [Sample(name, listing.source(name), None, None, orienter) for name in bare]
-    orienter.samples = samples = sorted(samples, key=lambda sample: natural_key(sample.name))
+    for video, count in videos.items():
+        source, names = listing.source(video), (f"{video}#{frame}" for frame in range(count))
+        samples += [Sample(name, source, None, frame) for frame, name in enumerate(names) if name not in places]
+    file_key = cache(natural_key)  # the frames of a video share theirs
+    samples.sort(key=lambda one: (file_key(one.name.removesuffix(f"#{one.frame}")), one.frame or 0))
+    orienter.samples = samples
     format = placing.format.name if places else NO_LABELS
     return StoredDataset(
         listing.root,
@@ -123,6 +139,6 @@ def _dataset(placing: Placing, bare: list[str], problems: list[Problem], upright
         tuple(problems),
         read_points,
         read_region,
-        placing.sequence,
+        sequence or placing.sequence or bool(videos),
         placing=placing,
     )

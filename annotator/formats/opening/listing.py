@@ -57,10 +57,10 @@ def spread(names: list[str]) -> list[str]:
 
 
 def list_dataset(path: Path, images: Path | None) -> Listing:
-    """`path` is a folder, a label file or an image. Images may be elsewhere: in `images`, or at an export's source."""
+    """`path` is a folder, a label file, an image or a video. Images may be in `images`, or at an export's source."""
     folder = path if path.is_dir() else path.parent
     listing = _walk(folder, folder)
-    if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES:
+    if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
         listing.labels = [path.name]
     receipt = read_receipt(folder)
     if receipt and (not listing.images or receipt.format == "dot-map"):

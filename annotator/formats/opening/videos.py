@@ -1,0 +1,36 @@
+"""Which video files belong to a data set. Every frame of those is a sample, with labels or without."""
+
+from pathlib import Path
+
+from annotator.errors import InputError
+from annotator.formats.opening.placing import Placing
+from annotator.formats.opening.recognition import cause_of
+from annotator.imaging.decoding import is_video
+from annotator.labels.dataset import Problem
+
+
+def videos_of(path: Path, placing: Placing, bare: list[str]) -> tuple[dict[str, int], list[Problem]]:
+    """The number of frames of each, and what is wrong with them. `bare` are the images with no labels."""
+    listing = placing.listing
+    # A label file that names no frame stands for the whole video, which is then one sample.
+    names = [name for name in listing.videos if name not in placing.places]
+    labelled = [name for name in names if name in placing.images_used]
+    if path.is_file():
+        names = [name for name in names if listing.source(name) == path] if is_video(path) else labelled
+    elif placing.places and not labelled:  # such as the footage from which a project's labelled stills were taken
+        names = []
+    elif len(bare) > len(names) and not labelled:  # more than a poster for each: a folder of photos
+        return {}, [Problem(name, "is a video among images, and is left out; open it by itself") for name in names]
+    counts, problems = {}, []
+    for name in sorted(names):
+        from annotator.imaging.video_index import index_of  # its decoders take a while to load
+
+        try:
+            index = index_of(listing.source(name))
+        except InputError as error:
+            problems.append(Problem(name, cause_of(error, listing.source(name))))
+            continue
+        counts[name] = len(index)
+        if index.cut_short:
+            problems.append(Problem(name, f"is cut short; only its first {len(index):,} frames are there"))
+    return counts, problems

@@ -1,0 +1,116 @@
+"""Which frames a video file holds, and where decoding can start.
+
+A header's frame count and rate are wrong for many files, so the packets themselves are listed, without decoding them.
+"""
+
+import threading
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.container import InputContainer
+from cachetools import LRUCache, cached
+
+from annotator.errors import InputError
+
+MAX_FRAMES = 2_000_000  # over eighteen hours at 30 a second
+_ONLY_FILMS = {"format_whitelist": "mov,avi,matroska"}  # a playlist would lead to other files, or to the network
+_NO_TIME = -(2**62)
+
+
+class Key(NamedTuple):
+    """A frame that needs no earlier one."""
+
+    number: int
+    seek: int  # a time that lands on it or before it
+    address: tuple[int | None, int]  # its packet's place in the file, and its size
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    path: Path
+    times: np.ndarray  # of each frame, rising, in the file's own unit
+    timed: bool  # False where those tell only the order of decoding
+    keys: list[Key]
+    stored_size: tuple[int, int]
+    quarter_turns: int  # anticlockwise, to show it
+    rate: float | None  # frames a second, on average
+    cut_short: bool
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height as shown."""
+        return self.stored_size[::-1] if self.quarter_turns % 2 else self.stored_size
+
+    def key_before(self, number: int) -> int:
+        # With no times, a key frame may be shown later than it is stored: by 16 frames at most in H.264 and H.265.
+        return max(bisect_right(self.keys, number - (0 if self.timed else 16), key=lambda key: key.number) - 1, 0)
+
+
+def index_of(path: Path) -> Index:
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    return _listed(path, (status.st_size, status.st_mtime_ns, status.st_ino))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    try:
+        with av.open(str(path.absolute()), container_options=_ONLY_FILMS, metadata_errors="replace") as container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                raise InputError(f"{path}: holds no video that can be decoded")
+            stream.thread_type = "AUTO"
+            yield container, stream
+    except av.FFmpegError as error:
+        cause = error.strerror if isinstance(error, PermissionError) else "it is damaged, unfinished, or not a video"
+        raise InputError(f"{path}: cannot be read: {cause}") from None
+
+
+def packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    """Up to the end of the file, or to where it is damaged beyond reading."""
+    with suppress(av.InvalidDataError, av.EOFError):
+        yield from (packet for packet in container.demux(stream) if packet.size)
+
+
+@cached(LRUCache(64), condition=threading.Condition())
+def _listed(path: Path, _version: tuple[int, ...]) -> Index:
+    stamps, starts, first, stored = array("q"), [], None, 0
+    with opened(path) as (container, stream):
+        stream.thread_type = "SLICE"  # which gives the first frame without delay
+        for stored, packet in enumerate(packets(container, stream), 1):
+            if stored > MAX_FRAMES:
+                raise InputError(f"{path}: is over the limit of {MAX_FRAMES:,} frames; cut it into parts")
+            time = _NO_TIME if packet.pts is None else packet.pts
+            if packet.is_keyframe:
+                seek = min((one for one in (packet.pts, packet.dts) if one is not None), default=0)
+                starts.append((time, Key(len(stamps), seek, (packet.pos, packet.size))))
+            # A trimmed file keeps frames that are never shown, and may begin with some that cannot be decoded.
+            if starts and not packet.is_discard and (time >= starts[0][0] or time == _NO_TIME):
+                stamps.append(time)
+            if starts and first is None:
+                with suppress(av.InvalidDataError):
+                    first = next(iter(stream.decode(packet)), None)
+        first = first or next(iter(stream.decode(None)), None)
+        if first is None or not stamps:
+            raise InputError(f"{path}: has no frame that can be decoded")
+        times, is_avi = np.sort(stamps), container.format.name == "avi"
+        unordered = is_avi and stream.codec_context.has_b_frames and np.array_equal(times, stamps)
+        timed = bool(not unordered and times[0] > _NO_TIME and np.diff(times).all())
+        keys = [key._replace(number=int(np.searchsorted(times, time))) if timed else key for time, key in starts]
+        seconds = float(int(times[-1] - times[0]) * (stream.time_base or 0)) if times[0] > _NO_TIME else 0
+        # An AVI's header counts the empty slots of dropped frames too.
+        cut_short = (times[-1] + 17 if is_avi else stored) < stream.frames
+        rate = (len(times) - 1) / seconds if seconds else None
+        return Index(path, times, timed, keys, (first.width, first.height), round(first.rotation / 90), rate, cut_short)
