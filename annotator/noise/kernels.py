@@ -3,14 +3,19 @@
 Points are (..., N, 2) as x, y. A batch is padded with points at `NOWHERE`, whose kernels are zero.
 """
 
+import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 NOWHERE = -1e5
 _CUT = -30.0  # a smaller exponent gives zero: products of such factors would be denormal, which CPUs take slowly
+_CUT_IN_DOUBLE = -340.0
+_POINTS_AT_ONCE = 64  # where every point must meet every cell
 _TILE = 96  # cells a side, for whole images
 _REACH = 5.0  # in kernel widths
 
@@ -27,7 +32,26 @@ class Grid(NamedTuple):
     def centres(self, device: torch.device) -> Tensor:
         """(rows × columns, 2) cell centres as x, y, row by row."""
         ys, xs = ((torch.arange(count, device=device) + 0.5) * self.stride for count in (self.rows, self.columns))
-        return torch.cartesian_prod(ys, xs).flip(-1)
+        return torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1).flatten(0, 1)
+
+    def squared_offsets(self, xy: Tensor) -> tuple[Tensor, Tensor]:
+        """From each point to each row, (..., N, rows), and to each column, (..., N, columns)."""
+
+        def along(places: Tensor, count: int) -> Tensor:
+            centres = (torch.arange(count, device=xy.device, dtype=xy.dtype) + 0.5) * self.stride
+            return (centres - places[..., None]).square()
+
+        return along(xy[..., 1], self.rows), along(xy[..., 0], self.columns)
+
+    def squared_distances(self, xy: Tensor) -> Tensor:
+        """(..., N, rows × columns)."""
+        down, across = self.squared_offsets(xy)
+        return (down[..., None] + across[..., None, :]).flatten(-2)
+
+    def nearest(self, xy: Tensor) -> Tensor:
+        """(..., rows, columns) the distance from each cell to its nearest point."""
+        least = reduce(torch.minimum, (self.squared_distances(part).amin(-2) for part in xy.split(_POINTS_AT_ONCE, -2)))
+        return least.sqrt().unflatten(-1, (self.rows, self.columns))
 
 
 class Kernels(NamedTuple):
@@ -39,14 +63,10 @@ class Kernels(NamedTuple):
     @classmethod
     def at(cls, xy: Tensor, grid: Grid, width: float | Tensor) -> Self:
         """`width` is the standard deviation in pixels: one number, or (..., N)."""
-        width = width[..., None] if isinstance(width, Tensor) else width
-
-        def factor(places: Tensor, count: int) -> Tensor:
-            centres = (torch.arange(count, device=xy.device, dtype=xy.dtype) + 0.5) * grid.stride
-            exponent = -0.5 * ((centres - places[..., None]) / width).square()
-            return exponent.clamp(min=_CUT).exp() * (exponent > _CUT)
-
-        return cls(factor(xy[..., 1], grid.rows), factor(xy[..., 0], grid.columns))
+        falloff = -0.5 / (width[..., None] if isinstance(width, Tensor) else width) ** 2
+        cut = _CUT_IN_DOUBLE if xy.dtype == torch.float64 else _CUT
+        factors = ((squares * falloff).clamp_(min=cut - 1).exp_() for squares in grid.squared_offsets(xy))
+        return cls(*(functional.threshold(factor, math.exp(cut), 0.0) for factor in factors))
 
     def normalised(self) -> Self:
         """Kernels that each sum to 1 on the grid, at its borders too."""
@@ -64,6 +84,11 @@ class Kernels(NamedTuple):
 def is_point(xy: Tensor) -> Tensor:
     """False for the padding of a batch."""
     return xy[..., 0] > NOWHERE / 2
+
+
+def in_double(values: Tensor) -> Tensor:
+    """As float64, which takes them off an Apple GPU, since it has none."""
+    return (values.cpu() if values.is_mps else values).double()
 
 
 class Tile(NamedTuple):

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from annotator.noise.kernels import Grid, Kernels, is_point, tiles
+from annotator.noise.kernels import Grid, Kernels, in_double, is_point, tiles
 
 BACKGROUND = math.exp(-4.5)  # the background outweighs a point beyond three kernel widths
 
@@ -18,9 +18,19 @@ def gamma(density: Tensor, xy: Tensor, stride: float, width: float) -> Tensor:
 
 def gamma_without_background(density: Tensor, xy: Tensor, stride: float, width: float) -> Tensor:
     """γ as published: all mass goes to some point, however far. It needs a points × cells array."""
-    centres = Grid.of(density, stride).centres(xy.device).to(xy.dtype)
-    owner = torch.softmax((xy[..., None, :] - centres).square().sum(-1) / (-2 * width**2), dim=-2)
+    owner = torch.softmax(Grid.of(density, stride).squared_distances(xy) / (-2 * width**2), dim=-2)
     return (owner @ density.flatten(-2)[..., None])[..., 0] * is_point(xy)
+
+
+def bayesian_gamma(density: Tensor, xy: Tensor, stride: float, width: float, distance: float) -> Tensor:
+    """γ with the background of Ma et al. (2019): a further point, `distance` from each cell's nearest one.
+
+    In float64 the kernels reach 26 widths. Mass farther than that from every point goes to the background.
+    """
+    grid = Grid.of(density, stride)
+    background = torch.exp((distance - in_double(grid.nearest(xy))).square() / (-2 * width**2))
+    kernels = Kernels.at(in_double(xy), grid, width)
+    return kernels.read(in_double(density) / (kernels.draw() + background).clamp(min=1e-280)).to(density)
 
 
 def image_gamma(density: Tensor, xy: Tensor, stride: float, width: float) -> Tensor:

@@ -26,11 +26,11 @@ class SigmoidWeights(NamedTuple):
 
     def of_cells(self, xy: Tensor, grid: Grid) -> Tensor:
         """By the distance to the nearest point."""
-        distance = torch.cdist(grid.centres(xy.device).to(xy.dtype), xy).amin(-1)
-        return self.cell(distance).unflatten(-1, (grid.rows, grid.columns))
+        return self.cell(grid.nearest(xy))
 
     def of_points(self, xy: Tensor) -> Tensor:
         """By the mean distance to the three nearest other points; 1 for a point alone."""
-        distance = torch.cdist(xy, xy).masked_fill(~is_point(xy)[..., None, :], torch.inf)
+        distance = torch.cdist(xy, xy, compute_mode="donot_use_mm_for_euclid_dist")
+        distance = distance.masked_fill(~is_point(xy)[..., None, :], torch.inf)
         nearest = distance.topk(min(NEIGHBOURS + 1, xy.shape[-2]), largest=False).values[..., 1:]
         return self.point(nearest.nan_to_num(posinf=torch.nan).nanmean(-1).nan_to_num(nan=torch.inf))

@@ -1,0 +1,91 @@
+"""What all losses on density maps share: one way to call them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from annotator.noise import moments, ownership
+from annotator.noise.kernels import NOWHERE, Grid, Kernels, is_point
+from annotator.noise.moments import Noise
+from annotator.noise.sigmoids import SigmoidWeights
+
+Points = Tensor | Sequence[Tensor | np.ndarray]
+
+
+class DensityLoss(nn.Module):
+    """Takes a density map, (B, H, W) or (B, 1, H, W) in objects per cell, and the points as x, y in pixels.
+
+    The points are an (N, 2) for each image, or one (B, N, 2) padded with `NOWHERE` or NaN. Those more than a cell
+    beyond the map are left out. The sums are taken in float32 or better, under autocast too.
+    """
+
+    replayable = True  # whether a CUDA graph can hold it
+    gain = 1.0  # a factor that gives its gradient about the size of the noise-aware loss's
+
+    def __init__(self, stride: float) -> None:
+        super().__init__()
+        self.stride = stride
+
+    def forward(self, density: Tensor, points: Points) -> Tensor:
+        return self.each(density, points).mean()
+
+    def each(self, density: Tensor, points: Points) -> Tensor:
+        """(B,) the loss of each image."""
+        density, xy, grid = self._batch(density, points)
+        with torch.autocast(density.device.type, enabled=False):
+            return torch.where(is_point(xy).any(-1), self._labelled(density, xy, grid), self._empty(density))
+
+    def _labelled(self, density: Tensor, xy: Tensor, grid: Grid) -> Tensor:
+        """(B,) the loss of each image that has points, and any finite value for the others."""
+        raise NotImplementedError
+
+    def _empty(self, density: Tensor) -> Tensor:
+        return density.sum((-2, -1))
+
+    def _batch(self, density: Tensor, points: Points) -> tuple[Tensor, Tensor, Grid]:
+        if density.ndim < 3 or density.shape[1:-2] not in ((), (1,)):
+            raise ValueError(f"The density must be (B, H, W) or (B, 1, H, W), not {tuple(density.shape)}.")
+        density = density.flatten(0, -3).to(torch.promote_types(density.dtype, torch.float32))
+        grid = Grid.of(density, self.stride)
+        xy = (points.to(density) if isinstance(points, Tensor) else _padded(points, density)).detach()
+        if xy.shape[::2] != (len(density), 2) or xy.ndim != 3:
+            raise ValueError(f"The points must be (N, 2) for each of {len(density)} images, not {tuple(xy.shape)}.")
+        if not xy.shape[1]:
+            xy = density.new_full((len(density), 1, 2), NOWHERE)
+        x, y = (xy / self.stride).unbind(-1)
+        inside = (x >= -1) & (x <= grid.columns + 1) & (y >= -1) & (y <= grid.rows + 1)
+        return density, torch.where(inside[..., None], xy, NOWHERE), grid
+
+
+def _padded(points: Sequence[Tensor | np.ndarray], like: Tensor) -> Tensor:
+    rows = [torch.as_tensor(xy).to(like) if len(xy) else like.new_empty(0, 2) for xy in points]
+    return nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=NOWHERE)
+
+
+def drawn(xy: Tensor, grid: Grid, width: float) -> Tensor:
+    """The density that the labels ask for. Each point has a mass of 1, at the border too."""
+    return Kernels.at(xy, grid, width).normalised().draw()
+
+
+def gamma(density: Tensor, xy: Tensor, stride: float, width: float, background: bool) -> Tensor:
+    return (ownership.gamma if background else ownership.gamma_without_background)(density, xy, stride, width)
+
+
+def point_term(density: Tensor, xy: Tensor, owned: Tensor, weights: Tensor | float = 1.0) -> Tensor:
+    """How far each point's γ is from 1, and the mass that no point owns."""
+    return (weights * (owned - 1).abs() * is_point(xy)).sum(-1) + density.sum((-2, -1)) - owned.sum(-1)
+
+
+def noise_weights(
+    xy: Tensor, grid: Grid, noise: Noise, sigmoids: SigmoidWeights | None, published_variance: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The weights of the cells and of the points: exact ones, unless there are `sigmoids`."""
+    if sigmoids:
+        return sigmoids.of_cells(xy, grid), sigmoids.of_points(xy)
+    mass_variance = moments.published_mass_variance if published_variance else moments.mass_variance
+    return (
+        moments.cell_weights(moments.cell_variance(xy, grid, noise), noise, grid.stride),
+        moments.point_weights(mass_variance(xy, grid, noise)),
+    )

@@ -1,0 +1,41 @@
+"""The usual losses, which take the labels as right."""
+
+from torch import Tensor
+
+from annotator.learning.losses.base import DensityLoss, drawn, point_term
+from annotator.noise.kernels import Grid
+from annotator.noise.moments import peak
+from annotator.noise.ownership import bayesian_gamma
+
+BACKGROUND_SHARE = 0.15  # of an image's shorter side
+
+
+class L2Loss(DensityLoss):
+    """The squared difference from the labels, drawn with kernels of `kernel_width` px."""
+
+    def __init__(self, stride: float = 8, kernel_width: float = 12.0) -> None:
+        super().__init__(stride)
+        self.kernel_width = kernel_width
+        self.gain = 2 / peak(kernel_width, stride)  # an object that is missed then costs 1
+
+    def _labelled(self, density: Tensor, xy: Tensor, grid: Grid) -> Tensor:
+        return (density - drawn(xy, grid, self.kernel_width)).square().sum((-2, -1))
+
+    def _empty(self, density: Tensor) -> Tensor:
+        return density.square().sum((-2, -1))
+
+
+class BayesianLoss(DensityLoss):
+    """The loss of Ma et al. (2019): each point's |γ − 1|, and the mass of the background.
+
+    The background wins beyond half of `background_distance` px from every point. That is 15% of the shorter side of
+    the uncropped image; left out, the map is taken to cover a whole image.
+    """
+
+    def __init__(self, stride: float = 8, kernel_width: float = 8.0, background_distance: float | None = None) -> None:
+        super().__init__(stride)
+        self.kernel_width, self.background_distance = kernel_width, background_distance
+
+    def _labelled(self, density: Tensor, xy: Tensor, grid: Grid) -> Tensor:
+        distance = self.background_distance or BACKGROUND_SHARE * min(grid.rows, grid.columns) * self.stride
+        return point_term(density, xy, bayesian_gamma(density, xy, self.stride, self.kernel_width, distance))
