@@ -1,0 +1,68 @@
+"""What a task supplies to be studied. Importing this imports no torch."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from annotator.labels.points import Points
+from annotator.labels.skeleton import Skeleton
+from annotator.learning.examples import Example
+from annotator.noise.injection import Injection
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One training. What is not assumed is left to the task's default."""
+
+    loss: str
+    injection: Injection
+    seed: int
+    assumed_shift: float | None = None  # a standard deviation, px
+    assumed_rate: float | None = None
+    assumed_width: float | None = None  # of the kernel, px
+
+    def noise_rng(self) -> np.random.Generator:
+        """The same for every loss, so that all of them meet the same mistakes."""
+        return np.random.default_rng([self.seed, *str(self.injection).encode()])
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the trials of a study share."""
+
+    device: "torch.device"
+    net: str
+    cache: Path  # a folder for what is worth keeping between studies
+    on_progress: Callable[[int, int], object]  # images prepared, and of how many; it raises CancelledError to stop
+    points: Mapping[Example, Points]  # with all their columns
+    clips: Mapping[Example, str]  # a name that the frames of one video or folder share
+    skeleton: Skeleton | None = None
+    trunk: Path | None = None  # a file of ImageNet weights, in place of the model hub
+
+
+class Run(NamedTuple):
+    """The first three go to `learning.training.train`."""
+
+    objective: "torch.nn.Module"
+    optimiser: "torch.optim.Optimizer"
+    batches: Iterable[Any]
+    measure: Callable[[], Mapping[str, float]]  # on the untouched test labels; the first figure is the headline
+
+
+class Subject(Protocol):
+    """The attributes are the defaults of a study."""
+
+    losses: Sequence[str]
+    noises: Sequence[Injection]
+    steps: int
+
+    def __init__(self, train: Sequence[Example], test: Sequence[Example], setting: Setting) -> None: ...
+
+    def prepare(self, trial: Trial) -> Run:
+        """A fresh network, on training labels that `trial.injection` has spoiled. torch is seeded already."""
