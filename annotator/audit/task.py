@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from annotator.labels.findings import ImageAudit, Kind
+from annotator.labels.findings import ImageAudit, Kind, LabelNoise
 from annotator.labels.points import Points
 from annotator.labels.skeleton import Skeleton
 from annotator.labels.task import Task
@@ -50,6 +50,9 @@ class Survey(Protocol):
     def around(self, name: str, reach: int) -> Sequence[str]:
         """The frames within `reach` of this one, in order, itself among them. They never span a cut."""
 
+    def clip(self, name: str) -> Sequence[str]:
+        """All frames of its video or folder, in order, cuts or no cuts. Nothing is decoded."""
+
 
 class Sight(Protocol):
     @property
@@ -76,6 +79,7 @@ class Run:
     checkpoint: Path | None = None
     on_step: "Callable[[Step], None] | None" = None
     should_stop: ShouldStop | None = None  # then what was learnt is checked and kept
+    noise: LabelNoise | None = None  # as the last audit estimated it; the user's choices come first
 
 
 class Retrained(NamedTuple):
@@ -100,15 +104,15 @@ class Traits(NamedTuple):
     """What is known of a task without loading it."""
 
     module: str
-    reach: int  # frames either side whose labels bear on a frame's findings
-    rates: Mapping[Kind, float]  # mistakes for each point at which its scores are true log-odds; none: they always are
+    reach: int  # in a sequence: the frames either side whose labels bear on a frame's findings
+    rates: Mapping[Kind, float]  # mistakes for each point at which its scores are true log-odds; or else the critic's
 
     def load(self) -> TaskModule:
         return cast(TaskModule, import_module(self.module))
 
 
 TRAITS = {
-    Task.COUNTING: Traits("annotator.audit.counting", 0, {}),
+    Task.COUNTING: Traits("annotator.audit.counting", 2, {}),
     Task.KEYPOINTS: Traits(
         "annotator.audit.keypoints.task", 0, {Kind.SHIFTED: 0.05, Kind.SWAPPED: 0.02, Kind.MISSING: 0.02}
     ),

@@ -2,12 +2,13 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from annotator.cli import options
 from annotator.cli.output import check_writable, counted, image_progress, list_problems
+from annotator.cli.viewing import SequenceOption, TaskOption
 
 if TYPE_CHECKING:
     from annotator.workflows.workspace import Workspace
@@ -29,6 +30,8 @@ def audit(
     input_format: options.InputFormatOption = None,
     images: options.ImagesOption = None,
     exif: options.ExifOption = None,
+    task: TaskOption = None,
+    sequence: SequenceOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
@@ -36,8 +39,18 @@ def audit(
     from annotator.workflows import auditing
     from annotator.workflows.workspace import Workspace
 
+    # Like the model and the finder, it is chosen anew for each audit. The window and the other commands follow suit.
+    frames: bool | Literal["auto"] = "auto" if sequence is None else sequence
     with Workspace.open(
-        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True, keep_results=True
+        dataset,
+        project=project,
+        input_format=input_format,
+        images=images,
+        exif=exif,
+        task=task,
+        sequence=frames,
+        read_only=True,
+        keep_results=True,
     ) as workspace:
         check_writable(out, workspace)
         with image_progress("Auditing") as show:
@@ -56,7 +69,8 @@ def _summarise(workspace: "Workspace") -> None:
 
     figures = overview(workspace)
     images, points = int(figures.audited.sum()), int(figures.points[figures.audited].sum())
-    typer.echo(f"Audited {counted(images, 'image')} with {counted(points, 'point')}.")
+    noun = "frame" if workspace.dataset.sequence else "image"
+    typer.echo(f"Audited {counted(images, noun)} with {counted(points, 'point')}.")
     if workspace.queue.retrain_first:
         typer.echo("Retrain first: the model does not know these objects. Run `annotator train`, then audit again.")
         return

@@ -7,6 +7,7 @@ import typer
 
 from annotator.cli import options
 from annotator.cli.output import check_writable, counted, image_progress, list_problems
+from annotator.cli.viewing import SequenceOption, TaskOption
 
 
 def count(
@@ -19,6 +20,8 @@ def count(
     input_format: options.InputFormatOption = None,
     images: options.ImagesOption = None,
     exif: options.ExifOption = None,
+    task: TaskOption = None,
+    sequence: SequenceOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
@@ -27,7 +30,14 @@ def count(
     from annotator.workflows.workspace import Workspace
 
     with Workspace.open(
-        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True
+        dataset,
+        project=project,
+        input_format=input_format,
+        images=images,
+        exif=exif,
+        task=task,
+        sequence=sequence,
+        read_only=True,
     ) as opened:
         check_writable(out, opened)
         with image_progress("Counting") as show:

@@ -7,6 +7,7 @@ import typer
 
 from annotator.cli.options import DatasetArgument, ExifOption, ImagesOption, InputFormatOption, ProjectOption
 from annotator.cli.output import list_problems
+from annotator.cli.viewing import SequenceOption, TaskOption
 from annotator.errors import InputError
 
 _FORMAT_HELP = (
@@ -28,6 +29,8 @@ def export(
     input_format: InputFormatOption = None,
     images: ImagesOption = None,
     exif: ExifOption = None,
+    task: TaskOption = None,
+    sequence: SequenceOption = None,
 ) -> None:
     """Write the labels as they stand after review."""
     from annotator.workflows import exporting
@@ -38,7 +41,14 @@ def export(
     if write_back and (format or kernel_width):
         raise InputError("--write-back keeps the format that was read. To convert, give a folder OUT.")
     with Workspace.open(
-        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=not write_back
+        dataset,
+        project=project,
+        input_format=input_format,
+        images=images,
+        exif=exif,
+        task=task,
+        sequence=sequence,
+        read_only=not write_back,
     ) as opened:
         if out is None:
             written = exporting.write_back(opened)

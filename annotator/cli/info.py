@@ -8,6 +8,9 @@ import typer
 
 from annotator.cli.options import DatasetArgument, ExifOption, ImagesOption, InputFormatOption, ProjectOption
 from annotator.cli.output import list_problems
+from annotator.cli.viewing import SequenceOption, TaskOption
+
+_NOISE = "shift {:.1f} px, {:.1%} missing, {:.1%} duplicates, as the last audit estimates it"
 
 
 def info(
@@ -17,27 +20,39 @@ def info(
     input_format: InputFormatOption = None,
     images: ImagesOption = None,
     exif: ExifOption = None,
+    task: TaskOption = None,
+    sequence: SequenceOption = None,
 ) -> None:
     """Show a data set's format, sizes and problems."""
     from annotator.workflows.describing import describe
     from annotator.workflows.workspace import Workspace
 
     with Workspace.open(
-        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True
+        dataset,
+        project=project,
+        input_format=input_format,
+        images=images,
+        exif=exif,
+        task=task,
+        sequence=sequence,
+        read_only=True,
     ) as opened:
         found = describe(opened)
     if as_json:
-        typer.echo(json.dumps(asdict(found) | {"problems": list(map(str, found.problems))}, indent=2))
+        plain = {"noise": found.noise and found.noise._asdict(), "problems": list(map(str, found.problems))}
+        typer.echo(json.dumps(asdict(found) | plain, indent=2))
         return
     per_image = "{:,} to {:,} an image".format(*found.points_per_image or (0, 0))
     lines = {
         "Format": found.format,
+        "Task": found.task + ", in consecutive frames" * found.sequence,
         "Images": f"{found.images:,} ({found.labelled_images:,} with labels)",
         "Sizes": " to ".join(dict.fromkeys(f"{width}×{height}" for width, height in found.image_sizes or ())),
         "Points": f"{found.points:,} ({per_image})" if found.points else "0",
         "Outside": found.points_outside and f"{found.points_outside:,} of the points are outside their image",
         "Classes": ", ".join(f"{name} ({number:,})" for name, number in found.classes.items()),
         "Edited": found.edited_images and f"{found.edited_images:,} of the images",
+        "Noise": found.noise and _NOISE.format(*found.noise),
         "Project": found.project,
     }
     for title, text in lines.items():

@@ -14,6 +14,7 @@ from annotator.cli.options import (
     ProjectOption,
     SeedOption,
 )
+from annotator.cli.viewing import SequenceOption, TaskOption
 
 
 def open_window(
@@ -24,6 +25,8 @@ def open_window(
     input_format: InputFormatOption = None,
     images: ImagesOption = None,
     exif: ExifOption = None,
+    task: TaskOption = None,
+    sequence: SequenceOption = None,
     device: DeviceOption = Device.AUTO,
     seed: SeedOption = 0,
 ) -> None:
@@ -32,7 +35,9 @@ def open_window(
     from annotator.workflows.workspace import Workspace
 
     workspace = (
-        Workspace.open(dataset, project=project, input_format=input_format, images=images, exif=exif)
+        Workspace.open(
+            dataset, project=project, input_format=input_format, images=images, exif=exif, task=task, sequence=sequence
+        )
         if dataset
         else None
     )

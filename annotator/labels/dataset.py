@@ -64,3 +64,4 @@ class Dataset:
     read_region: Callable[[Sample], np.ndarray | None] = lambda _: None
     sequence: bool = False  # whether the format says that the images are consecutive frames
     skeleton: Skeleton | None = None  # where the files declare joints
+    most_instances: int | None = None  # poses or tracks that one image can have, where the format sets a limit

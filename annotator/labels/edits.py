@@ -1,7 +1,7 @@
 """What a person does to the labels: changes to points, decisions on findings, and marks."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -29,6 +29,16 @@ class PointState(NamedTuple):
     def place(self) -> tuple[float, float]:
         return self.x, self.y
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What `rest` holds."""
+        return json.loads(self.rest) if self.rest else {}
+
+    def having(self, **columns: Any) -> "PointState":
+        """With another instance, track, size or visibility. None leaves one as it is."""
+        rest = self.columns | {name: value for name, value in columns.items() if value is not None}
+        return self._replace(rest=_as_rest(rest))
+
 
 class Change(NamedTuple):
     image: str
@@ -36,6 +46,11 @@ class Change(NamedTuple):
     before: PointState | None  # None: the point is added
     after: PointState | None  # None: the point is deleted
     cause: str = BY_HAND  # or the kind of the finding that was accepted
+
+    @property
+    def alters_columns(self) -> bool:
+        """Whether it changes more of a point than its place and its class."""
+        return bool(self.before and self.after and self.before.rest != self.after.rest)
 
 
 class Verdict(StrEnum):
@@ -57,11 +72,12 @@ class MarkKind(StrEnum):
     DONE = "done"
     REGIONS = "regions"
     LOCKED = "locked"
+    INTEREST = "interest"  # the region of interest of all images
 
 
 class Mark(NamedTuple):
     kind: MarkKind
-    target: str  # an image, or the folder of a lock
+    target: str  # an image, the folder of a lock, or "" for the region of interest
     value: Any  # JSON data
 
 
@@ -76,7 +92,7 @@ class Edit:
 
     def images(self) -> list[str]:
         names = [change.image for change in self.changes] + [decision.finding.image for decision in self.decisions]
-        names += [mark.target for mark in self.marks if mark.kind != MarkKind.LOCKED]
+        names += [mark.target for mark in self.marks if mark.kind in (MarkKind.DONE, MarkKind.REGIONS)]
         return list(dict.fromkeys(names))
 
 
@@ -98,38 +114,53 @@ def states_of(points: Points, ids: Sequence[int] | np.ndarray) -> list[PointStat
         if points.extra:
             rest["extra"] = {name: column[row] for name, column in points.extra.items()}
         x, y = points.xy[row].tolist()
-        return PointState(x, y, "" if points.label is None else points.label[row], json.dumps(rest) if rest else "")
+        return PointState(x, y, "" if points.label is None else points.label[row], _as_rest(rest))
 
     return [state(row) if row >= 0 else None for row in rows_of(points, ids).tolist()]
 
 
-def with_states(points: Points, states: Mapping[int, PointState | None]) -> Points:
-    """The points with these ids set, added or (for None) deleted, still in the order of their ids."""
+def with_states(points: Points, states: Mapping[int, PointState | None], altered: Container[int] = ()) -> Points:
+    """The points with these ids set, added or (for None) deleted, still in the order of their ids.
+
+    A point that is there already takes only its place and its class from its state, unless it is among the `altered`.
+    """
     rows = dict(zip(states, rows_of(points, list(states)).tolist(), strict=True))
     living = {point_id: state for point_id, state in states.items() if state}
+    rests = {point_id: state.columns for point_id, state in living.items() if rows[point_id] < 0 or point_id in altered}
     if points.label is None and any(state.label for state in living.values()):
         points = replace(points, label=np.full(len(points), "", object))
+    for name, blank in _BLANKS.items():
+        if getattr(points, name) is None and any(name in rest for rest in rests.values()):
+            points = replace(points, **{name: np.full((len(points), *np.shape(blank)), blank)})  # type: ignore[arg-type]
     if changed := {rows[point_id]: state for point_id, state in living.items() if rows[point_id] >= 0}:
-        points = _overwrite(points, changed)
+        points = _overwrite(points, changed, {rows[key]: rest for key, rest in rests.items() if rows[key] >= 0})
     if deleted := [rows[point_id] for point_id in states if point_id not in living and rows[point_id] >= 0]:
         points = points.take(np.delete(np.arange(len(points)), deleted))
     if added := {point_id: living[point_id] for point_id in sorted(living) if rows[point_id] < 0}:
-        points = _insert(points, added)
+        points = _insert(points, added, [rests[point_id] for point_id in added])
     return points
 
 
-def _overwrite(points: Points, by_row: Mapping[int, PointState]) -> Points:
-    xy, label = points.xy.copy(), points.label
-    xy[list(by_row)] = [state.place for state in by_row.values()]
-    if label is not None:
-        label = label.copy()
-        label[list(by_row)] = [state.label for state in by_row.values()]
-    return replace(points, xy=xy, label=label)
+def _as_rest(columns: Mapping[str, Any]) -> str:
+    """Equal columns give equal text."""
+    return json.dumps({name: columns[name] for name in (*_BLANKS, "extra") if name in columns}) if columns else ""
 
 
-def _insert(points: Points, added: Mapping[int, PointState]) -> Points:
+def _overwrite(points: Points, states: Mapping[int, PointState], rests: Mapping[int, dict]) -> Points:
+    """Both go by row."""
+    values = {name: {row: rest.get(name, blank) for row, rest in rests.items()} for name, blank in _BLANKS.items()}
+    values["xy"] = {row: state.place for row, state in states.items()}
+    values["label"] = {row: state.label for row, state in states.items()}
+    columns = {}
+    for name, new in values.items():
+        if new and (column := getattr(points, name)) is not None:
+            columns[name] = column.copy()
+            columns[name][list(new)] = list(new.values())
+    return replace(points, **columns)
+
+
+def _insert(points: Points, added: Mapping[int, PointState], rests: Sequence[dict]) -> Points:
     where = np.searchsorted(points.ids, list(added))
-    rests: list[dict] = [json.loads(state.rest) if state.rest else {} for state in added.values()]
     values = {name: [rest.get(name, blank) for rest in rests] for name, blank in _BLANKS.items()}
     values |= {
         "ids": list(added),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,6 +58,14 @@ class Map:
 
     values: np.ndarray  # (rows, columns) float32
     cell: float  # the side of a cell in image pixels
+
+
+class LabelNoise(NamedTuple):
+    """A data set's own noise, as an audit estimates it."""
+
+    shift: float  # px: the standard deviation, along each axis, of a point about its object
+    missing: float  # the share of the objects that have no point
+    duplicate: float  # and of those that have two
 
 
 @dataclass(frozen=True)

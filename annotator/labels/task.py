@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from annotator.labels.points import Points
-from annotator.labels.skeleton import Skeleton
+if TYPE_CHECKING:  # the command line's help names the tasks, and must not wait for numpy
+    from annotator.labels.points import Points
+    from annotator.labels.skeleton import Skeleton
 
 
 class Task(StrEnum):
@@ -13,7 +15,7 @@ class Task(StrEnum):
     TRACKS = "tracks"  # one point or box a frame for each target
 
 
-def recognise(some: Iterable[Points], skeleton: Skeleton | None, sequence: bool) -> Task:
+def recognise(some: Iterable["Points"], skeleton: "Skeleton | None", sequence: bool) -> Task:
     """By what most of the points of some images are."""
     if skeleton and len(skeleton.joints) > 1:
         return Task.KEYPOINTS
@@ -27,7 +29,7 @@ def recognise(some: Iterable[Points], skeleton: Skeleton | None, sequence: bool)
     return Task.TRACKS if sequence and 2 * tracked > total else Task.COUNTING
 
 
-def _joints(points: Points) -> int:
+def _joints(points: "Points") -> int:
     """How many points are in groups of several, all named and no two alike."""
     if points.label is None or points.instance is None:
         return 0

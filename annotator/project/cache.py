@@ -14,7 +14,7 @@ import numpy as np
 from annotator.labels.findings import Map
 from annotator.project.finding_table import FindingTable
 
-VERSION = 1
+VERSION = 2
 KEPT_MAPS = 400  # the most recent ones; about 200 kB each for a photo of 1024×768
 GAMMA = np.dtype([("id", "<i8"), ("value", "<f4")])
 
@@ -22,6 +22,7 @@ _SCHEMA = f"""BEGIN;
 CREATE TABLE IF NOT EXISTS audits (model, image, summary, records, texts, gamma, PRIMARY KEY (model, image));
 CREATE TABLE IF NOT EXISTS verdicts (model PRIMARY KEY, value);
 CREATE TABLE IF NOT EXISTS maps (key PRIMARY KEY, cell, width, cells);
+CREATE TABLE IF NOT EXISTS counts (model, image, stamp, count, PRIMARY KEY (model, image));
 PRAGMA user_version = {VERSION};
 COMMIT"""
 
@@ -50,6 +51,8 @@ class Audited:
     points: int
     count: float
     agreement: float
+    step: int  # the log's last step at its last audit as a whole; -1 once a neighbour's label file has changed
+    region: str  # the digest of the region of interest that was drawn then
 
 
 class Cache:
@@ -88,10 +91,17 @@ class Cache:
                 forgotten.append((model, image))
                 continue
             summary = [audit.source, audit.edit, audit.refreshed, audit.stated, audit.points]
-            summary += [audit.count, audit.agreement]
+            summary += [audit.count, audit.agreement, audit.step, audit.region]
             rows.append((model, image, json.dumps(summary), *audit.table.encode(), audit.gamma.tobytes()))
         self._write("REPLACE INTO audits VALUES (?, ?, ?, ?, ?, ?)", rows)
         self._write("DELETE FROM audits WHERE model = ? AND image = ?", forgotten)
+
+    def counts(self, model: str) -> list[tuple[str, str, float]]:
+        """The name, the file's stamp and the predicted count of the frames that were counted and not audited."""
+        return self._read("SELECT image, stamp, count FROM counts WHERE model = ?", model)
+
+    def save_count(self, model: str, image: str, stamp: str, count: float) -> None:
+        self._write("REPLACE INTO counts VALUES (?, ?, ?, ?)", [(model, image, stamp, count)])
 
     def verdict(self, model: str) -> dict:
         """What was last concluded about the data set as a whole."""

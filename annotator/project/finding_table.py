@@ -1,5 +1,6 @@
 """The findings of one image as columns, so that a data set's hundreds of thousands need no object each."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,10 +21,13 @@ RECORD = np.dtype(
         *((name, "<f8") for name in ("x", "y", "score", "spacing", "fix_x", "fix_y", "gamma")),  # NaN for none
         *((name, "<i8") for name in ("point_id", "partner_id")),  # -1 for none
         ("edit", "<i8"),  # the image's edit number when the finding was made
+        ("slot", "<i8"),  # the joint or the track that it is about; 0 for neither
         ("kind", "i1"),
         ("state", "i1"),
     ]
 )
+
+_DETAILS = ("transform", "replacement", "instance", "track", "size", "new_label")  # which counted points rarely have
 
 
 class State(IntEnum):
@@ -37,7 +41,7 @@ class FindingTable:
     records: np.ndarray  # (N,) RECORD
     reasons: list[str]
     labels: list[str]
-    whole_fixes: list[list | None]  # a mismatch's transform and replacement
+    details: list[dict | None]
 
     @classmethod
     def of(cls, findings: Sequence[Finding], edit: int) -> Self:
@@ -45,7 +49,7 @@ class FindingTable:
             np.array([_record(finding, edit) for finding in findings], RECORD),
             [finding.reason for finding in findings],
             [finding.label for finding in findings],
-            [[f.transform, f.replacement] if f.kind == Kind.MISMATCH else None for f in findings],
+            list(map(_details, findings)),
         )
 
     @classmethod
@@ -56,14 +60,14 @@ class FindingTable:
         return table
 
     def encode(self) -> tuple[bytes, str]:
-        return self.records.tobytes(), json.dumps([self.reasons, self.labels, self.whole_fixes], default=float)
+        return self.records.tobytes(), json.dumps([self.reasons, self.labels, self.details], default=np.generic.item)
 
     def __len__(self) -> int:
         return len(self.records)
 
     def take(self, mask: np.ndarray) -> Self:
         rows = np.flatnonzero(mask).tolist()
-        texts = ([column[row] for row in rows] for column in (self.reasons, self.labels, self.whole_fixes))
+        texts = ([column[row] for row in rows] for column in (self.reasons, self.labels, self.details))
         return type(self)(self.records[mask], *texts)  # type: ignore[arg-type]
 
     def __add__(self, other: Self) -> Self:
@@ -71,12 +75,11 @@ class FindingTable:
             np.concatenate([self.records, other.records]),
             self.reasons + other.reasons,
             self.labels + other.labels,
-            self.whole_fixes + other.whole_fixes,
+            self.details + other.details,
         )
 
     def finding(self, image: str, row: int) -> Finding:
-        x, y, score, spacing, fix_x, fix_y, gamma, point_id, partner_id, _, kind, _ = self.records[row].item()
-        transform, replacement = map(as_tuples, self.whole_fixes[row] or (None, None))
+        x, y, score, spacing, fix_x, fix_y, gamma, point_id, partner_id, *_, kind, _ = self.records[row].item()
         return Finding(
             image,
             KINDS[kind],
@@ -90,12 +93,25 @@ class FindingTable:
             fix=None if isnan(fix_x) else (fix_x, fix_y),
             gamma=None if isnan(gamma) else gamma,
             label=self.labels[row],
-            transform=transform,
-            replacement=replacement,
+            **{name: as_tuples(value) for name, value in (self.details[row] or {}).items()},
         )
+
+
+def slot_of(instance: int | None, label: str, track: int | None) -> int:
+    """A number for what an image has one point for at most: a joint of an instance, or else a track."""
+    if instance is None and track is None:
+        return 0
+    text = f"{track}" if instance is None else f"{instance} {label}"
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=7).digest()) + 1
+
+
+def _details(finding: Finding) -> dict | None:
+    return {name: value for name in _DETAILS if (value := getattr(finding, name)) is not None} or None
 
 
 def _record(finding: Finding, edit: int) -> tuple:
     ids = (-1 if point_id is None else point_id for point_id in (finding.point_id, finding.partner_id))
     numbers = (finding.x, finding.y, finding.score, finding.spacing, *(finding.fix or (nan, nan)))
-    return (*numbers, nan if finding.gamma is None else finding.gamma, *ids, edit, CODES[finding.kind], State.OPEN)
+    gamma = nan if finding.gamma is None else finding.gamma
+    slot = slot_of(finding.instance, finding.new_label or finding.label, finding.track)
+    return (*numbers, gamma, *ids, edit, slot, CODES[finding.kind], State.OPEN)

@@ -23,6 +23,7 @@ class History:
     states: dict[int, PointState | None] = field(default_factory=dict)  # every point ever changed, as it is now
     changes: list[tuple[int, Change]] = field(default_factory=list)  # with their steps, undos and redos among them
     decisions: list[tuple[int, Decision]] = field(default_factory=list)  # with their steps, undone ones among them
+    altered: set[int] = field(default_factory=set)  # the points of which more was changed than place and class
     next_id: int = FIRST_ADDED_ID
 
     def record(self, step: int, change: Change, *, merged: bool) -> None:
@@ -30,6 +31,7 @@ class History:
         self.next_id = max(self.next_id, change.point_id + 1)
         if not merged:
             self.changes.append((step, change))
+            self.altered.update([change.point_id] * change.alters_columns)
 
     def adopt(self, imported: Import) -> None:
         self.imported = imported

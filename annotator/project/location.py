@@ -38,7 +38,7 @@ def establish(folder: Path, dataset: Dataset, reading: Mapping[str, Any]) -> Non
     """Create the project's folder, and note which data set it is for and the options that it is read with."""
     known = _origin(folder)
     origin = known | {"version": 1, "root": str(dataset.root.resolve()), "images": _fingerprint(dataset)}
-    origin |= {name: reading[name] for name in ("exif", "input_format") if name in reading}
+    origin |= {name: reading[name] for name in ("exif", "input_format", "task", "sequence") if name in reading}
     if "images" in reading:
         origin["images_folder"] = reading["images"] and _relative(reading["images"], dataset.root)
     origin["label_files"] = sorted(_label_files(dataset).union(known.get("label_files", ())))
@@ -49,12 +49,12 @@ def establish(folder: Path, dataset: Dataset, reading: Mapping[str, Any]) -> Non
 def remembered(folder: Path, root: Path) -> dict[str, Any]:
     """The options that the data set was read with. Edits fit only the points and names that those gave."""
     origin = _origin(folder)
-    options = {"exif": origin.get("exif")}
+    options = {name: origin.get(name) for name in ("exif", "task", "sequence")}
     if (origin.get("input_format") or origin.get("images_folder")) and edited_images(folder / LOG):
         options["input_format"] = origin.get("input_format")
         if (images := origin.get("images_folder")) and (root / images).is_dir():
             options["images"] = root / images
-    return {name: value for name, value in options.items() if value}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def edits_elsewhere(dataset: Dataset, own: Path) -> list[Problem]:

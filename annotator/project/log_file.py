@@ -8,15 +8,15 @@ from annotator.errors import InputError
 from annotator.project.files import refuse_newer
 
 LOG = "edits.sqlite"
-VERSION = 1
+VERSION = 2
 
 _APPEND_ONLY = {
     # action: "do"; "undo" or "redo" of the step `target`; "merge" of a label file that changed outside the program.
     "steps": "id INTEGER PRIMARY KEY, action TEXT, target INTEGER, title TEXT, who TEXT, at REAL",
     "touches": "step INTEGER, image TEXT, points INTEGER",
-    # x is NULL for an added point, new_x for a deleted one.
+    # x is NULL for an added point, new_x for a deleted one. new_rest is NULL where it equals rest.
     "changes": """step INTEGER, image TEXT, point INTEGER, x REAL, y REAL, label TEXT,
-        new_x REAL, new_y REAL, new_label TEXT, rest TEXT, cause TEXT""",
+        new_x REAL, new_y REAL, new_label TEXT, rest TEXT, cause TEXT, new_rest TEXT""",
     "decisions": """step INTEGER, image TEXT, kind TEXT, verdict TEXT, score REAL, confidence REAL, model TEXT,
         note TEXT, bulk INTEGER, finding TEXT""",
     "marks": "step INTEGER, kind TEXT, target TEXT, value TEXT",
@@ -42,6 +42,7 @@ _SCHEMA = ";".join(
         "COMMIT",
     ]
 )
+_FROM_FORMAT_1 = "BEGIN; ALTER TABLE changes ADD COLUMN new_rest TEXT; PRAGMA user_version = 2; COMMIT"
 
 
 def connect(path: Path, *, snapshot: bool) -> sqlite3.Connection:
@@ -55,8 +56,8 @@ def connect(path: Path, *, snapshot: bool) -> sqlite3.Connection:
         refuse_newer(path, version, VERSION)
         # A rollback journal, because write-ahead logging does not work on network drives.
         connection.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL")
-        if version == 0:
-            connection.executescript(_SCHEMA)
+        if version < VERSION:
+            connection.executescript(_FROM_FORMAT_1 if version else _SCHEMA)
     except BaseException:
         connection.close()
         raise

@@ -17,14 +17,15 @@ _FINDING_FIELDS = [field.name for field in fields(Finding)]
 
 def change_row(step: int, change: Change) -> tuple:
     image, point_id, before, after, cause = change
-    rest = next(state.rest for state in (after, before) if state)
-    return (step, image, point_id, *(before or _NO_POINT)[:3], *(after or _NO_POINT)[:3], rest, cause)
+    rest = next(state.rest for state in (before, after) if state)
+    new_rest = after.rest if after and change.alters_columns else None
+    return (step, image, point_id, *(before or _NO_POINT)[:3], *(after or _NO_POINT)[:3], rest, cause, new_rest)
 
 
 def read_change(row: tuple) -> tuple[int, Change]:
-    step, image, point_id, x, y, label, new_x, new_y, new_label, rest, cause = row
+    step, image, point_id, x, y, label, new_x, new_y, new_label, rest, cause, new_rest = row
     before = None if x is None else PointState(x, y, label, rest)
-    after = None if new_x is None else PointState(new_x, new_y, new_label, rest)
+    after = None if new_x is None else PointState(new_x, new_y, new_label, rest if new_rest is None else new_rest)
     return step, Change(image, point_id, before, after, cause)
 
 

@@ -47,6 +47,8 @@ def merge(image: str, history: History, last_seen: Points, file: Points) -> Merg
             news += 1
             conflicts += not _alike(our, old)
         if point_id in history.states and _core(result := _resolve(old, our, their)) != _core(our):
+            if result and our and point_id in history.altered and (own := history.states[point_id]):
+                result = result._replace(rest=own.rest)
             changes.append(Change(image, point_id, our, result, OUTSIDE))
     return Merge(imported, changes, news, conflicts)
 

@@ -2,19 +2,23 @@
 
 import json
 import logging
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from math import isfinite
 from pathlib import Path
 
 from annotator.bundled import SHIPPED_MODEL
 from annotator.errors import InputError
-from annotator.project.files import refuse_newer, write_text
+from annotator.labels.task import Task
+from annotator.project.files import refuse_newer, stamp, write_text
 
-VERSION = 1
+VERSION = 2
 SHIPPED = "shipped"
 
-Figures = tuple[float, float]  # mean average precision and count error on held-out images; NaN if not measured
+Figures = Mapping[str, float]  # how well a model did in its check, by the title that the user sees
+_TITLES_IN_FORMAT_1 = {"mean_ap": "Average precision", "count_error": "Count error"}
 
 logger = logging.getLogger(__name__)
 
@@ -26,31 +30,45 @@ class ModelInfo:
     path: Path
     created: datetime | None = None
     steps: int = 0
-    mean_ap: float | None = None  # on held-out images
-    count_error: float | None = None
+    figures: Figures = field(default_factory=dict)
     message: str = ""
-    shipped_figures: dict | None = field(default=None, repr=False, compare=False)  # where training began with that one
+    shipped_figures: Figures = field(default_factory=dict, repr=False)  # where training began with that one
+
+    @property
+    def mean_ap(self) -> float | None:
+        return self.figures.get("Average precision")
+
+    @property
+    def count_error(self) -> float | None:
+        return self.figures.get("Count error")
 
 
 class Models:
-    """Reads the folder anew each time, because training may add to it from another process."""
+    """Those for one task. Reads the folder anew each time, because training may add to it from another process."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, task: Task = Task.COUNTING) -> None:
         self.folder = folder
+        self._task = task
 
     def all(self) -> list[ModelInfo]:
         """The shipped model, then the trained ones, oldest first."""
         trained = list(filter(None, (self._read(f"{number}") for number in self._numbers())))
         measured = [model.shipped_figures for model in trained if model.shipped_figures]
-        return [_shipped(**measured[-1]) if measured else _shipped(), *trained]
+        return [self._shipped(*measured[-1:]), *trained]
 
     @property
     def active(self) -> ModelInfo:
         try:
             key = (self.folder / "active.txt").read_text(encoding="utf-8", errors="replace").strip()
         except OSError:
-            return _shipped()
-        return (key.isdecimal() and self._read(key)) or _shipped()
+            return self._shipped()
+        return (key.isdecimal() and self._read(key)) or self._shipped()
+
+    def stamp(self) -> str:
+        """It changes when a model is added or made active."""
+        with suppress(InputError):
+            return stamp(self.folder)
+        return ""
 
     def activate(self, key: str) -> None:
         if key not in [model.key for model in self.all()]:
@@ -64,8 +82,9 @@ class Models:
     def add(self, path: Path, *, steps: int, message: str, start: str, before: Figures, after: Figures) -> ModelInfo:
         """`start` is the key of the model that training began with, if it is one of these; `before` are its figures."""
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        card = {"version": VERSION, "created": created, "steps": steps, "message": message, **_named(after)}
-        write_text(path.with_suffix(".json"), json.dumps(card | {"start": {start: _named(before)}}, indent=1))
+        card = {"version": VERSION, "created": created, "task": self._task, "steps": steps, "message": message}
+        card |= {"figures": _measured(after), "start": {start: _measured(before)}}
+        write_text(path.with_suffix(".json"), json.dumps(card, indent=1))
         return self.all()[-1]
 
     def _numbers(self) -> list[int]:
@@ -76,19 +95,26 @@ class Models:
         try:
             card = json.loads(path.read_bytes())
             refuse_newer(path, card["version"], VERSION)
+            if card["version"] == 1:
+                start = {key: _titled(figures) for key, figures in card["start"].items()}
+                card |= {"task": Task.COUNTING, "figures": _titled(card), "start": start}
+            if card["task"] != self._task or not weights.exists():
+                return None
             created = datetime.fromisoformat(card["created"]).astimezone()
-            figures = (card[name] for name in ("steps", "mean_ap", "count_error", "message"))
-            model = ModelInfo(key, f"Model {key}", weights, created, *figures)
-            return replace(model, shipped_figures=card["start"].get(SHIPPED)) if weights.exists() else None
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            told, shipped = (card["steps"], card["figures"], card["message"]), card["start"].get(SHIPPED, {})
+            return ModelInfo(key, f"Model {key}", weights, created, *told, shipped)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             logger.warning("%s: the model's card cannot be read: %s", path, error)
             return None
 
+    def _shipped(self, figures: Figures | None = None) -> ModelInfo:
+        title = "Shipped model" if self._task == Task.COUNTING else "Untrained"
+        return ModelInfo(SHIPPED, title, SHIPPED_MODEL, figures=figures or {})
 
-def _shipped(mean_ap: float | None = None, count_error: float | None = None) -> ModelInfo:
-    return ModelInfo(SHIPPED, "Shipped model", SHIPPED_MODEL, mean_ap=mean_ap, count_error=count_error)
+
+def _measured(figures: Figures) -> dict[str, float]:
+    return {title: float(value) for title, value in figures.items() if isfinite(value)}
 
 
-def _named(figures: Figures) -> dict[str, float | None]:
-    pairs = zip(("mean_ap", "count_error"), figures, strict=True)
-    return {name: float(value) if isfinite(value) else None for name, value in pairs}
+def _titled(card: dict) -> dict[str, float]:
+    return {title: card[name] for name, title in _TITLES_IN_FORMAT_1.items() if card[name] is not None}

@@ -31,9 +31,11 @@ def audit(
     Each image is saved as it is done, and only images that have changed are looked at again. Broken files go to
     `workspace.problems()`. To stop, raise from `on_progress`.
     """
+    if finder != "critic":
+        workspace.require_counting(f"The {finder} finder")
     workspace.queue.use(Path(model) if model else workspace.models.active.path, finder)
     workspace.check()
-    pending = [name for name in workspace.names if needs_audit(workspace, name)]
+    pending = [name for name in workspace.worth_checking() if needs_audit(workspace, name)]
     if pending:
         _inspect(workspace, pending, device, seed, on_progress or (lambda _: None))
     if not workspace.queue.audits:
@@ -46,12 +48,12 @@ def audit(
 def _inspect(
     workspace: Workspace, names: list[str], device: str, seed: int, report: Callable[[Progress], object]
 ) -> None:
-    total, pace = sum(can_audit(workspace, name) for name in workspace.names), Pace()
+    total, pace = sum(can_audit(workspace, name) for name in workspace.worth_checking()), Pace()
     report(Progress(total - len(names), total, None))
 
-    from annotator.workflows.inspecting import Inspector
+    from annotator.workflows.inspecting import inspector_for
 
-    inspector = Inspector(workspace, device, seed)
+    inspector = inspector_for(workspace, device, seed)
     pace.tick()
     reading = ahead(lambda name: (workspace.image_identity(name), workspace.decode(name)), names)
     for number, (name, read) in enumerate(reading, 1):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from annotator.workflows.events import Event, Topic
 from annotator.workflows.maps import MapKind
 from annotator.workflows.on_screen import Predictions, Product, Products
 from annotator.workflows.progress import Pace
+from annotator.workflows.training_process import Job as TrainingJob
 from annotator.workflows.training_process import TrainingProcess, TrainingStatus
 from annotator.workflows.warming import import_gently
 from annotator.workflows.worker import Job, Worker, in_words
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 PREFETCHED = 3  # images
 SHORT_QUEUE = 200  # open findings; with fewer the audit goes on during training, so that there is work to review
 _CALIBRATE_EVERY = 2.0  # seconds, at most
+_MODELS_EVERY = 1.0  # seconds between looks for a model that a command has trained
 _STEP_ASIDE_AFTER = 2.0  # seconds; a prediction that has not taken this long is soon done, and not worth throwing away
 
 
@@ -61,7 +63,8 @@ class Background:
         self._to_prefetch: deque[str] = deque()
         self._edited: dict[str, None] = {}  # in order, the latest last
         self._paused = self._closing = False
-        self._calibrated_at = 0.0
+        self._calibrated_at = self._models_seen_at = 0.0
+        self._models_stamp = workspace.models.stamp()
         self._start_over()
         jobs = {
             "files": self._file_job,
@@ -120,16 +123,13 @@ class Background:
         device = self._inspector.device if self._inspector else ""
         return AuditStatus(done, total, self._pace.seconds_for(left) if running else None, running, device, self._error)
 
-    def retrain(self, minutes: float | None = None, steps: int | None = None) -> None:
-        """Start training on the labels as they now stand, unless it is running."""
-        self._workspace.require_writer()
-        if not self.training.running:
-            self._trained(TrainingStatus("starting", self.status.device))
-            options = {"minutes": minutes, "steps": steps, "device": self._device, "seed": self._seed}
-            try:
-                self._trainer = TrainingProcess(self._workspace, options, self._trained)
-            except OSError as error:
-                self._trained(TrainingStatus("failed", message=f"Training could not be started: {error.strerror}"))
+    def retrain(self, minutes: float | None = None, steps: int | None = None, **choices: Any) -> None:
+        """Start training on the labels as they now stand, unless it is running. `choices` are those of `train`."""
+        self._start_training("retrain", {"minutes": minutes, "steps": steps, **choices})
+
+    def adapt(self, minutes: float | None = None, **choices: Any) -> None:
+        """Start adapting the model to the frames, unless training is running."""
+        self._start_training("adapt", {"minutes": minutes, **choices})
 
     def stop_training(self) -> None:
         """End training early, and keep what it has learnt if that passes the held-out check."""
@@ -140,22 +140,40 @@ class Background:
         if self._trainer:
             self._trainer.cancel()
 
+    def _start_training(self, job: TrainingJob, options: dict) -> None:
+        self._workspace.require_writer()
+        if self.training.running:
+            return
+        self._trained(TrainingStatus("starting", self.status.device, job=job))
+        options |= {"device": self._device, "seed": self._seed}
+        try:
+            self._trainer = TrainingProcess(self._workspace, job, options, self._trained)
+        except OSError as error:
+            self._trained(TrainingStatus("failed", message=f"Training could not be started: {error.strerror}", job=job))
+
     def _trained(self, status: TrainingStatus) -> None:
         if not status.running and not self._closing:
-            self._workspace.follow_active_model()
+            self._follow_models()
             self._pace.restart()
         self.training = status
         self._workspace.announce(Topic.TRAINING)
+
+    def _follow_models(self) -> None:
+        self._models_stamp = self._workspace.models.stamp()
+        self._workspace.follow_active_model()
 
     def _hear(self, event: Event) -> None:
         with self._workspace.lock:
             new_model = self._predictions.model != self._workspace.queue.model
             if event.topic in (Topic.POINTS, Topic.FINDINGS) and event.images:
-                for name in event.images:
+                near = (other for name in event.images for other in self._workspace.neighbours(name))
+                for name in (*(near if event.topic == Topic.POINTS else ()), *event.images):
                     self._edited.pop(name, None)
                     self._edited[name] = None
             elif event.topic == Topic.POINTS or (event.topic == Topic.MODELS and new_model):
                 self._start_over()
+            elif event.topic == Topic.MARKS and not event.images:  # perhaps the region of interest
+                self._unchecked = deque(self._workspace.worth_checking())
             elif event.topic != Topic.MODELS:
                 return
         if event.topic != Topic.FINDINGS:
@@ -165,7 +183,7 @@ class Background:
     def _start_over(self) -> None:
         """With another model, or after the data set was read again."""
         self._error = ""
-        self._unchecked = deque(self._workspace.names)
+        self._unchecked = deque(self._workspace.worth_checking())
         self._pending: dict[str, None] = {}
         self._predictions, self._pace = Predictions(self._workspace.queue.model), Pace()
 
@@ -210,6 +228,8 @@ class Background:
             return partial(self._decode, waiting.popleft())
         if request := next((request for request, asked in self._products.wanted.items() if not asked), None):
             return partial(self._recall, *request)
+        if self._workspace.timeline.out_of_date:
+            return self._workspace.timeline.recall
         return self._check_next if self._unchecked else None
 
     def _decode(self, name: str) -> None:
@@ -243,7 +263,11 @@ class Background:
         while not training and (soon := self._to_prefetch) and self._predictions.room_for > PREFETCHED:
             if self._lacks_prediction(name := soon.popleft()):
                 return partial(self._look, name, wanted=True)
-        queue = self._workspace.queue
+        queue, timeline = self._workspace.queue, self._workspace.timeline
+        if not training and (name := self._focus) and timeline.lacks(name):
+            return partial(self._count, name)
+        if not (training or self._paused or self._pending) and (name := timeline.next_frame()):
+            return partial(self._count, name)
         if self._paused or not self._pending or (training and (queue.retrain_first or len(queue.view()) > SHORT_QUEUE)):
             return None
         with self._workspace.lock:
@@ -263,21 +287,16 @@ class Background:
         return can_audit(workspace, name) or any(name == other for other, _ in self._products.wanted)
 
     def _look(self, name: str, *, wanted: bool) -> None:
-        workspace, inspector, started = self._workspace, self._ready_inspector(), time.monotonic()
+        workspace, inspector = self._workspace, self._ready_inspector()
         predictions = self._predictions
         if inspector.key != predictions.model:
             time.sleep(0.01)  # the model is being changed, or all is closing
             return
 
-        def should_stop() -> bool:
-            if self._closing or inspector.key != workspace.queue.model:
-                return True
-            return time.monotonic() - started > _STEP_ASIDE_AFTER and self._urgent() not in (None, name)
-
         with self._about(name):
             identity = workspace.image_identity(name)
             pixels = workspace.pixels(name) if wanted else workspace.decode(name)
-            seen = inspector.look(name, pixels, identity, should_stop)
+            seen = inspector.look(name, pixels, identity, partial(self._should_stop, name, inspector, time.monotonic()))
             if needs_audit(workspace, name):
                 inspector.catch_up(name, seen)
             if wanted or name == self._focus:
@@ -286,12 +305,23 @@ class Background:
                 predictions.keep_if_room(name, seen)
         self._wake()
 
+    def _count(self, name: str) -> None:
+        workspace, key, inspector = self._workspace, self._workspace.timeline.key, self._ready_inspector()
+        should_stop = partial(self._should_stop, name, inspector, time.monotonic())
+        with self._about(name):
+            workspace.timeline.put(name, inspector.count(name, workspace.survey.pixels(name), should_stop), key)
+
+    def _should_stop(self, name: str, inspector: "Inspector", started: float) -> bool:
+        if self._closing or inspector.key != self._workspace.queue.model:
+            return True
+        return time.monotonic() - started > _STEP_ASIDE_AFTER and self._urgent() not in (None, name)
+
     def _ready_inspector(self) -> "Inspector":
         import_gently("annotator.workflows.inspecting", needs_torch=True)
-        from annotator.workflows.inspecting import Inspector
+        from annotator.workflows.inspecting import inspector_for
 
         if not self._inspector or self._inspector.key != self._workspace.queue.model:
-            self._inspector = Inspector(self._workspace, self._device, self._seed)
+            self._inspector = inspector_for(self._workspace, self._device, self._seed)
             self._report()
         return self._inspector
 
@@ -319,6 +349,10 @@ class Background:
 
     def _tally_job(self) -> Job | None:
         queue = self._workspace.queue
+        if time.monotonic() - self._models_seen_at > _MODELS_EVERY and not self.training.running:
+            self._models_seen_at = time.monotonic()
+            if self._workspace.models.stamp() != self._models_stamp:
+                return self._follow_models
         due = time.monotonic() - self._calibrated_at > _CALIBRATE_EVERY
         return self._tally if due and queue.calibrated != queue.changes and not self._error else None
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from annotator.audit.task import TRAITS
 from annotator.labels.findings import Calibration
 from annotator.project.finding_table import KINDS, State
 from annotator.workflows.workspace import Workspace
@@ -21,7 +22,7 @@ def recalibrate(workspace: Workspace) -> None:
         queue.conclude(Calibration(), False, model, changes)
         return
 
-    from annotator.audit.calibration import calibrate
+    from annotator.audit.calibration import REFERENCE_RATES, calibrate
     from annotator.audit.familiarity import knows_objects
 
     scores, decided = {}, {}
@@ -31,5 +32,6 @@ def recalibrate(workspace: Workspace) -> None:
         unseen = [one.score for one in judged if one.bulk and one.kind == kind]
         scores[kind] = np.append(findings["score"][findings["kind"] == code], unseen)
         decided[kind] = (np.array([one.score for one in own], float), np.array([one.accepted for one in own], bool))
-    calibration = calibrate(scores, sum(audit.points for audit in audits), decided)
+    references = TRAITS[workspace.task].rates or REFERENCE_RATES
+    calibration = calibrate(scores, sum(audit.points for audit in audits), decided, references)
     queue.conclude(calibration, not knows_objects([audit.agreement for audit in audits]), model, changes)

@@ -35,12 +35,23 @@ def check(workspace: "Workspace", name: str) -> None:
 
 
 def is_current(workspace: "Workspace", name: str) -> bool:
-    """Whether the image has findings, and they are of its points as they stand."""
+    """Whether the image has findings, and they are of the points as they stand."""
     with workspace.lock:
         audit, edit = workspace.queue.audits.get(name), workspace.edit_number(name)
-        if not audit or audit.refreshed == edit:
-            return bool(audit)
+        if not audit or surroundings_changed(workspace, name):
+            return False
+        if audit.refreshed == edit:
+            return True
         return not has_mismatch(workspace, name) and not workspace.log.history(name).since(audit.refreshed)
+
+
+def surroundings_changed(workspace: "Workspace", name: str) -> bool:
+    """Whether the region of interest, or the points of a frame within reach, have changed since the image's audit."""
+    audit, log = workspace.queue.audits[name], workspace.log
+    if audit.step < 0 or audit.region != workspace.interest.digest:
+        return True
+    touched = (other for other in workspace.neighbours(name) if log.last_step.get(other, 0) > audit.step)
+    return any(log.history(other).since(audit.step) for other in touched)
 
 
 def has_mismatch(workspace: "Workspace", name: str) -> bool:

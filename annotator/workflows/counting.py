@@ -4,24 +4,22 @@ import csv
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from annotator.errors import InputError
 from annotator.formats.writing import spreadsheet_text
+from annotator.labels.regions import in_polygons
 from annotator.saving import replacing
 from annotator.workflows.progress import Pace, Progress, ahead
 from annotator.workflows.workspace import Workspace
-
-if TYPE_CHECKING:
-    from annotator.learning.prediction import Prediction
 
 
 class Count(NamedTuple):
     image: str
     predicted: float
-    labelled: int | None  # None where the image has no labels
+    labelled: int | None  # within the region of interest, if one was drawn; None where the image has no labels
 
 
 def count(
@@ -32,38 +30,25 @@ def count(
     seed: int = 0,
 ) -> list[Count]:
     """Count with the active model, or with the one in the file `model`. Broken files go to `workspace.problems()`."""
+    workspace.require_counting("Counting")
     names = [sample.name for sample in workspace.dataset.samples if sample.source]
     if not names:
         raise InputError(f"{workspace.dataset.root}: its images were not found. Say where they are with --images.")
 
-    from annotator.workflows.inspecting import guarded_predict, ready_model
+    from annotator.workflows.inspecting import count_in, ready_model
 
     ready = ready_model(Path(model) if model else workspace.models.active.path, device, seed)
     counts, pace = [], Pace()
     pace.tick()
     for number, (name, pixels) in enumerate(ahead(workspace.decode, names), 1):
         with suppress(InputError), workspace.noting_problems(name):
-            prediction = guarded_predict(ready, name, pixels.result(), None)
-            region = workspace.dataset.read_region(workspace.sample(name))
-            counts.append(Count(name, count_within(prediction, region), _labelled(workspace, name)))
+            counts.append(Count(name, count_in(workspace, ready, name, pixels.result()), _labelled(workspace, name)))
         pace.tick()
         if on_progress:
             on_progress(Progress(number, len(names), pace.seconds_for(len(names) - number)))
     if not counts:
         raise InputError(f"{workspace.dataset.root}: there is nothing to count: {workspace.broken[names[0]]}")
     return counts
-
-
-def count_within(prediction: "Prediction", region: np.ndarray | None) -> float:
-    """Only the data set's region of interest counts, where it has one."""
-    if region is None:
-        return prediction.count
-    density = prediction.density
-    rows, columns = (
-        np.minimum(((np.arange(cells) + 0.5) * density.cell).astype(int), side - 1)
-        for cells, side in zip(density.values.shape, region.shape, strict=True)
-    )
-    return float(density.values[region[np.ix_(rows, columns)]].sum())
 
 
 def errors(counts: Sequence[Count]) -> tuple[float, float] | None:
@@ -80,6 +65,6 @@ def write_counts(counts: Sequence[Count], out: Path | str) -> None:
 
 
 def _labelled(workspace: Workspace, name: str) -> int | None:
-    with suppress(InputError):
-        return len(workspace.points(name)) if workspace.has_labels(name) else None
-    return None
+    if (points := workspace.survey.points(name)) is None:
+        return None
+    return int(in_polygons(points.xy, roi).sum()) if (roi := workspace.roi()) else len(points)

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from annotator.errors import InputError
 from annotator.imaging.decoding import image_size
 from annotator.labels.dataset import Problem
+from annotator.labels.findings import LabelNoise
+from annotator.labels.task import Task
 from annotator.workflows.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Description:
     format: str
+    task: Task
+    sequence: bool  # whether the images are consecutive frames
     images: int
     labelled_images: int
     points: int  # as they stand, with the edits
@@ -21,6 +25,7 @@ class Description:
     points_outside: int  # of their image
     classes: dict[str, int]
     edited_images: int
+    noise: LabelNoise | None  # None before an audit
     project: str | None  # None where there is none yet
     problems: tuple[Problem, ...]
 
@@ -28,11 +33,13 @@ class Description:
 def describe(workspace: Workspace) -> Description:
     """Reads every label file, and the header of every image."""
     counts, sizes, doubts, outside = [], [], [], 0
+    source = size = None
     classes: Counter[str] = Counter()
     for sample in workspace.dataset.samples:
-        size = None
+        if sample.source != source:  # the frames of a video or stack share one size
+            source, size = sample.source, None
         with suppress(InputError), workspace.noting_problems(sample.name):
-            if sample.source:
+            if sample.source and not size:
                 sizes.append(size := image_size(sample.source, upright=sample.upright))
                 doubts += [Problem(sample.name, sample.doubt)] if sample.doubt else []
         with suppress(InputError):
@@ -44,6 +51,8 @@ def describe(workspace: Workspace) -> Description:
     sizes.sort(key=lambda size: size[0] * size[1])
     return Description(
         workspace.dataset.format,
+        workspace.task,
+        workspace.dataset.sequence,
         len(workspace.names),
         len(counts),
         sum(counts),
@@ -52,6 +61,7 @@ def describe(workspace: Workspace) -> Description:
         outside,
         dict(classes.most_common()),
         len(workspace.edited()),
+        workspace.noise(),
         str(workspace.project_dir) if workspace.project_dir.is_dir() else None,
         (*workspace.problems(), *doubts),
     )

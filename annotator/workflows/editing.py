@@ -1,15 +1,16 @@
 """Changing points and marks. Each call is one step, saved before it returns."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from annotator.errors import InputError
-from annotator.labels.edits import BY_HAND, Change, Edit, Mark, MarkKind, PointState, states_of
+from annotator.labels.edits import Change, Edit, Mark, MarkKind, PointState, states_of
+from annotator.labels.points import Points
 from annotator.project.history import Import, net
 from annotator.project.log import Action
 from annotator.workflows.events import Topic
@@ -17,6 +18,8 @@ from annotator.workflows.ranking import Entry
 
 if TYPE_CHECKING:
     from annotator.workflows.workspace import Workspace
+
+_COLUMN_TYPES = {"xy": float, "label": object, "instance": int, "track": int, "size": float, "visibility": float}
 
 
 class Undone(NamedTuple):
@@ -32,39 +35,78 @@ class Editor:
     def __init__(self, workspace: "Workspace") -> None:
         self._workspace = workspace
 
-    def add(self, name: str, xy: ArrayLike, label: str = "") -> np.ndarray:
+    def add(
+        self,
+        name: str,
+        xy: ArrayLike,
+        label: str = "",
+        *,
+        instance: int | None = None,
+        track: int | None = None,
+        size: ArrayLike | None = None,
+        visibility: float | None = None,
+    ) -> np.ndarray:
         """Returns the new points' ids."""
-        with self._workspace.lock:
-            self._workspace.points(name)  # merging a changed file may use up ids
-            changes = additions(name, self._workspace.log.history(name).next_id, xy, label)
-            self.commit(Edit(f"Add {_points(changes)}", changes))
-        return np.array([change.point_id for change in changes], np.int64)
+        new = places(xy)
+        columns = _columns(len(new), instance=instance, track=track, size=size, visibility=visibility)
+        return self._add(
+            name, [PointState(x, y, label).having(**own) for (x, y), own in zip(new, columns, strict=True)]
+        )
+
+    def add_points(self, name: str, points: Points) -> np.ndarray:
+        """Copies of these points with all their columns. Returns the ids that they are given."""
+        places(points.xy)
+        numbers = np.arange(len(points))
+        return self._add(name, filter(None, states_of(replace(points, ids=numbers), numbers)))
 
     def move(self, name: str, ids: ArrayLike, xy: ArrayLike) -> None:
+        self.change(name, ids, "Move {}", xy=xy)
+
+    def set_class(self, name: str, ids: ArrayLike, label: str) -> None:
+        self.change(name, ids, "Set the class of {}", label=label)
+
+    def change(
+        self,
+        name: str,
+        ids: ArrayLike,
+        title: str = "Change {}",
+        *,
+        xy: ArrayLike | None = None,
+        label: ArrayLike | None = None,
+        instance: ArrayLike | None = None,
+        track: ArrayLike | None = None,
+        size: ArrayLike | None = None,
+        visibility: ArrayLike | None = None,
+    ) -> None:
+        """Each column is one value for all the points, or one for each. `{}` in the title stands for the points."""
         with self._workspace.lock:
-            targets = zip(self._existing(name, ids), places(xy), strict=True)
-            changes = net(
-                Change(name, point_id, state, state._replace(x=x, y=y)) for (point_id, state), (x, y) in targets
-            )
-            self.commit(Edit(f"Move {_points(changes)}", changes))
+            existing = self._existing(name, ids)
+            given = {"instance": instance, "track": track, "size": size, "visibility": visibility}
+            columns = _columns(len(existing), xy=None if xy is None else places(xy), label=label, **given)
+            changes = []
+            for (point_id, old), own in zip(existing, columns, strict=True):
+                new = PointState(*own.pop("xy", old.place), own.pop("label", old.label), old.rest)
+                changes.append(Change(name, point_id, old, new.having(**own) if own else new))
+            changes = net(changes)
+            self.commit(Edit(title.replace("{}", _points(changes)), changes))
 
     def delete(self, name: str, ids: ArrayLike) -> None:
         with self._workspace.lock:
             changes = net(Change(name, point_id, state, None) for point_id, state in self._existing(name, ids))
             self.commit(Edit(f"Delete {_points(changes)}", changes))
 
-    def set_class(self, name: str, ids: ArrayLike, label: str) -> None:
-        with self._workspace.lock:
-            existing = self._existing(name, ids)
-            changes = net(Change(name, point_id, state, state._replace(label=label)) for point_id, state in existing)
-            self.commit(Edit(f"Set the class of {_points(changes)}", changes))
-
     def set_regions(self, name: str, polygons: Sequence[ArrayLike]) -> None:
         """The regions to ignore: they get no findings, and training does not look at them."""
-        corners = [places(polygon) for polygon in polygons]
-        if any(len(polygon) < 3 for polygon in corners):
-            raise InputError(f"{name}: a region to ignore needs at least three corners")
+        corners = _corners(polygons, f"{name}: a region to ignore")
         self._mark("Change the regions to ignore", Mark(MarkKind.REGIONS, name, corners))
+
+    def set_roi(self, polygons: Sequence[ArrayLike]) -> None:
+        """The region of interest of all images: nothing outside is counted, audited or trained on.
+
+        With no polygons, the data set's own region holds again, if it has one.
+        """
+        corners = _corners(polygons, "A region of interest")
+        self._mark("Change the region of interest", Mark(MarkKind.INTEREST, "", corners))
 
     def set_done(self, name: str, done: bool = True) -> None:
         self._mark("Mark an image done" if done else "Reopen an image", Mark(MarkKind.DONE, name, bool(done)))
@@ -115,7 +157,7 @@ class Editor:
             workspace.announce(Topic.POINTS, changes)
         if edit.marks:
             workspace.announce(Topic.MARKS, labels)
-        if labels:
+        if labels or any(mark.kind == MarkKind.INTEREST for mark in edit.marks):
             workspace.announce(Topic.FINDINGS, labels)
 
     def _reverse(self, action: Action, target: int, last_made: int) -> Undone:
@@ -130,7 +172,7 @@ class Editor:
         changes = []
         for name, made in per_image.items():
             now = states_of(workspace.points(name), [change.point_id for change in made])
-            changes += net(old._replace(before=state, after=old.before) for old, state in zip(made, now, strict=True))
+            changes += net(map(_opposite, made, now))
         self.commit(replace(edit, changes=changes), action, target)
 
         images = edit.images()
@@ -139,6 +181,14 @@ class Editor:
             return Undone(edit.title, finding.image, (finding.x, finding.y), workspace.queue.find(finding))
         state = changes[0].after or changes[0].before if changes and len(images) == 1 else None
         return Undone(edit.title, images[0] if len(images) == 1 else None, state.place if state else None, None)
+
+    def _add(self, name: str, states: Iterable[PointState]) -> np.ndarray:
+        with self._workspace.lock:
+            self._workspace.points(name)  # merging a changed file may use up ids
+            numbered = enumerate(states, self._workspace.log.history(name).next_id)
+            changes = [Change(name, point_id, None, state) for point_id, state in numbered]
+            self.commit(Edit(f"Add {_points(changes)}", changes))
+        return np.array([change.point_id for change in changes], np.int64)
 
     def _mark(self, title: str, mark: Mark) -> None:
         with self._workspace.lock:
@@ -164,9 +214,32 @@ def places(xy: ArrayLike) -> list[list[float]]:
     return pairs.tolist()
 
 
-def additions(name: str, first_id: int, xy: ArrayLike, label: str = "", cause: str = BY_HAND) -> list[Change]:
-    numbered = enumerate(places(xy), first_id)
-    return [Change(name, point_id, None, PointState(x, y, label), cause) for point_id, (x, y) in numbered]
+def _corners(polygons: Sequence[ArrayLike], what: str) -> list[list[list[float]]]:
+    corners = [places(polygon) for polygon in polygons]
+    if any(len(polygon) < 3 for polygon in corners):
+        raise InputError(f"{what} needs at least three corners")
+    return corners
+
+
+def _columns(count: int, **given: ArrayLike | None) -> list[dict[str, Any]]:
+    """For each of `count` points, its values in the columns that are given."""
+    columns = {
+        name: np.broadcast_to(np.asarray(value, _COLUMN_TYPES[name]), (count, 2) if name in ("xy", "size") else count)
+        for name, value in given.items()
+        if value is not None
+    }
+    if "size" in columns and ((columns["size"] < 0) | np.isinf(columns["size"])).any():
+        raise InputError("A box's width and height must be finite, and not below zero")
+    lists = {name: column.tolist() for name, column in columns.items()}
+    return [{name: values[row] for name, values in lists.items()} for row in range(count)]
+
+
+def _opposite(change: Change, now: PointState | None) -> Change:
+    """The columns that the change left alone stay as they now are: a write-back may have filled them in since."""
+    back = change.before
+    if back and now and change.after and not change.alters_columns:
+        back = back._replace(rest=now.rest)
+    return change._replace(before=now, after=back)
 
 
 def _points(changes: Sequence[Change]) -> str:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 class Topic(Enum):
     POINTS = auto()
-    MARKS = auto()  # regions to ignore, images done, locked folders
+    MARKS = auto()  # regions to ignore, the region of interest, images done, locked folders
     FINDINGS = auto()  # the queue, γ, counts and confidences
+    COUNTS = auto()  # predicted for frames that have no labels
     MAPS = auto()
     AUDIT = auto()
     TRAINING = auto()

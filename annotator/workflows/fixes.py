@@ -12,7 +12,7 @@ from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
 from annotator.project.finding_table import FindingTable
 from annotator.workflows import settling
-from annotator.workflows.editing import additions, places
+from annotator.workflows.editing import places
 from annotator.workflows.ranking import Entry
 
 
@@ -39,7 +39,9 @@ def _named_by(finding: Finding) -> Points:
     """Stand-ins for its points. A finding does not say where its partner is."""
     known = {finding.point_id: (finding.x, finding.y), finding.partner_id: (np.inf, np.inf)}
     ids = sorted(point_id for point_id in known if point_id is not None)
-    return Points(np.array(ids, np.int64), np.array([known[point_id] for point_id in ids]).reshape(-1, 2))
+    xy = np.array([known[point_id] for point_id in ids]).reshape(-1, 2)
+    instance = None if finding.instance is None else np.full(len(ids), finding.instance)
+    return Points(np.array(ids, np.int64), xy, instance=instance)
 
 
 def fix(finding: Finding, points: Points, next_id: int, at: ArrayLike | None = None) -> list[Change]:
@@ -57,9 +59,14 @@ def fix(finding: Finding, points: Points, next_id: int, at: ArrayLike | None = N
     def deleted(pairs: list[tuple[int, PointState]]) -> list[Change]:
         return [Change(name, point_id, old, None, kind) for point_id, old in pairs]
 
+    def added(xy: ArrayLike, label: str) -> list[Change]:
+        like = PointState(0, 0, label).having(instance=finding.instance, track=finding.track, size=finding.size)
+        numbered = enumerate(places(xy), next_id)
+        return [Change(name, point_id, None, like._replace(x=x, y=y), kind) for point_id, (x, y) in numbered]
+
     match kind:
         case Kind.MISSING:
-            return additions(name, next_id, (finding.x, finding.y) if at is None else at, finding.label, kind)
+            return added((finding.x, finding.y) if at is None else at, finding.label)
         case Kind.DUPLICATE if finding.fix and finding.partner_id is not None:
             return deleted(existing(finding.point_id)) + moved(existing(finding.partner_id), finding.fix)
         case Kind.DUPLICATE | Kind.STRAY:
@@ -70,12 +77,15 @@ def fix(finding: Finding, points: Points, next_id: int, at: ArrayLike | None = N
             pair = existing(finding.point_id, finding.partner_id)
             both = zip(pair, reversed(pair), strict=True)
             return [Change(name, own, old, old._replace(label=other.label), kind) for (own, old), (_, other) in both]
+        case Kind.SWAPPED if finding.new_label:
+            ((point_id, old),) = existing(finding.point_id)
+            return [Change(name, point_id, old, old._replace(label=finding.new_label), kind)]
         case Kind.MISMATCH if finding.transform is not None:
             matrix = np.reshape(finding.transform, (2, 3))
             return moved(existing(*points.ids.tolist()), points.xy @ matrix[:, :2].T + matrix[:, 2])
         case Kind.MISMATCH if finding.replacement is not None:
             label = finding.label or _commonest_class(points)
-            return deleted(existing(*points.ids.tolist())) + additions(name, next_id, finding.replacement, label, kind)
+            return deleted(existing(*points.ids.tolist())) + added(finding.replacement, label)
     raise InputError(f"{name}: this finding has no fix. Mend the points by hand, or reject it.")
 
 

@@ -9,6 +9,8 @@ from annotator.project.finding_table import FindingTable
 from annotator.workflows.settling import same_mistake
 from annotator.workflows.workspace import Workspace
 
+Action = Literal["add", "move", "delete", "class", "other"]  # other: its size, visibility, instance or track
+
 
 class DecisionRow(NamedTuple):
     image: str
@@ -27,7 +29,7 @@ class DecisionRow(NamedTuple):
 class ChangeRow(NamedTuple):
     image: str
     point_id: int
-    action: Literal["add", "move", "delete", "class"]
+    action: Action
     x: float | None  # None for an added point
     y: float | None
     label: str | None
@@ -76,9 +78,11 @@ def _columns(state: PointState | None) -> tuple[float | None, float | None, str 
     return (state.x, state.y, state.label) if state else (None, None, None)
 
 
-def _action(change: Change) -> Literal["add", "move", "delete", "class"]:
+def _action(change: Change) -> Action:
     if change.before is None:
         return "add"
     if change.after is None:
         return "delete"
-    return "class" if change.before.place == change.after.place else "move"
+    if change.before.place != change.after.place:
+        return "move"
+    return "class" if change.before.label != change.after.label else "other"

@@ -1,25 +1,31 @@
 """Running the queue's model on one image. Importing this imports torch."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from math import inf
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from annotator.audit.auditor import audit_image
+from annotator.audit.counting import CountingExaminer
+from annotator.audit.task import TRAITS, ShouldStop
+from annotator.bundled import SHIPPED_MODEL
 from annotator.errors import InputError
 from annotator.labels.edits import Verdict
-from annotator.labels.findings import Finding, ImageAudit, Kind
+from annotator.labels.findings import ImageAudit, Kind
 from annotator.labels.points import Points
+from annotator.labels.regions import in_mask
 from annotator.labels.spacing import spacing
+from annotator.labels.task import Task
 from annotator.learning.devices import describe_device, pick_device
 from annotator.learning.model import Model, load_model
 from annotator.learning.prediction import Prediction, predict
-from annotator.workflows.checking import has_mismatch
-from annotator.workflows.counting import count_within
+from annotator.workflows.checking import has_mismatch, surroundings_changed
+from annotator.workflows.interest import count_within
 from annotator.workflows.queue import Basis, Window
 from annotator.workflows.workspace import Workspace
 
@@ -30,90 +36,124 @@ _CONTEXT = 256.0  # the same pixels; points farther than this from a window have
 
 
 class Seen(NamedTuple):
-    prediction: Prediction
+    sight: Any  # what the task's examiner saw; for counting, a Prediction
     image: tuple[str, str]  # the stamp and the digest of the file
     model: str
 
 
-def ready_model(weights: Path, device: str, seed: int) -> Model:
+def ready_model(weights: Path, device: str, seed: int, task: Task = Task.COUNTING) -> Model:
+    """The shipped counter stands in for the model of any task that has none yet."""
     torch.manual_seed(seed)
-    return load_model(weights, pick_device(device))
+    return load_model(weights, pick_device(device), None if weights == SHIPPED_MODEL else task)
 
 
-def guarded_predict(
-    model: Model, name: str, pixels: np.ndarray, xy: np.ndarray | None, should_stop: Callable[[], bool] | None = None
-) -> Prediction:
-    try:
-        return predict(model, pixels, xy, should_stop)
-    except (torch.OutOfMemoryError, MemoryError) as error:
-        raise InputError(
-            f"{name}: there is not enough memory for it on the {describe_device(model.device)}. "
-            "Close other programs, or choose another device with --device."
-        ) from error
+def count_in(
+    workspace: Workspace, model: Model, name: str, pixels: np.ndarray, stop: ShouldStop | None = None
+) -> float:
+    """Within the region of interest, and with no look at the labels."""
+    with _minding_memory(model, name):
+        return count_within(predict(model, pixels, None, stop).density, workspace.region(name))
+
+
+def inspector_for(workspace: Workspace, device: str, seed: int) -> "Inspector":
+    return (CountingInspector if workspace.task == Task.COUNTING else Inspector)(workspace, device, seed)
 
 
 class Inspector:
+    """For any task."""
+
     def __init__(self, workspace: Workspace, device: str, seed: int) -> None:
         self._workspace = workspace
         with workspace.lock:
-            queue = workspace.queue
+            queue, task = workspace.queue, workspace.task
             self.key, self._finder, weights = queue.model, queue.finder, queue.weights
-        self._model = ready_model(weights, device, seed)
-        self.device = describe_device(self._model.device)
+        self.model = ready_model(weights, device, seed, task)
+        self.device = describe_device(self.model.device)
+        self._examiner = TRAITS[task].load().examiner(self.model, workspace.survey)
+        self._turn = threading.Lock()  # an examiner may keep what it has worked out, and need not guard it
 
-    def look(
-        self, name: str, pixels: np.ndarray, image: tuple[str, str], should_stop: Callable[[], bool] | None = None
-    ) -> Seen:
+    def look(self, name: str, pixels: np.ndarray, image: tuple[str, str], stop: ShouldStop = lambda: False) -> Seen:
         """The costly pass, which no edit makes stale."""
-        xy = self._workspace.points(name).xy
-        with self._workspace.noting_problems(name):
-            prediction = guarded_predict(self._model, name, pixels, xy if len(xy) else None, should_stop)
-        return Seen(prediction, image, self.key)
+        with self._workspace.noting_problems(name), _minding_memory(self.model, name), self._turn:
+            return Seen(self._examiner.look(name, pixels, stop), image, self.key)
+
+    def count(self, name: str, pixels: np.ndarray, stop: ShouldStop) -> float:
+        return count_in(self._workspace, self.model, name, pixels, stop)
 
     def audit(self, name: str, seen: Seen) -> None:
         basis = self._basis(name)
-        found = self._find(name, seen, basis.labels.points, None)
-        if any(finding.kind == Kind.MISMATCH for finding in found.findings) and self._mismatch_decided(name):
-            found = replace(self._find(name, seen, basis.labels.points, _EVERYWHERE), agreement=found.agreement)
-        self._workspace.queue.put(name, found, basis, seen.image)
+        self._workspace.queue.put(name, self._examine(name, seen, basis.labels.points), basis, seen.image)
 
     def catch_up(self, name: str, seen: Seen) -> None:
-        """Rerun the critic round the edits since the last run, or on the whole image where that will not do."""
+        """Bring the findings in line with the edits since the last run."""
+        self.audit(name, seen)
+
+    def _examine(self, name: str, seen: Seen, points: Points) -> ImageAudit:
+        with _minding_memory(self.model, name), self._turn:
+            return self._examiner.find(name, seen.sight, points)
+
+    def _basis(self, name: str) -> Basis:
+        return self._workspace.queue.basis(name)._replace(model=self.key)
+
+
+class CountingInspector(Inspector):
+    """An image may hold many thousands of points, so only those round an edit are looked at again."""
+
+    def __init__(self, workspace: Workspace, device: str, seed: int) -> None:
+        super().__init__(workspace, device, seed)
+        self._counting = CountingExaminer(self.model, workspace.survey, self._finder)
+
+    def catch_up(self, name: str, seen: Seen) -> None:
         workspace, basis = self._workspace, self._basis(name)
         with workspace.lock:
             audit = workspace.queue.audits.get(name)
-            whole = not audit or has_mismatch(workspace, name)
+            whole = not audit or has_mismatch(workspace, name) or surroundings_changed(workspace, name)
             changes = [] if not audit or whole else workspace.log.history(name).since(audit.refreshed)
         if whole:
             self.audit(name, seen)
         elif changes:
             places = np.array([state.place for change in changes for state in (change.before, change.after) if state])
-            self._rerun(name, seen, basis, _window_round(places, basis.labels.points.xy, seen.prediction.scale))
+            self._rerun(name, seen.sight, basis, _window_round(places, basis.labels.points.xy, seen.sight.scale))
 
-    def _rerun(self, name: str, seen: Seen, basis: Basis, window: Window) -> None:
-        """Only the points round the window take part, so that the time does not grow with the image."""
+    def _examine(self, name: str, seen: Seen, points: Points) -> ImageAudit:
+        found = self._find(name, seen.sight, points, None)
+        if any(finding.kind == Kind.MISMATCH for finding in found.findings) and self._mismatch_decided(name):
+            return replace(self._find(name, seen.sight, points, _EVERYWHERE), agreement=found.agreement)
+        return found
+
+    def _rerun(self, name: str, prediction: Prediction, basis: Basis, window: Window) -> None:
         queue, points = self._workspace.queue, basis.labels.points
-        rows = np.flatnonzero(_inside(points.xy, window, _CONTEXT / seen.prediction.scale))
-        found = self._find(name, seen, points.take(rows), window)
+        rows = np.flatnonzero(_inside(points.xy, window, _CONTEXT / prediction.scale))
+        found = self._find(name, prediction, points.take(rows), window)
         gamma, renewed = queue.gamma(name, points), _inside(points.xy[rows], window, 0)
         gamma[rows[renewed]] = found.gamma[renewed]
         queue.refresh(name, replace(found, gamma=gamma), window, basis)
 
-    def _basis(self, name: str) -> Basis:
-        return self._workspace.queue.basis(name)._replace(model=self.key)
-
-    def _find(self, name: str, seen: Seen, points: Points, window: Window | None) -> ImageAudit:
-        found = audit_image(self._model, seen.prediction, name, points, self._finder, window)
-        region = self._workspace.dataset.read_region(self._workspace.sample(name))
-        if region is None:
+    def _find(self, name: str, prediction: Prediction, points: Points, window: Window | None) -> ImageAudit:
+        found = self._counting.find(name, prediction, points, window)
+        if (region := self._workspace.region(name)) is None:
             return found
-        findings = tuple(finding for finding in found.findings if _wanted(finding, region))
-        return replace(found, findings=findings, count=count_within(seen.prediction, region))
+        # Nothing is missing where nobody meant to label.
+        within = in_mask(np.reshape([(one.x, one.y) for one in found.findings], (-1, 2)), region)
+        pairs = zip(found.findings, within, strict=True)
+        findings = tuple(finding for finding, inside in pairs if inside or finding.kind != Kind.MISSING)
+        return replace(found, findings=findings, count=count_within(prediction.density, region))
 
     def _mismatch_decided(self, name: str) -> bool:
         with self._workspace.lock:
             decisions = self._workspace.log.decisions_on(name)
         return any(made.finding.kind == Kind.MISMATCH and made.verdict != Verdict.UNSURE for _, made in decisions)
+
+
+@contextmanager
+def _minding_memory(model: Model, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (torch.OutOfMemoryError, MemoryError) as error:
+        raise InputError(
+            f"{name}: there is not enough memory for it on the {describe_device(model.device)}. "
+            "Close other programs, or choose another device with --device."
+        ) from error
 
 
 def _window_round(places: np.ndarray, xy: np.ndarray, scale: float) -> Window:
@@ -127,9 +167,3 @@ def _window_round(places: np.ndarray, xy: np.ndarray, scale: float) -> Window:
 def _inside(xy: np.ndarray, window: Window, margin: float) -> np.ndarray:
     (x, y), (left, top, right, bottom) = xy.T, window
     return (x >= left - margin) & (x <= right + margin) & (y >= top - margin) & (y <= bottom + margin)
-
-
-def _wanted(finding: Finding, region: np.ndarray) -> bool:
-    """Nothing is missing where the data set never meant to label."""
-    row, column = np.clip((int(finding.y), int(finding.x)), 0, np.array(region.shape) - 1)
-    return finding.kind != Kind.MISSING or bool(region[row, column])

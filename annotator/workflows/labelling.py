@@ -1,7 +1,7 @@
 """Each image's points as they stand: its label file, with the edits of the log on top."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -45,6 +45,7 @@ class Labelling:
         self._kept: LRUCache[str, Labels] = LRUCache(KEPT_POINTS, lambda kept: min(len(kept.points) + 50, KEPT_POINTS))
         self.counts: dict[str, int] = {}  # of every image read so far
         self.classes: set[str] = set()
+        self.readings = 0  # how often all files were forgotten, to be read again
 
     def of(self, name: str) -> Labels:
         """The file is read outside the lock, so that a worker reading a large one keeps no key waiting."""
@@ -60,7 +61,8 @@ class Labelling:
             if name in self._kept or dataset is not workspace.dataset:
                 return self.of(name)
             file = self._reconcile(sample, read, stamp)
-            labels = Labels(file, with_states(by_id(file.points), workspace.log.history(name).states))
+            history = workspace.log.history(name)
+            labels = Labels(file, with_states(by_id(file.points), history.states, history.altered))
             self._keep(name, labels)
             self.classes.update(() if labels.points.label is None else labels.points.label.tolist())
             workspace.saw_label_file(name, file)
@@ -84,9 +86,10 @@ class Labelling:
         ids[rows[rows >= 0]] = labels.file.positions[rows >= 0]
         return by_id(replace(labels.points, ids=ids))
 
-    def apply(self, name: str, labels: Labels, changes: Iterable[Change]) -> None:
+    def apply(self, name: str, labels: Labels, changes: Sequence[Change]) -> None:
         states = {change.point_id: change.after for change in changes}
-        self._keep(name, replace(labels, points=with_states(labels.points, states)))
+        altered = {change.point_id for change in changes if change.alters_columns}
+        self._keep(name, replace(labels, points=with_states(labels.points, states, altered)))
         self.classes.update(state.label for state in states.values() if state)
 
     def files(self) -> list[tuple[str, LabelFile]]:
@@ -96,6 +99,7 @@ class Labelling:
     def forget(self) -> None:
         self._kept.clear()
         self.counts.clear()
+        self.readings += 1
 
     def _keep(self, name: str, labels: Labels) -> None:
         self._kept[name] = labels

@@ -1,6 +1,7 @@
 """The maps that can be laid over an image."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +22,10 @@ class MapKind(StrEnum):
     @property
     def follows_labels(self) -> bool:
         return self not in (MapKind.DENSITY, MapKind.UNCERTAINTY)
+
+
+def maps_of(weights: Path) -> tuple[MapKind, ...]:
+    return tuple(MapKind)
 
 
 def make_map(kind: MapKind, prediction: "Prediction", xy: np.ndarray) -> Map:

@@ -92,14 +92,14 @@ class Products:
     def make(self, name: str, product: Product, seen: "Seen") -> None:
         key = (*self._key(name, product)[:-1], seen.model)
         if isinstance(product, MapKind):
-            grid = make_map(product, seen.prediction, self._workspace.points(name).xy)
+            grid = make_map(product, seen.sight, self._workspace.points(name).xy)
             if _stored(product):
                 self._workspace.cache.save_map(self._disk_key(key, seen.image[1]), grid)
             self._deliver(key, grid)
         else:
             from annotator.audit.proposals import propose
 
-            self._deliver(key, propose(seen.prediction))
+            self._deliver(key, propose(seen.sight))
 
     def give_up(self, name: str) -> None:
         with self._lock:
@@ -129,4 +129,4 @@ def _stored(product: Product) -> bool:
 
 
 def _weight(seen: "Seen") -> int:
-    return min(seen.prediction.nbytes, KEPT_PREDICTION_BYTES)
+    return min(seen.sight.nbytes, KEPT_PREDICTION_BYTES)

@@ -1,6 +1,8 @@
 """Figures for each image and for the whole data set."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,7 @@ class Overview:
     """The columns have a row for each of the workspace's names."""
 
     points: np.ndarray  # -1 until the label file has been read
-    predicted: np.ndarray  # NaN until audited
+    predicted: np.ndarray  # NaN until audited, or counted for the timeline
     open_findings: np.ndarray
     mistakes_left: np.ndarray  # an estimate; NaN until audited, and while the model does not know the objects
     audited: np.ndarray
@@ -28,39 +30,45 @@ class Overview:
 
 
 def overview(workspace: Workspace) -> Overview:
+    """Its time grows with the labelled images, and hardly at all with the bare frames of a video."""
     with workspace.lock:
-        queue, log, names = workspace.queue, workspace.log, workspace.names
-        audits = [queue.audits.get(name) for name in names]
-        counts, done, edited = workspace.labels.counts.copy(), set(log.marked(MarkKind.DONE)), log.edited.copy()
+        queue, log, size = workspace.queue, workspace.log, len(workspace.names)
+
+        def column(values: Mapping[str, Any], others: np.ndarray) -> np.ndarray:
+            known = {workspace.index(name): value for name, value in values.items() if workspace.has_image(name)}
+            others[list(known)] = list(known.values())
+            return others
+
+        audits = queue.audits.items()
+        counts = {name: audit.points for name, audit in audits} | workspace.labels.counts
+        points = column(counts, -workspace.has_file.astype(np.int64))
+        counted = workspace.timeline.counts | {name: audit.count for name, audit in audits}
+        predicted = column(counted, np.full(size, np.nan))
+        audited, done, edited = (
+            column(dict.fromkeys(names, True), np.zeros(size, bool))
+            for names in (queue.audits, log.marked(MarkKind.DONE), log.edited)
+        )
         shown = () if queue.retrain_first else (State.OPEN, State.UNSURE)
         findings, unseen = queue.ranking.in_state(*shown), queue.ranking.calibration.unseen
         decided = {verdict: log.count(verdict) for verdict in Verdict}
 
-    pairs = list(zip(names, audits, strict=True))
-    points = np.array([counts.get(name, audit.points if audit else -1) for name, audit in pairs], np.int64)
-    predicted = np.array([audit.count if audit else np.nan for audit in audits], float)
-    audited = np.array([audit is not None for audit in audits], bool)
-    is_done, is_edited = (np.array([name in chosen for name in names], bool) for chosen in (done, edited))
-    at_risk = np.where(audited & ~is_done & bool(shown), points, 0)  # the points among which faint mistakes may hide
-
-    # One count by image, kind and state gives all the sums.
-    cells = (findings["image"] * len(KINDS) + findings["kind"]) * 2 + findings["state"]
-    shape = (len(names), len(KINDS), 2)
-    number = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-    left = np.bincount(cells, findings["confidence"], np.prod(shape)).reshape(shape)
-    left = left[..., 0] + left[..., 1] + np.outer(at_risk, [unseen.get(kind, 0.0) for kind in KINDS])
+    at_risk = np.where(audited & ~done & bool(shown), points, 0)  # the points among which faint mistakes may hide
+    faint = np.array([unseen.get(kind, 0.0) for kind in KINDS])
+    is_open = findings["state"] == State.OPEN
+    left = np.bincount(findings["image"], findings["confidence"], size) + at_risk * faint.sum()
+    left_by_kind = np.bincount(findings["kind"], findings["confidence"], len(KINDS)) + at_risk.sum() * faint
     return Overview(
         points,
         predicted,
-        number[..., State.OPEN].sum(axis=1),
-        np.where(audited & bool(shown), left.sum(axis=1), np.nan),
+        np.bincount(findings["image"][is_open], minlength=size),
+        np.where(audited & bool(shown), left, np.nan),
         audited,
-        is_done,
-        is_edited,
-        dict(zip(KINDS, number[..., State.OPEN].sum(axis=0).tolist(), strict=True)),
-        dict(zip(KINDS, left.sum(axis=0).tolist(), strict=True)),
-        float(left.sum()),
-        decided | {Verdict.UNSURE: int(number[..., State.UNSURE].sum())},
+        done,
+        edited,
+        dict(zip(KINDS, np.bincount(findings["kind"][is_open], minlength=len(KINDS)).tolist(), strict=True)),
+        dict(zip(KINDS, left_by_kind.tolist(), strict=True)),
+        float(left_by_kind.sum()),
+        decided | {Verdict.UNSURE: int((~is_open).sum())},
     )
 
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from annotator import __version__
 from annotator.errors import InputError
-from annotator.labels.edits import Edit, Verdict
-from annotator.labels.findings import Calibration, Finding, ImageAudit, Kind
+from annotator.labels.edits import Edit, MarkKind, Verdict
+from annotator.labels.findings import Calibration, Finding, ImageAudit, Kind, LabelNoise
 from annotator.labels.points import Points
+from annotator.labels.task import Task
 from annotator.project import files
 from annotator.project.cache import GAMMA, Audited, Source
 from annotator.project.finding_table import CODES, KINDS, FindingTable, State
@@ -36,6 +37,8 @@ class Basis(NamedTuple):
     model: str
     edit: int
     labels: Labels
+    step: int  # the log's last
+    region: str  # the digest of the drawn region of interest
 
 
 class Queue:
@@ -46,17 +49,20 @@ class Queue:
         self.ranking = Ranking()
         self.audits: dict[str, Audited] = {}
         self.weights, self.finder = Path(), "critic"
-        self.model = ""  # stands for the weights, the finder and the program's version together
+        self.model = ""  # stands for the weights, the finder, the task and the program's version together
         self.changes = 0  # counts whatever a calibration depends on
         self.calibrated = -1  # `changes` at the last calibration
         self.retrain_first = False  # the model does not know these objects, so its findings are held back
+        self.noise: LabelNoise | None = None
 
     def use(self, weights: Path, finder: str = "critic") -> None:
         """Show the findings of this model, as far as the cache has them."""
         workspace, digest = self._workspace, "absent"
         with suppress(InputError):  # edits need no model; whoever loads it reports the fault
             digest = files.digest(weights)
-        model = f"{digest}-{finder}-{__version__}"
+        plain = workspace.task == Task.COUNTING and not workspace.reach
+        manner = "" if plain else f"-{workspace.task}-{workspace.reach}"
+        model = f"{digest}-{finder}-{__version__}{manner}"
         if model == self.model:
             self.weights = weights
             return
@@ -113,9 +119,11 @@ class Queue:
         return values
 
     def basis(self, name: str) -> Basis:
-        self._workspace.labels.of(name)  # reads the file, outside the lock
-        with self._workspace.lock:
-            return Basis(self.model, self._workspace.edit_number(name), self._workspace.labels.of(name))
+        workspace = self._workspace
+        workspace.labels.of(name)  # reads the file, outside the lock
+        with workspace.lock:
+            edit, step = workspace.edit_number(name), len(workspace.log.steps)
+            return Basis(self.model, edit, workspace.labels.of(name), step, workspace.interest.digest)
 
     def put(
         self, name: str, audit: ImageAudit, basis: Basis | None = None, image: tuple[str, str] | None = None
@@ -129,7 +137,7 @@ class Queue:
             *(image or self._workspace.image_identity(name)), basis.labels.file.stamp, basis.labels.file.digest
         )
         table, points, edit = FindingTable.of(audit.findings, basis.edit), basis.labels.points, basis.edit
-        figures = (len(points), float(audit.count), float(audit.agreement))
+        figures = (len(points), float(audit.count), float(audit.agreement), basis.step, basis.region)
         audited = Audited(table, _gamma(points, audit), source, edit, edit, edit, *figures)
         with self._workspace.lock:
             known = self.audits.get(name)
@@ -155,6 +163,9 @@ class Queue:
     def follow(self, edit: Edit, *, undone: bool) -> None:
         """Bring the states in line with a step that the log has just taken."""
         self.changes += 1
+        if any(mark.kind == MarkKind.INTEREST for mark in edit.marks):
+            for name in list(self.audits):
+                self._restate(name)
         per_image: dict[str, tuple[list, list]] = {name: ([], []) for name in edit.images()}
         for change in edit.changes:
             per_image[change.image][0].append(change)
@@ -180,6 +191,8 @@ class Queue:
             return
         if audit.source.label_digest != file.digest:
             self.forget(name)
+            for other in self.audits.keys() & self._workspace.neighbours(name):
+                self._keep(other, replace(self.audits[other], step=-1))
         elif audit.source.label_stamp != file.stamp:
             self.restamp(name, audit.source._replace(label_stamp=file.stamp))
 
@@ -253,7 +266,7 @@ class Queue:
         workspace, records = self._workspace, self.audits[name].table.records
         states = settling.decided(records, [made for _, made in workspace.log.decisions_on(name)])
         closed = settling.settled_since(records, workspace.log.history(name))
-        closed |= settling.in_regions(records, workspace.regions(name)) | workspace.is_done(name)
+        closed |= settling.unwanted(records, workspace.regions(name), workspace.roi()) | workspace.is_done(name)
         mismatch = records["kind"] == CODES[Kind.MISMATCH]
         if (mismatch & (states != State.CLOSED)).any():
             closed |= ~mismatch

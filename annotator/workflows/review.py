@@ -82,7 +82,7 @@ class Review:
     def remember(self, entry: Entry | None, wanted: Filter) -> None:
         """Keep the place in the queue for the next visit."""
         kinds = None if wanted.kinds is None else sorted(wanted.kinds)
-        names = ("image", "kind", "x", "y", "spacing", "point_id", "partner_id")
+        names = ("image", "kind", "x", "y", "spacing", "point_id", "partner_id", "label", "instance", "track")
         finding = entry and {name: getattr(entry.finding, name) for name in names}
         self._workspace.log.bookmark = {"filter": asdict(wanted) | {"kinds": kinds}, "finding": finding}
 
@@ -136,7 +136,7 @@ class Review:
         records["edit"] = [entry.edit for entry in entries]
         gone = settling.settled_since(records, workspace.log.history(name))
         gone |= settling.decided(records, [made for _, made in workspace.log.decisions_on(name)]) == State.CLOSED
-        gone |= settling.in_regions(records, workspace.regions(name)) | workspace.is_done(name)
+        gone |= settling.unwanted(records, workspace.regions(name), workspace.roi()) | workspace.is_done(name)
         current = workspace.labels.of(name).file.digest
         return [
             entry
@@ -168,5 +168,6 @@ def _by_image(entries: Sequence[Entry]) -> list[list[Entry]]:
 
 
 def _noun(entry: Entry) -> str:
-    kind = entry.finding.kind
-    return "mismatch" if kind == Kind.MISMATCH else f"{kind} point"
+    finding = entry.finding
+    thing = "joint" if finding.instance is not None else "box" if finding.track is not None else "point"
+    return "mismatch" if finding.kind == Kind.MISMATCH else f"{finding.kind} {thing}"

@@ -1,4 +1,4 @@
-"""Which findings an edit or a decision has dealt with. Only geometry counts, so no model is needed."""
+"""Which findings an edit or a decision has dealt with. Only places and names count, so no model is needed."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ import numpy as np
 from annotator.labels.edits import Change, Decision, Verdict, rows_of
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
-from annotator.project.finding_table import CODES, KINDS, FindingTable, State
+from annotator.labels.regions import in_polygons
+from annotator.project.finding_table import CODES, KINDS, FindingTable, State, slot_of
 from annotator.project.history import History
 
 SAME_OBJECT = 0.5  # spacings: two places this close are one object
@@ -17,12 +18,30 @@ SAME_OBJECT = 0.5  # spacings: two places this close are one object
 
 def settled(records: np.ndarray, changes: Sequence[Change]) -> np.ndarray:
     """Mask of the findings that these changes have fixed, or whose fix is no longer safe."""
+    mask = _settled_by_place(records, changes)
+    if (named := (records["slot"] != 0) | (records["kind"] == CODES[Kind.SWAPPED])).any():
+        mask[named] = _settled_by_name(records[named], changes)
+    return mask
+
+
+def _settled_by_name(records: np.ndarray, changes: Sequence[Change]) -> np.ndarray:
+    """Joints and boxes may lie on top of each other, so what happens beside one says nothing of it."""
+    touched, filled = [change.point_id for change in changes], []
+    for state in filter(None, (change.after for change in changes)):
+        columns = state.columns
+        filled += [slot_of(columns.get("instance", -1), state.label, None), slot_of(None, "", columns.get("track", -1))]
+    return (
+        np.isin(records["point_id"], touched)
+        | np.isin(records["partner_id"], touched)
+        | np.isin(records["slot"], filled)
+    )
+
+
+def _settled_by_place(records: np.ndarray, changes: Sequence[Change]) -> np.ndarray:
     moves = [change for change in changes if _place(change.before) != _place(change.after)]
     kind, reach = records["kind"], records["spacing"] * SAME_OBJECT
     touched = np.array([change.point_id for change in moves], np.int64)
     mask = (_look_up(records["point_id"], touched) >= 0) | (_look_up(records["partner_id"], touched) >= 0)
-    if (swapped := kind == CODES[Kind.SWAPPED]).any():
-        mask |= swapped & np.isin(records["point_id"], [change.point_id for change in changes])
 
     here, shifted = _places(records), kind == CODES[Kind.SHIFTED]
     if arrivals := [change.after.place for change in moves if change.after]:  # the object has its point now
@@ -54,10 +73,10 @@ def may_interfere(records: np.ndarray) -> dict[int, np.ndarray]:
     one_end, other_end, _ = _close_pairs(places, places, SAME_OBJECT * records["spacing"][rows])
     pairs = list(zip(rows[one_end].tolist(), rows[other_end].tolist(), strict=True))
     naming: dict[int, list[int]] = defaultdict(list)
-    for row, ids in enumerate(records[["point_id", "partner_id"]].tolist()):
-        for point_id in set(ids) - {-1}:
-            pairs += [(row, other) for other in naming[point_id]]
-            naming[point_id].append(row)
+    for row, (*ids, slot) in enumerate(records[["point_id", "partner_id", "slot"]].tolist()):
+        for subject in {*ids, -1 - slot} - {-1}:  # slots are made negative, to keep them apart from ids
+            pairs += [(row, other) for other in naming[subject]]
+            naming[subject].append(row)
     others = defaultdict(list)
     for one, other in pairs:
         if one != other:
@@ -67,7 +86,7 @@ def may_interfere(records: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def same_mistake(records: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each finding, the row among `others` of the same kind on the same point or place, or -1."""
+    """For each finding, the row among `others` of the same kind on the same point, slot or place, or -1."""
     found = np.full(len(records), -1)
     if not len(records) or not len(others):
         return found
@@ -78,7 +97,9 @@ def same_mistake(records: np.ndarray, others: np.ndarray) -> np.ndarray:
     found = np.where((rows < 0) & pair, mirrored, rows)
 
     ours, theirs = (np.flatnonzero(table["kind"] == CODES[Kind.MISSING]) for table in (records, others))
-    found[ours] = -1
+    same_slot = _look_up(records["slot"][ours], others["slot"][theirs])
+    found[ours] = np.where(records["slot"][ours] != 0, np.append(theirs, -1)[same_slot], -1)
+    ours, theirs = ours[records["slot"][ours] == 0], theirs[others["slot"][theirs] == 0]
     if len(ours) and len(theirs):
         reach = SAME_OBJECT * others["spacing"][theirs]
         their, our, distances = _close_pairs(_places(others)[theirs], _places(records)[ours], reach)
@@ -96,14 +117,13 @@ def decided(records: np.ndarray, decisions: Sequence[Decision]) -> np.ndarray:
     return states
 
 
-def in_regions(records: np.ndarray, polygons: Sequence[np.ndarray]) -> np.ndarray:
-    """Mask of the findings inside any polygon. A mismatch is about the whole image, so it is in none."""
-    mask = np.zeros(len(records), bool)
-    x, y = records["x"][:, None], records["y"][:, None]
-    for polygon in polygons:
-        (x0, y0), (x1, y1) = polygon.T, np.roll(polygon, 1, axis=0).T
-        left = ((x - x0) * (y1 - y0) < (y - y0) * (x1 - x0)) == (y1 > y0)
-        mask |= (((y0 > y) != (y1 > y)) & left).sum(axis=1) % 2 == 1  # edges that a ray to the right crosses
+def unwanted(records: np.ndarray, ignored: Sequence[np.ndarray], roi: Sequence[np.ndarray]) -> np.ndarray:
+    """Mask of the findings in a region to ignore, or outside the region of interest if one was drawn.
+
+    A mismatch is about the whole image, so it is neither.
+    """
+    xy = _places(records)
+    mask = in_polygons(xy, ignored) | ~in_polygons(xy, roi) if roi else in_polygons(xy, ignored)
     return mask & (records["kind"] != CODES[Kind.MISMATCH])
 
 

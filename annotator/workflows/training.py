@@ -4,19 +4,22 @@ import hashlib
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from annotator.audit.task import TRAITS, Retrained, Run
 from annotator.errors import CancelledError, InputError
+from annotator.learning.method import Method
 from annotator.project import files
 from annotator.project.locking import claim
 from annotator.project.models import ModelInfo
 from annotator.workflows.workspace import Workspace
 
 if TYPE_CHECKING:
+    from annotator.learning.model import Model
     from annotator.learning.training import Step
 
 _WINDING_UP = 1.5  # seconds for saving the model and for torch to shut down
@@ -29,6 +32,35 @@ class Trained:
     better: bool  # whether they passed the held-out check
     message: str
     steps: int
+    figures: Mapping[str, float] = field(default_factory=dict)  # of the check, by their titles
+
+
+@dataclass
+class Terms:
+    """The arguments of `train`, which says what each means."""
+
+    out: Path | str | None = None
+    minutes: float | None = None
+    steps: int | None = None
+    start: Path | str | None = None
+    device: str = "auto"
+    seed: int = 0
+    started: float | None = None
+    on_device: Callable[[str], object] | None = None
+    on_step: "Callable[[Step], None] | None" = None
+    should_stop: Callable[[], bool] | None = None
+    choices: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._began = time.monotonic() if self.started is None else self.started
+        if self.minutes is not None and self.steps is not None:
+            raise InputError("Give the minutes to train or the steps, not both.")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise InputError(f"The minutes to train must be a number above zero, not {self.minutes:g}.")
+
+    @property
+    def seconds_gone(self) -> float:
+        return time.monotonic() - self._began
 
 
 def train(
@@ -44,48 +76,51 @@ def train(
     on_device: Callable[[str], object] | None = None,
     on_step: "Callable[[Step], None] | None" = None,
     should_stop: Callable[[], bool] | None = None,
+    **choices: Any,
 ) -> Trained:
-    """Train from the active model, or from the file `start`.
+    """Train from the active model, or from the file `start`. `choices` are the fields of `Method`: net, loss and so on.
 
     The new model joins the project's, and becomes active if it passes the held-out check. With `out` it is written
     there instead, whatever the check says. `minutes` runs from `started`, a `time.monotonic()`, or else from now.
     `should_stop` ends training early and keeps what it has learnt; raising CancelledError from it throws that away.
     A run that is interrupted in any other way is taken up again by the next one.
     """
-    started = time.monotonic() if started is None else started
-    if minutes is not None and steps is not None:
-        raise InputError("Give the minutes to train or the steps, not both.")
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise InputError(f"The minutes to train must be a number above zero, not {minutes:g}.")
+    terms = Terms(out, minutes, steps, start, device, seed, started, on_device, on_step, should_stop, choices)
+    Method(**choices)  # refuses a wrong one before anything slow
 
     from annotator.workflows.snapshot import snapshot
 
-    examples = snapshot(workspace)
+    examples, noise = snapshot(workspace), workspace.noise()
 
+    def retrain(model: "Model", run: Run) -> Retrained:
+        return TRAITS[workspace.task].load().retrain(model, examples, workspace.survey, replace(run, noise=noise))
+
+    return run_training(workspace, "train", retrain, terms)
+
+
+def run_training(workspace: Workspace, job: str, work: "Callable[[Model, Run], Retrained]", terms: Terms) -> Trained:
+    """What all training has in common: the starting model, the time, the checkpoint and the new model's place."""
     import torch
 
-    from annotator.audit.retraining import default_seconds, retrain
+    from annotator.audit.retraining import default_seconds
     from annotator.learning.devices import describe_device
     from annotator.learning.model import save_model
     from annotator.learning.training import Budget
     from annotator.workflows.inspecting import ready_model
 
-    active = workspace.models.active
-    weights = Path(start) if start else active.path
-    model = ready_model(weights, device, seed)
-    if on_device:
-        on_device(describe_device(model.device))
-    run = json.dumps([files.digest(weights), seed, workspace.names, sorted(workspace.locked_folders()), str(out)])
-    checkpoint = workspace.models.folder / f"{hashlib.sha256(run.encode()).hexdigest()[:16]}.checkpoint"
+    active, out = workspace.models.active, terms.out
+    weights = Path(terms.start) if terms.start else active.path
+    model = ready_model(weights, terms.device, terms.seed, workspace.task)
+    if terms.on_device:
+        terms.on_device(describe_device(model.device))
+    checkpoint = _checkpoint(workspace, job, weights, terms)
     with ExitStack() as cleanup:
         _take_turn(workspace, checkpoint, cleanup, shared=out is not None)
-        seconds = default_seconds(model.device) if minutes is None else minutes * 60
-        left = max(seconds - (time.monotonic() - started) - _WINDING_UP, 0.0)
-        budget = Budget(seconds=left) if steps is None else Budget(steps=steps)
+        seconds = default_seconds(model.device) if terms.minutes is None else terms.minutes * 60
+        left = max(seconds - terms.seconds_gone - _WINDING_UP, 0.0)
+        budget = Budget(seconds=left) if terms.steps is None else Budget(steps=terms.steps)
         try:
-            outcome = retrain(
-                model, examples, budget, seed=seed, checkpoint=checkpoint, on_step=on_step, should_stop=should_stop
-            )
+            new = work(model, Run(budget, terms.seed, terms.choices, checkpoint, terms.on_step, terms.should_stop))
         except (CancelledError, InputError):
             checkpoint.unlink(missing_ok=True)
             raise
@@ -94,20 +129,27 @@ def train(
                 f"Training ran out of memory on the {describe_device(model.device)}. The model is unchanged. "
                 "Close other programs, or choose another device with --device."
             ) from error
-        if not outcome.steps and not out:
-            return Trained(weights, None, False, outcome.message, 0)
+        checkpoint.unlink(missing_ok=True)
+        if not new.steps and not out:
+            return Trained(weights, None, False, new.message, 0)
         path = Path(out) if out else workspace.models.next_path()
-        save_model(outcome.model, path)
+        save_model(new.model, path)
         if out:
-            return Trained(path, None, outcome.better, outcome.message, outcome.steps)
-        before, after = ((held.mean_ap, held.count_error) for held in (outcome.before, outcome.after))
-        origin = "" if start else active.key
+            return Trained(path, None, new.better, new.message, new.steps, new.figures)
+        origin = "" if terms.start else active.key
         info = workspace.models.add(
-            path, steps=outcome.steps, message=outcome.message, start=origin, before=before, after=after
+            path, steps=new.steps, message=new.message, start=origin, before=new.figures_before, after=new.figures
         )
-        if outcome.better:
+        if new.better:
             workspace.use_model(info.key)
-        return Trained(path, info, outcome.better, outcome.message, outcome.steps)
+        return Trained(path, info, new.better, new.message, new.steps, new.figures)
+
+
+def _checkpoint(workspace: Workspace, job: str, weights: Path, terms: Terms) -> Path:
+    """A run takes up the checkpoint of one that was just like it, and no other."""
+    data = [workspace.task, workspace.names, sorted(workspace.locked_folders())]
+    run = json.dumps([job, files.digest(weights), terms.seed, terms.choices, terms.out, *data], default=str)
+    return workspace.models.folder / f"{hashlib.sha256(run.encode()).hexdigest()[:16]}.checkpoint"
 
 
 def _take_turn(workspace: Workspace, checkpoint: Path, cleanup: ExitStack, *, shared: bool) -> None:

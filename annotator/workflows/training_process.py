@@ -17,13 +17,15 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from annotator.errors import CancelledError, InputError
-from annotator.workflows.training import train
+from annotator.workflows.training import Trained, train
 from annotator.workflows.worker import NICENESS
 from annotator.workflows.workspace import Workspace
 
 COMMAND = "serve-training"  # hidden; a command, because a stand-alone bundle has no `python -m`
 _PATIENCE = 3.0  # seconds that a cancelled child has for tidying up
 _CANCELLED = "Training was cancelled. The model is unchanged."
+
+Job = Literal["retrain", "adapt"]
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ class TrainingStatus:
     fraction: float = 0.0
     seconds_left: float | None = None
     message: str = ""
+    job: Job = "retrain"
 
     @property
     def running(self) -> bool:
@@ -46,9 +49,12 @@ class TrainingStatus:
 class TrainingProcess:
     """The parent's end. `on_status` is called on a thread of its own."""
 
-    def __init__(self, workspace: Workspace, options: dict, on_status: Callable[[TrainingStatus], None]) -> None:
+    def __init__(
+        self, workspace: Workspace, job: Job, options: dict, on_status: Callable[[TrainingStatus], None]
+    ) -> None:
         address = replace(workspace.address, project=workspace.project_dir)
-        request = {"open": asdict(address), "train": options, "at": time.time()}
+        request = {"open": asdict(address), "job": job, "options": options, "at": time.time()}
+        self._job = job
         self._on_status = on_status
         self._cancelled = False
         program = [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-P", "-m", "annotator"]
@@ -86,7 +92,7 @@ class TrainingProcess:
             print(line, file=self._child.stdin, flush=True)
 
     def _listen(self) -> None:
-        status = TrainingStatus("starting")
+        status = TrainingStatus("starting", job=self._job)
         with suppress(OSError), self._child:
             for line in self._child.stdout or ():
                 if not line.startswith('{"state"'):
@@ -129,9 +135,9 @@ def serve(text: str) -> None:
         with Workspace.open(**request["open"], read_only=True) as workspace:
             if hasattr(os, "nice"):  # only now, because an edit waits while the log is being copied
                 os.nice(NICENESS)
-            trained = train(
+            trained = _workflow(request["job"])(
                 workspace,
-                **request["train"],
+                **request["options"],
                 started=time.monotonic() - (time.time() - request["at"]),
                 on_device=lambda device: _tell("starting", device=device),
                 on_step=lambda step: _tell(
@@ -147,6 +153,14 @@ def serve(text: str) -> None:
         _tell("cancelled", message=_CANCELLED)
     except InputError as error:
         _tell("failed", message=str(error))
+
+
+def _workflow(job: Job) -> Callable[..., Trained]:
+    if job == "retrain":
+        return train
+    from annotator.workflows.adapting import adapt
+
+    return adapt
 
 
 def _tell(state: str, **news: object) -> None:

@@ -5,18 +5,22 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from cachetools import LRUCache, cached
 
+from annotator.audit.task import TRAITS
 from annotator.errors import InputError
 from annotator.formats.opening.assembly import NO_LABELS
 from annotator.formats.registry import read_dataset
 from annotator.imaging.decoding import read_image
+from annotator.imaging.footage import Footage
 from annotator.labels.dataset import Dataset, Problem, Sample
 from annotator.labels.edits import MarkKind
+from annotator.labels.findings import LabelNoise
 from annotator.labels.points import Points
+from annotator.labels.task import Task
 from annotator.project import files, location
 from annotator.project.cache import Cache
 from annotator.project.locking import claim
@@ -26,11 +30,16 @@ from annotator.project.models import Models
 from annotator.workflows.checking import check
 from annotator.workflows.editing import Editor
 from annotator.workflows.events import Announcer, Topic
+from annotator.workflows.interest import Interest
 from annotator.workflows.labelling import LabelFile, Labelling
+from annotator.workflows.maps import MapKind, maps_of
 from annotator.workflows.queue import Queue
 from annotator.workflows.review import Review
+from annotator.workflows.survey import Survey, skeleton_of, task_of
+from annotator.workflows.timeline import Timeline
 
 KEPT_PIXEL_BYTES = 400_000_000
+_VIEWS = ("task", "sequence")  # the options that do not change how the files are read
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Address:
     images: Path | None = None
     project: Path | None = None  # only where the user chose it
     exif: str | None = None
+    task: str | None = None  # where the user overrules what the labels look like
+    sequence: bool | Literal["auto"] | None = None  # and what the format says, which "auto" goes back to
 
     def read(self) -> Dataset:
         return read_dataset(self.path, input_format=self.input_format, images=self.images, exif=self.exif)
@@ -62,27 +73,37 @@ class Workspace(Announcer):
         input_format: str | None = None,
         images: Path | str | None = None,
         exif: str | None = None,
+        task: Task | str | None = None,
+        sequence: bool | Literal["auto"] | None = None,
         read_only: bool = False,
         keep_results: bool = False,
     ) -> Self:
         """Open a folder or a label file.
 
+        `task` overrules what the labels look like, and `sequence` whether the images are consecutive frames. Both are
+        remembered, and "auto" forgets them.
+
         With `read_only`, the edits are those made so far, others may go on editing, and nothing is written unless
         `keep_results` asks for findings and models to be saved. While someone else edits, it is read-only anyway.
         """
         images, project = (Path(folder).absolute() if folder else None for folder in (images, project))
-        address = Address(Path(path).absolute(), input_format, images, project, exif and str(exif))
+        if task not in (None, "auto", *Task):
+            raise InputError(f"There is no task “{task}”. The tasks are {', '.join(Task)}.")
+        address = Address(Path(path).absolute(), input_format, images, project, exif and str(exif), task, sequence)
         dataset, writing = address.read(), keep_results or not read_only
         folder = address.project or location.locate(dataset, writing=writing)
         remembered = location.remembered(folder, dataset.root)
-        if omitted := {option: value for option, value in remembered.items() if not getattr(address, option)}:
+        omitted = {option: value for option, value in remembered.items() if getattr(address, option) is None}
+        address = replace(address, **{option: omitted.pop(option) for option in _VIEWS if option in omitted})
+        if omitted:
             as_before = replace(address, **omitted)
             with suppress(InputError):  # the labels may have been replaced by those of another format since
                 read = as_before.read()
                 if read.root == dataset.root and (read.format != NO_LABELS or dataset.format == NO_LABELS):
                     address, dataset = as_before, read
         if writing:
-            location.establish(folder, dataset, {"exif": address.exif} if read_only else vars(address))
+            kept = ("exif", *_VIEWS) if read_only else vars(address)
+            location.establish(folder, dataset, {option: getattr(address, option) for option in kept})
         return cls(address, dataset, folder, read_only, writing)
 
     def __init__(self, address: Address, dataset: Dataset, folder: Path, read_only: bool, writing: bool) -> None:
@@ -100,7 +121,8 @@ class Workspace(Announcer):
             self.cache = Cache(folder / "cache.sqlite", writable=writing)
             resources.callback(self.cache.close)
             self._resources = resources.pop_all()
-        self.models = Models(folder / "models")
+        self.survey = Survey(self)
+        self.interest = Interest(self)
         self.labels = Labelling(self)
         self.edit = Editor(self)
         self.review = Review(self)
@@ -176,6 +198,30 @@ class Workspace(Announcer):
     def regions(self, name: str) -> tuple[np.ndarray, ...]:
         return tuple(np.array(corners) for corners in self.log.mark(MarkKind.REGIONS, name) or ())
 
+    def roi(self) -> tuple[np.ndarray, ...]:
+        """The polygons of the region of interest that was drawn for all images."""
+        return self.interest.polygons
+
+    def region(self, name: str) -> np.ndarray | None:
+        """(H, W) bool: the region of interest, as drawn or else as the data set has it. None: the whole image."""
+        return self.interest.mask(name)
+
+    def neighbours(self, name: str) -> list[str]:
+        """The frames whose findings depend on this one's points, and the other way round."""
+        if not self.reach:
+            return []
+        clip = self.footage.clip(index := self.index(name))
+        near = self.names[max(index - self.reach, clip.start) : min(index + self.reach + 1, clip.stop)]
+        return [other for other in near if other != name]
+
+    def noise(self) -> LabelNoise | None:
+        """The labels' own noise, once an audit has estimated it."""
+        return self.queue.noise
+
+    def maps(self) -> tuple[MapKind, ...]:
+        """Those that the task and the model in use can give."""
+        return maps_of(self.queue.weights) if self.task == Task.COUNTING else ()
+
     def is_done(self, name: str) -> bool:
         return bool(self.log.mark(MarkKind.DONE, name))
 
@@ -223,19 +269,29 @@ class Workspace(Announcer):
 
     def check(self) -> None:
         """Look at every file, and drop the findings of those that have changed."""
-        for name in self.names:
+        for name in self.worth_checking():
             check(self, name)
+
+    def worth_checking(self) -> list[str]:
+        """All but the images that nobody has labelled, of which a video has very many."""
+        with self.lock:
+            touched = [
+                self._indices[name] for name in (*self.log.last_step, *self.queue.audits) if name in self._indices
+            ]
+        return [self.names[index] for index in np.union1d(np.flatnonzero(self.has_file), touched).astype(int).tolist()]
 
     def reload(self) -> None:
         """Read the data set again, and merge what has changed in it."""
         dataset = self.address.read()
         with self.lock:
-            names = self.names
+            names, manner = self.names, (self.task, self.reach)
             self._forget_files()
             self.broken.clear()
             self._take(dataset)
             if self._queue and names != self.names:
                 self._queue.relist(self._queue.ranking.calibration)
+        if self._queue and manner != (self.task, self.reach):
+            self.follow_active_model()
         # A write-back is taken in at once: merged later, it would blur with changes that others make to it.
         for name in filter(self.has_image, list(self.log.last_step)):
             with suppress(InputError):
@@ -273,6 +329,13 @@ class Workspace(Announcer):
                 "and open the data set again."
             )
 
+    def require_counting(self, what: str) -> None:
+        if self.task != Task.COUNTING:
+            raise InputError(
+                f"{self.dataset.root}: its labels are {self.task}. {what} is for data sets with one point for each "
+                "object. To treat it as one of those, add --task counting."
+            )
+
     @contextmanager
     def noting_problems(self, name: str) -> Iterator[None]:
         """An InputError inside is listed among the problems, and raised all the same."""
@@ -306,7 +369,17 @@ class Workspace(Announcer):
             self._pixels.clear()
 
     def _take(self, dataset: Dataset) -> None:
+        sequence, task = (None if value == "auto" else value for value in (self.address.sequence, self.address.task))
+        if sequence is not None or task == Task.TRACKS:
+            dataset = replace(dataset, sequence=bool(sequence) or task == Task.TRACKS)
         self.dataset = dataset
+        self.task = Task(str(task)) if task else task_of(dataset)
+        self.skeleton = skeleton_of(dataset) if self.task == Task.KEYPOINTS else None
+        self.reach = TRAITS[self.task].reach if dataset.sequence else 0
+        self.footage = Footage(dataset.samples, dataset.sequence)
+        self.models = Models(self.project_dir / "models", self.task)
+        self.timeline = Timeline(self)
+        self.has_file = np.array([sample.label_file is not None for sample in dataset.samples], bool)
         self.names = tuple(sample.name for sample in dataset.samples)
         self._indices = {name: index for index, name in enumerate(self.names)}
 

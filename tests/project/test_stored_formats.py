@@ -50,8 +50,8 @@ def test_a_project_of_format_1_opens_whole(sample):
         assert [note.data for note in workspace.notes("sample")] == [{"patches": 3}]
         assert workspace.review.place()[0] == Filter(min_confidence=0.25, by_image=True)
         active = workspace.models.active
-        assert (active.key, active.steps, active.mean_ap, active.count_error) == ("1", 300, 0.75, 4.5)
-        assert workspace.models.all()[0].mean_ap == 0.5
+        assert (active.key, active.steps, active.figures) == ("1", 300, {"Average precision": 0.75, "Count error": 4.5})
+        assert workspace.models.all()[0].figures["Average precision"] == 0.5
         assert workspace.edit.redo().title == "Delete a point"
         while workspace.edit.undo():
             pass
@@ -62,7 +62,7 @@ def test_a_project_of_format_1_opens_whole(sample):
 def test_a_newer_edit_log_is_refused_and_left_alone(sample, read_only):
     path = sample / "project" / "edits.sqlite"
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
     with pytest.raises(InputError, match="newer Annotator"):
         opened(sample, read_only=read_only)
@@ -71,7 +71,7 @@ def test_a_newer_edit_log_is_refused_and_left_alone(sample, read_only):
 
 def test_a_newer_model_card_is_refused(sample):
     path = sample / "project" / "models" / "1.json"
-    path.write_text(json.dumps({"version": 2}))
+    path.write_text(json.dumps({"version": 99}))
     with opened(sample) as workspace, pytest.raises(InputError, match="newer Annotator"):
         workspace.models.all()
 
