@@ -17,12 +17,15 @@ _FORMAT_HELP = (
 _KERNEL_HELP = "For density maps: each point's standard deviation. Default: from the distance to its neighbours."
 _WRITE_BACK_HELP = "In place of OUT: change the data set's own label files, and keep a backup of them."
 
+FormatOption = Annotated[str | None, typer.Option("--format", metavar="F", help=_FORMAT_HELP)]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names in OUT.")]
+
 
 def export(
     dataset: DatasetArgument,
     out: Annotated[Path | None, typer.Argument(metavar="OUT", help="The folder to write.", show_default=False)] = None,
-    format: Annotated[str | None, typer.Option("--format", metavar="F", help=_FORMAT_HELP)] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names in OUT.")] = False,
+    format: FormatOption = None,
+    overwrite: OverwriteOption = False,
     kernel_width: Annotated[float | None, typer.Option("--kernel-width", metavar="PIXELS", help=_KERNEL_HELP)] = None,
     write_back: Annotated[bool, typer.Option("--write-back", help=_WRITE_BACK_HELP)] = False,
     project: ProjectOption = None,

@@ -47,7 +47,7 @@ def export(
         workspace.reload()
     if not any(map(workspace.has_labels, workspace.names)):
         raise nothing_usable(workspace, "export")
-    points_of = _Reviewed(workspace)
+    points_of = Reviewed(workspace)
     notes = write_dataset(workspace.dataset, points_of, out, format, overwrite, kernel_width, _edited(workspace))
     return notes + _stranded(workspace)
 
@@ -59,13 +59,15 @@ def write_back(workspace: Workspace) -> WriteBack:
     stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     folders = (workspace.project_dir / "backups" / f"{stamp}{f'_{number}' * (number > 1)}" for number in count(1))
     backup = next(folder for folder in folders if not folder.exists())
-    written, notes = write_in_place(workspace.dataset, _Reviewed(workspace), _edited(workspace), backup)
+    written, notes = write_in_place(workspace.dataset, Reviewed(workspace), _edited(workspace), backup)
     workspace.reload()
     return WriteBack(written, backup if backup.exists() else None, notes + _stranded(workspace))
 
 
 @dataclass(frozen=True)
-class _Reviewed:
+class Reviewed:
+    """Each sample's points as a format's writer takes them."""
+
     workspace: Workspace
 
     def __call__(self, sample: Sample) -> Points | None:

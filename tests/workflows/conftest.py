@@ -1,5 +1,7 @@
 """A small data set on a grid, and findings for it that need no model."""
 
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -19,6 +21,34 @@ def folder(tmp_path):
         Image.new("RGB", (160, 120), (shade, 0, 0)).save(root / f"{name}.png")
         if name != "bare":
             np.savetxt(root / f"{name}.txt", GRID, fmt="%g")
+    return root
+
+
+@pytest.fixture
+def track_folder(tmp_path):
+    """MOT: 01.png to 40.png with boxes of 20×30 for tracks 1 and 2, side by side. Only 03.png has none."""
+    root = tmp_path / "tracks"
+    root.mkdir()
+    rows = [(frame, track, 30 + frame + 4 * track, 40, 20, 30, 1, 1, 1) for frame in range(1, 41) for track in (1, 2)]
+    np.savetxt(root / "gt.txt", [row for row in rows if row[0] != 3], fmt="%d", delimiter=",")
+    for frame in range(1, 41):
+        Image.new("RGB", (160, 120)).save(root / f"{frame:02}.png")
+    return root
+
+
+@pytest.fixture
+def pose_folder(tmp_path):
+    """COCO: a.png has pose 7 with a nose, a left and a right eye, and pose 8 with only a left eye."""
+    root = tmp_path / "poses"
+    root.mkdir()
+    Image.new("RGB", (160, 120)).save(root / "a.png")
+    poses = {7: [50, 50, 2, 55, 45, 2, 45, 45, 1], 8: [0, 0, 0, 58, 47, 2, 0, 0, 0]}
+    content = {
+        "images": [{"id": 1, "file_name": "a.png", "width": 160, "height": 120}],
+        "categories": [{"id": 1, "name": "person", "keypoints": ["nose", "left_eye", "right_eye"]}],
+        "annotations": [{"id": key, "image_id": 1, "category_id": 1, "keypoints": pose} for key, pose in poses.items()],
+    }
+    (root / "poses.json").write_text(json.dumps(content))
     return root
 
 

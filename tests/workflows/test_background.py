@@ -147,7 +147,7 @@ def test_a_damaged_model_is_reported_and_going_back_mends_it(start, reopen, crow
     models = reopen(crowd_folder).models
     models.folder.mkdir()
     (weights := models.next_path()).write_text("no model")
-    models.activate(models.add(weights, steps=1, message="", start="", before=(0, 0), after=(0, 0)).key)
+    models.activate(models.add(weights, steps=1, message="", start="", before={}, after={}).key)
     workspace, background = start()
     assert "1.safetensors" in wait_for(lambda: background.status.error or None)
     workspace.edit.delete(NAME, 0)
