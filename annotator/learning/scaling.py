@@ -30,13 +30,17 @@ def working_scale(model: Model, pixels: np.ndarray, xy: np.ndarray | None = None
     scale = model.settings.scales.get(size_key(pixels))
     if scale is None:
         scale = probed_scale(model, pixels)
-        # Too few pixels cost findings, where too many only cost time.
-        if -TOLERANCE < math.log2(scale / model.settings.usual_scale) < TOLERANCE / 2:
+        if _is_usual(model, scale):
             scale = model.settings.usual_scale
         if xy is not None and len(xy) >= 20:
             roomy = _CROWDED / max(float(np.median(spacing(xy))), 0.1)
             scale = max(scale, min(roomy, scale * _MOST_FOR_CROWDING), min(roomy / 2, 1.0))
     return min(scale, math.sqrt(MOST_PIXELS / (pixels.shape[0] * pixels.shape[1])))
+
+
+def _is_usual(model: Model, scale: float) -> bool:
+    # Too few pixels cost findings, where too many only cost time.
+    return -TOLERANCE < math.log2(scale / model.settings.usual_scale) < TOLERANCE / 2
 
 
 def probed_scale(model: Model, pixels: np.ndarray) -> float:
@@ -54,8 +58,8 @@ def probed_scale(model: Model, pixels: np.ndarray) -> float:
         row, column = np.unravel_index(int(votes[0, 1].argmax()), votes.shape[-2:])
         centre = (corner + (np.array([column, row]) + 0.5) * DEEPEST_STRIDE / scale).clip(0, size)
         closer = scale * 2**_LEAP
-        settled = octaves > -_LEAP or closer > SCALE_RANGE[1]
         estimate = float(np.clip(scale * 2**-octaves, *SCALE_RANGE))
+        settled = octaves > -_LEAP or closer > SCALE_RANGE[1] or (closer > 1 and _is_usual(model, estimate))
         if settled:
             estimates.append((estimate, centre))
         # Objects that vanish in the thumbnail of a large image cast no vote, so it is looked at closer regardless.

@@ -2,11 +2,12 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 WIDTHS = (64, 128, 256)  # at strides 4, 8 and 16
 _DEPTHS = (2, 2, 6)
 _MOST_SKIPPED = 0.25  # the chance that training skips the last block; earlier ones are skipped less
-_CHUNK = 2**19  # values that a CPU works through at a time, so that the widened ones stay in its cache
+_CHUNK = 2**21  # bytes of widened values that a CPU works through at a time, so that they stay in its cache
 
 
 class ChannelNorm(nn.LayerNorm):
@@ -29,15 +30,20 @@ class Block(nn.Module):
 
     def forward(self, cells: Tensor) -> Tensor:
         spread, gain = self.spread(cells).permute(0, 2, 3, 1), self.gain.to(cells.dtype)
-        if cells.is_cpu and not torch.is_grad_enabled():
-            spread = spread.contiguous()
-            for part in spread.view(-1, len(gain)).split(_CHUNK // 4 // len(gain)):
-                part.copy_(self.mix(part))
-        else:
-            spread = self.mix(spread)
+        in_chunks = cells.is_cpu and not torch.is_grad_enabled()
+        spread = self._mixed_in_chunks(spread.contiguous()) if in_chunks else self.mix(spread)
         if self.training:
             gain = gain * (torch.rand(len(cells), 1, 1, 1, device=cells.device) >= self.skipped) / (1 - self.skipped)
         return torch.addcmul(cells.permute(0, 2, 3, 1), spread, gain).to(cells.dtype).permute(0, 3, 1, 2)
+
+    def _mixed_in_chunks(self, cells: Tensor) -> Tensor:
+        """`mix`, in place. Under autocast the layers themselves would convert their weights again for each chunk."""
+        norm, widen, activation, narrow = self.mix
+        first, second = ([values.to(cells.dtype) for values in layer.parameters()] for layer in (widen, narrow))
+        width = cells.shape[-1]
+        for part in cells.view(-1, width).split(_CHUNK // (4 * width * cells.element_size())):
+            part.copy_(functional.linear(activation(functional.linear(norm(part), *first)), *second))
+        return cells
 
 
 class Trunk(nn.ModuleList):
