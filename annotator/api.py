@@ -1,13 +1,16 @@
 """The Python interface: all that the commands and the window do. torch is imported only when a network runs."""
 
 from annotator.errors import CancelledError, InputError
-from annotator.labels.findings import Finding, Kind
+from annotator.labels.findings import Finding, Kind, LabelNoise
 from annotator.labels.points import Points
+from annotator.labels.skeleton import Skeleton
+from annotator.labels.task import Task
 from annotator.workflows.auditing import audit, write_findings
 from annotator.workflows.counting import count, write_counts
 from annotator.workflows.describing import describe
 from annotator.workflows.exporting import export, write_back
 from annotator.workflows.history import changes, decisions
+from annotator.workflows.injecting import inject
 from annotator.workflows.overview import overview
 from annotator.workflows.ranking import Entry, Filter, View
 from annotator.workflows.report import write_report
@@ -21,7 +24,10 @@ __all__ = [
     "Finding",
     "InputError",
     "Kind",
+    "LabelNoise",
     "Points",
+    "Skeleton",
+    "Task",
     "View",
     "Workspace",
     "audit",
@@ -30,6 +36,7 @@ __all__ = [
     "decisions",
     "describe",
     "export",
+    "inject",
     "overview",
     "train",
     "write_back",

@@ -10,6 +10,8 @@ def main() -> None:
     # By default torch's threads spin while they wait for each other. As soon as anything else wants a core, be it the
     # window, training or another program, that makes the network several times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # torch then asks Linux for huge pages, which spares an audit most of its page faults, a tenth of its time.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
     from annotator.cli.app import run
 

@@ -14,6 +14,7 @@ from annotator.cli.audit import audit
 from annotator.cli.count import count
 from annotator.cli.export import export
 from annotator.cli.info import info
+from annotator.cli.inject import inject
 from annotator.cli.report import report
 from annotator.cli.train import train
 from annotator.cli.window import demo, open_window
@@ -63,6 +64,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "count": count,
     "export": export,
     "report": report,
+    "inject": inject,
     "serve-training": _serve_training,
 }
 for _name, _command in COMMANDS.items():

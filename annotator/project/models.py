@@ -34,14 +34,6 @@ class ModelInfo:
     message: str = ""
     shipped_figures: Figures = field(default_factory=dict, repr=False)  # where training began with that one
 
-    @property
-    def mean_ap(self) -> float | None:
-        return self.figures.get("Average precision")
-
-    @property
-    def count_error(self) -> float | None:
-        return self.figures.get("Count error")
-
 
 class Models:
     """Those for one task. Reads the folder anew each time, because training may add to it from another process."""

@@ -1,10 +1,13 @@
 """The maps that can be laid over an image."""
 
+import json
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
 from annotator.labels.findings import Map
 
@@ -18,14 +21,19 @@ class MapKind(StrEnum):
     VARIANCE = "variance"  # of the labels, were they clicked again
     WEIGHTS = "weights"  # of the loss
     UNCERTAINTY = "uncertainty"  # the model's
+    ERROR = "error"  # how far an adapted model expects a frame's density to be from its neighbours'
 
     @property
     def follows_labels(self) -> bool:
-        return self not in (MapKind.DENSITY, MapKind.UNCERTAINTY)
+        return self not in (MapKind.DENSITY, MapKind.UNCERTAINTY, MapKind.ERROR)
 
 
 def maps_of(weights: Path) -> tuple[MapKind, ...]:
-    return tuple(MapKind)
+    """Those that a counter can give. Only the head of its file is read."""
+    with suppress(OSError, SafetensorError, LookupError, TypeError, ValueError), safe_open(weights, "numpy") as file:
+        if json.loads(file.metadata()["annotator"])["options"]["error_head"]:
+            return tuple(MapKind)
+    return tuple(kind for kind in MapKind if kind != MapKind.ERROR)
 
 
 def make_map(kind: MapKind, prediction: "Prediction", xy: np.ndarray) -> Map:
@@ -43,3 +51,5 @@ def make_map(kind: MapKind, prediction: "Prediction", xy: np.ndarray) -> Map:
             return cell_weights(xy, density)
         case MapKind.UNCERTAINTY:
             return prediction.uncertainty
+        case MapKind.ERROR:  # a map may still be asked for just after the model was changed
+            return prediction.motion_error or Map(np.zeros_like(density.values), density.cell)
