@@ -14,10 +14,10 @@ from annotator.workflows.review import Plan
 
 USUAL_CONFIDENCE = 90
 EFFECTS = {
-    Kind.MISSING: ("add", "missing point"),
+    Kind.MISSING: ("add", "missing {}"),
     Kind.DUPLICATE: ("delete", "duplicate"),
-    Kind.SHIFTED: ("move", "shifted point"),
-    Kind.STRAY: ("delete", "stray point"),
+    Kind.SHIFTED: ("move", "shifted {}"),
+    Kind.STRAY: ("delete", "stray {}"),
     Kind.SWAPPED: ("rename", "swapped pair"),
     Kind.MISMATCH: ("refit the labels of", "image"),
 }
@@ -77,7 +77,7 @@ class AcceptAll(QDialog):
         lines = [f"In {counted(plan.images, 'image')}, this will:" if number else "No finding is that sure."]
         for kind, (verb, noun) in EFFECTS.items():
             if plan.by_kind.get(kind):
-                lines.append(f"   •  {verb} {counted(plan.by_kind[kind], noun)}")
+                lines.append(f"   •  {verb} {counted(plan.by_kind[kind], noun.format(self._session.sketch.noun))}")
         if number:
             lines.append(f"\nBy their confidences, about {plan.expected_wrong:,.1f} of these fixes would be wrong.")
         if plan.locked:

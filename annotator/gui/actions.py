@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from annotator.gui import theme
 from annotator.gui.overlays import MAPS
-from annotator.gui.view.editor import ZOOM_STEP
-from annotator.workflows.maps import MapKind
+from annotator.gui.view.canvas import ZOOM_STEP
+from annotator.gui.view.outlining import Purpose
 
 if TYPE_CHECKING:
     from annotator.gui.window import MainWindow
@@ -20,6 +20,15 @@ class Needs(Flag):
     WRITING = auto()  # not in a second window on the same data set
     IMAGE = auto()  # the review page is in front
     EDITING = IMAGE | WRITING
+    # What the data set is like. A command that needs one of these is not even listed for other data sets.
+    FRAMES = auto()
+    COUNTS = auto()
+    JOINTS = auto()
+    HIDING = auto()  # its joints can be marked as hidden
+    OWNERS = auto()  # its points belong to instances or tracks
+    CLASSES = auto()  # its points can have any name
+    MAPS = auto()
+    NATURE = FRAMES | COUNTS | JOINTS | HIDING | OWNERS | CLASSES | MAPS
 
 
 @dataclass(frozen=True)
@@ -41,15 +50,22 @@ def _page(name: str, text: str, key: str, icon: str, tip: str) -> Command:
     )
 
 
-def _map(kind: MapKind | None) -> Command:
+def _map(layer: str | None) -> Command:
     return Command(
-        f"map_{kind.name.lower() if kind else 'none'}",
-        MAPS[kind][0] if kind else "No map",
-        "" if kind else "Shift+M",
-        lambda w: w.review.overlays.show_map(kind),
-        Needs.IMAGE,
-        checked=lambda w: w.review.overlays.map_kind is kind,
+        f"map_{layer or 'none'}",
+        MAPS[layer][0] if layer else "No map",
+        "" if layer else "Shift+M",
+        lambda w: w.review.overlays.show_map(layer),
+        Needs.IMAGE | Needs.MAPS,
+        checked=lambda w: w.review.overlays.layer == layer,
     )
+
+
+def _outline(name: str, text: str, key: str, purpose: Purpose, needs: Needs, icon: str) -> Command:
+    def drawing(window: "MainWindow") -> bool:
+        return window.review.view.outliner.purpose is purpose
+
+    return Command(name, text, key, lambda w: w.review.toggle_outlining(purpose), needs, icon, drawing)
 
 
 def _dock(name: str, text: str) -> Command:
@@ -67,7 +83,8 @@ def _dock(name: str, text: str) -> Command:
 MENUS: dict[str, tuple[Command | None, ...]] = {
     "&File": (
         Command("open", "Open a folder…", "Ctrl+O", lambda w: w.opening.ask_folder(), Needs.NOTHING, "open"),
-        Command("open_file", "Open a label file…", "Ctrl+Shift+O", lambda w: w.opening.ask_file(), Needs.NOTHING),
+        Command("open_file", "Open a label file or video…", "Ctrl+Shift+O", lambda w: w.opening.ask_file(),
+                Needs.NOTHING),
         Command("demo", "Open the demo", "", lambda w: w.opening.open_demo(), Needs.NOTHING),
         None,
         Command("export", "Export…", "Ctrl+E", lambda w: w.desk.output.export(), icon="export",
@@ -91,11 +108,23 @@ MENUS: dict[str, tuple[Command | None, ...]] = {
                 Needs.EDITING),
         Command("escape", "Drop the selection or nudge", "Esc", lambda w: w.review.escape(), Needs.IMAGE),
         None,
-        Command("new_class", "New class…", "", lambda w: w.review.editing.ask_new_class(), Needs.EDITING),
-        Command("regions", "Draw regions to ignore", "R", lambda w: w.review.toggle_regions(), Needs.EDITING, "region",
-                lambda w: w.review.view.drawing_regions),
-        Command("propose", "Propose points for a bare image", "P", lambda w: w.review.overlays.propose(),
-                Needs.EDITING),
+        Command("new_class", "New class…", "", lambda w: w.review.editing.ask_new_class(),
+                Needs.EDITING | Needs.CLASSES),
+        Command("new_owner", "New instance or track", "N", lambda w: w.review.owned.begin_new(),
+                Needs.EDITING | Needs.OWNERS),
+        Command("give", "Give to another instance or track…", "I", lambda w: w.review.owned.ask_owner(),
+                Needs.EDITING | Needs.OWNERS),
+        Command("pass_joint", "Pass the joint that is asked for", "J", lambda w: w.review.joints.pass_joint(),
+                Needs.EDITING | Needs.JOINTS),
+        Command("swap", "Swap left and right", "W", lambda w: w.review.joints.swap_sides(),
+                Needs.EDITING | Needs.JOINTS),
+        Command("hidden", "Mark as hidden or visible", "H", lambda w: w.review.joints.toggle_hidden(),
+                Needs.EDITING | Needs.HIDING),
+        None,
+        _outline("regions", "Draw regions to ignore", "R", Purpose.IGNORE, Needs.EDITING, "region"),
+        _outline("interest", "Draw the region of interest", "Shift+R", Purpose.INTEREST, Needs.EDITING, "interest"),
+        Command("propose", "Propose points for a bare image", "P", lambda w: w.review.proposals.propose(),
+                Needs.EDITING | Needs.COUNTS),
         Command("done", "Mark the image done", "D", lambda w: w.review.editing.toggle_done(), Needs.EDITING, "done",
                 lambda w: w.review.editing.is_done),
     ),
@@ -127,6 +156,8 @@ MENUS: dict[str, tuple[Command | None, ...]] = {
         Command("tones", "Brightness and contrast", "L", lambda w: w.review.tones.toggle(), Needs.IMAGE, "light",
                 lambda w: not w.review.tones.isHidden()),
         None,
+        Command("names", "Names of joints and tracks", "Shift+N", lambda w: w.review.toggle_names(),
+                Needs.IMAGE | Needs.OWNERS, checked=lambda w: w.review.view.scene.named),
         Command("minimap", "Minimap", "", lambda w: w.review.minimap.toggle(), Needs.IMAGE,
                 checked=lambda w: w.review.minimap.wanted),
         _dock("images", "Images"),
@@ -136,17 +167,34 @@ MENUS: dict[str, tuple[Command | None, ...]] = {
         Command("theme", "Switch between dark and light", "Ctrl+Shift+L",
                 lambda w: w.set_theme(theme.LIGHT if theme.current().dark else theme.DARK), Needs.NOTHING),
     ),
+    "V&ideo": (
+        Command("play", "Play or pause", "K", lambda w: w.review.player.toggle(), Needs.IMAGE | Needs.FRAMES),
+        Command("next_frame", "Next frame", ".", lambda w: w.review.player.step(1), Needs.IMAGE | Needs.FRAMES,
+                repeats=True),
+        Command("previous_frame", "Previous frame", ",", lambda w: w.review.player.step(-1), Needs.IMAGE | Needs.FRAMES,
+                repeats=True),
+        None,
+        Command("carry", "Carry the points to the next frame", "C", lambda w: w.review.proposals.carry(),
+                Needs.EDITING | Needs.FRAMES),
+        Command("film_strip", "Frames around the finding", "T", lambda w: w.review.film_strip.toggle(),
+                Needs.IMAGE | Needs.FRAMES, checked=lambda w: w.review.film_strip.wanted),
+    ),
     "M&aps": (
-        Command("next_map", "Next map", "M", lambda w: w.review.overlays.next_map(), Needs.IMAGE),
+        Command("next_map", "Next map", "M", lambda w: w.review.overlays.next_map(), Needs.IMAGE | Needs.MAPS),
         None,
-        *(_map(kind) for kind in (None, *MAPS)),
+        *(_map(layer) for layer in (None, *MAPS)),
         None,
-        Command("gamma", "Colour the points by γ", "G", lambda w: w.review.overlays.toggle_gamma(), Needs.IMAGE,
-                checked=lambda w: w.review.view.scene.by_gamma),
+        Command("gamma", "Colour the points by γ", "G", lambda w: w.review.overlays.toggle_gamma(),
+                Needs.IMAGE | Needs.COUNTS, checked=lambda w: w.review.view.scene.by_gamma),
     ),
     "&Model": (
-        Command("retrain", "Retrain", "Ctrl+R", lambda w: w.desk.retrain(), Needs.WRITING, "retrain",
+        Command("retrain", "Retrain", "Ctrl+R", lambda w: w.desk.session.retrain(), Needs.WRITING, "retrain",
                 tip="Teach the model this data set, with your decisions so far, and find mistakes again"),
+        Command("options", "Retrain with options…", "Ctrl+Shift+R", lambda w: w.desk.ask_training_options(),
+                Needs.WRITING, "options", tip="Retrain with another network, loss or assumed noise"),
+        Command("adapt", "Adapt", "Ctrl+D", lambda w: w.desk.session.adapt(),
+                Needs.WRITING | Needs.FRAMES | Needs.COUNTS, "adapt",
+                tip="Fit the model to this camera from the motion in its frames. It needs no labels"),
         Command("stop_training", "Stop training and keep it", "", lambda w: w.desk.session.background.stop_training()),
         Command("cancel_training", "Cancel training", "", lambda w: w.desk.session.background.cancel_training()),
         None,
@@ -172,5 +220,5 @@ GESTURES = (
     ("Wheel", "Zoom"),
     ("Arrow keys", "Nudge the fix or the selection"),
     ("Hold Space", "Hide all marks"),
-    ("1 to 9", "Choose a class"),
+    ("1 to 9", "Choose a class or joint"),
 )

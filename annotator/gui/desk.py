@@ -18,8 +18,9 @@ from annotator.gui.settings import LAYOUT_VERSION, Settings
 from annotator.gui.sheets import ProblemSheet
 from annotator.gui.status import Status
 from annotator.gui.tasks import in_background
+from annotator.gui.training_options import TrainingOptions
 from annotator.gui.widgets import column, counted, dock
-from annotator.workflows.overview import overview
+from annotator.labels.task import Task
 from annotator.workflows.queue import Entry
 from annotator.workflows.workspace import Workspace
 
@@ -73,6 +74,7 @@ class Desk(QMainWindow):
         self.review.stage.arrived.connect(self._tell_of_image)
         session.changed.connect(self._refresh)
         session.audit_changed.connect(self._follow_audit)
+        session.training_asked.connect(self._show_training)
         session.training_changed.connect(self._follow_training)
         session.problems_changed.connect(self._count_problems)
         session.dataset_changed.connect(self._follow_dataset)
@@ -94,8 +96,15 @@ class Desk(QMainWindow):
         """Show the first finding or image. The audit starts once that is on screen."""
         workspace = self.session.workspace
         if not any(map(workspace.has_labels, workspace.names)):
-            text = f"No labels were found for the {counted(len(workspace.names), 'image')} here."
-            self.notices.post("unlabelled", f"{text} Click to add points, or press P for the model's proposals.")
+            noun = "frame" if workspace.dataset.sequence else "image"
+            text = f"No labels were found for the {counted(len(workspace.names), noun)} here. Click to add points"
+            offers = {}
+            if workspace.task is Task.COUNTING:
+                text += ", or press P for the model's proposals"
+                if workspace.dataset.sequence and not workspace.read_only:
+                    text += ". Adapt fits the model to this camera with no labels"
+                    offers = {"Adapt": self.session.adapt}
+            self.notices.post("unlabelled", f"{text}.", offers)
         self.review.setFocus()
         self.review.reviewing.start()
 
@@ -104,6 +113,7 @@ class Desk(QMainWindow):
         self._settings.keep("review_layout", self.review.saveState(LAYOUT_VERSION))
         self._settings.keep("desk_layout", self.saveState(LAYOUT_VERSION))
         self._settings.keep("minimap", "on" if self.review.minimap.wanted else "off")
+        self.review.player.pause()
         self.output.wait()
         self.review.stage.close()
         self.session.close()
@@ -124,10 +134,10 @@ class Desk(QMainWindow):
             in_background(self, partial(panel_class, name), self._mount_training, self.notices.error)
         self.docks[name].setVisible(self.docks[name].isHidden())
 
-    def retrain(self) -> None:
-        self.session.retrain()
-        if self.docks["training"].isHidden():
-            self.toggle_dock("training")
+    def ask_training_options(self) -> None:
+        dialog = TrainingOptions(self.session, self)
+        dialog.accepted.connect(lambda: self.session.retrain(dialog.method(), dialog.minutes.given()))
+        dialog.open()
 
     def toggle_pause(self) -> None:
         self.paused = not self.paused
@@ -140,19 +150,21 @@ class Desk(QMainWindow):
     def list_problems(self) -> None:
         ProblemSheet(self.session.workspace.problems(), self).open()
 
+    def _show_training(self) -> None:
+        if self.docks["training"].isHidden():
+            self.toggle_dock("training")
+
     def _mount_training(self, panel: Callable[[Session], QWidget]) -> None:
         if "training" not in self.panels and not self.session.closed:
             self.panels["training"] = panel(self.session)
             self._training_holder.setLayout(column(self.panels["training"]))
 
     def _refresh(self) -> None:
-        workspace = self.session.workspace
-        figures = overview(workspace)
-        self.review.refresh(figures)
-        unknown = workspace.queue.retrain_first
-        self.status.show_figures(None if unknown else figures)
+        self.review.refresh()
+        unknown = self.session.workspace.queue.retrain_first
+        self.status.show_figures(None if unknown else self.session.figures)
         self.notices.post(
-            "retrain_first", RETRAIN_FIRST if unknown and not self.training else "", {"Retrain": self.retrain}
+            "retrain_first", RETRAIN_FIRST if unknown and not self.training else "", {"Retrain": self.session.retrain}
         )
         self.changed.emit()
 
@@ -177,7 +189,7 @@ class Desk(QMainWindow):
 
     def _follow_dataset(self) -> None:
         if self.session.image not in self.session.workspace.names:
-            self.session.image = self.review.reviewing.entry = None
+            self.session.image = self.review.reviewing.entry = self.review.reviewing.parked = None
             self.review.reviewing.start()
         self.session.note_edit()
         self._refresh()

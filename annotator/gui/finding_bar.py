@@ -4,18 +4,25 @@ from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QFrame, QLineEdit, QSizePolicy
 
 from annotator.gui import marks
-from annotator.gui.overlays import Overlays
+from annotator.gui.proposals import Proposals, Source
 from annotator.gui.reviewing import Reviewing
 from annotator.gui.stage import Stage
-from annotator.gui.widgets import KeyButton, column, counted, label, percent, plain_tip, row
+from annotator.gui.widgets import KeyButton, column, counted, label, percent, plain_tip, plural, row
 from annotator.labels.findings import Kind
+from annotator.labels.task import Task
 from annotator.workflows.queue import Entry
+
+_HINTS = {
+    Task.COUNTING: "Click to add a point, drag one to move it, right-click to delete it. Drag the picture to pan.",
+    Task.KEYPOINTS: "Click to add a joint, drag one to move it, right-click to delete it. N starts another instance.",
+    Task.TRACKS: "Click to add a box, drag its centre to move it or a corner to resize it. Right-click deletes it.",
+}
 
 
 class FindingBar(QFrame):
-    def __init__(self, stage: Stage, reviewing: Reviewing, overlays: Overlays) -> None:
+    def __init__(self, stage: Stage, reviewing: Reviewing, proposals: Proposals) -> None:
         super().__init__()
-        self._stage, self._session, self._reviewing, self._overlays = stage, stage.session, reviewing, overlays
+        self._stage, self._session, self._reviewing, self._proposals = stage, stage.session, reviewing, proposals
         self._shown: tuple | None = None
         self._noted: Entry | None = None
         self.setProperty("role", "strip")
@@ -30,7 +37,7 @@ class FindingBar(QFrame):
         self.reject = KeyButton("Reject", "X", reviewing.reject)
         self.unsure = KeyButton("Unsure", "U", self.ask_note)
         self.skip = KeyButton("Skip", "S", reviewing.skip)
-        self.propose = KeyButton("Propose points", "P", overlays.propose, "primary")
+        self.propose = KeyButton("Propose points", "P", proposals.propose, "primary")
         for each, tip in ((self.accept, "Accept: make this fix"), (self.reject, "The label is right as it is")):
             each.setToolTip(tip)
         for text in (self.title, self.reason):  # long words must not widen the window
@@ -45,7 +52,7 @@ class FindingBar(QFrame):
         self.setLayout(layout)
         # One height for every message, so that the image never jumps.
         self.setFixedHeight(self.accept.sizeHint().height() + 2 * self.fontMetrics().lineSpacing() + 20)
-        for signal in (reviewing.moved, overlays.changed):
+        for signal in (reviewing.moved, proposals.changed):
             signal.connect(self.refresh)
 
     def ask_note(self) -> None:
@@ -69,9 +76,11 @@ class FindingBar(QFrame):
             self.drop_note()
         title, reason = self._about_finding(entry, stands) if entry else self._about_image()
         kind = entry.finding.kind if entry else None
-        bare = entry is None and self._is_bare()
+        proposing = self._proposals.source
+        counting = self._session.workspace.task is Task.COUNTING
+        offer = bool(self._proposals.points) or (entry is None and counting and not proposing and self._is_bare())
         onward = entry is not None or len(self._session.queue) > 0
-        shown = (title, reason, kind, stands, bare, onward)
+        shown = (title, reason, kind, stands, offer, onward)
         if shown == self._shown:
             return
         self._shown = shown
@@ -81,14 +90,15 @@ class FindingBar(QFrame):
         self._icon.setVisible(kind is not None)
         if kind:
             self._icon.setPixmap(marks.kind_icon(kind).pixmap(self._icon.size(), self.devicePixelRatioF()))
-            self.accept.setText(marks.FIX_NAMES[kind])
+            self.accept.setText(marks.FIX_NAMES[kind].format(self._session.sketch.noun))
         for each in (self.accept, self.reject, self.unsure):
             each.setVisible(stands)
             each.setEnabled(not self._session.workspace.read_only)
-        self.skip.setText("Skip" if stands else "Next finding")
+        self.skip.setText("Skip" if stands else "Back to it" if self._reviewing.parked else "Next finding")
         self.skip.setVisible(onward)
-        self.propose.setText("Propose points" if self._overlays.proposals is None else "Keep them")
-        self.propose.setVisible(bare)
+        self.propose.setText("Keep them" if proposing else "Propose points")
+        self.propose.key = "C" if proposing is Source.FRAME_BEFORE else "P"
+        self.propose.setVisible(offer)
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange and self._shown:
@@ -106,7 +116,7 @@ class FindingBar(QFrame):
 
     def _about_finding(self, entry: Entry, stands: bool) -> tuple[str, str]:
         finding = entry.finding
-        name = " ".join(filter(None, (marks.KIND_NAMES[finding.kind], finding.label)))
+        name = marks.title(finding)
         if not stands:
             verdict = self._reviewing.verdicts.get(entry.key, "Settled")
             return f"{name}: {verdict.lower()}", "There is nothing left to decide here. Undo takes the last step back."
@@ -114,24 +124,43 @@ class FindingBar(QFrame):
         if entry.note:
             reason = f"Note: {entry.note} — {reason}"
         if self._reviewing.nudged:
-            reason = "Accept puts the point where you have nudged it. Esc goes back to the model's place."
+            reason = "Accept puts it where you have nudged it. Esc goes back to the proposed place."
         elif finding.kind is Kind.MISMATCH and (finding.transform or finding.replacement):
             reason += " The yellow points show the fix."
         return f"{name}, {percent(entry.confidence)} sure", reason
 
+    def _about_proposals(self) -> tuple[str, str]:
+        points, carried = self._proposals.points, self._proposals.source is Source.FRAME_BEFORE
+        if points is None:
+            return "Following the points to this frame…" if carried else "The model is looking…", "Esc stops waiting."
+        if carried and not len(points):
+            return (
+                "Nothing to carry",
+                "Every point of the frame before has one here, has left the picture, or lies across a cut.",
+            )
+        number = counted(len(points), self._session.sketch.noun)
+        title = f"{number} carried from the frame before" if carried else f"The model proposes {number}"
+        return title, "Keep them and correct what is wrong, or press Esc to drop them."
+
     def _about_image(self) -> tuple[str, str]:
-        name, workspace, proposals = self._session.image, self._session.workspace, self._overlays.proposals
+        name, workspace, noun = self._session.image, self._session.workspace, self._session.sketch.noun
         if name is None or self._stage.view.picture is None:
             return name or "", ""
-        if self._is_bare():
-            if proposals is not None:
-                found = f"The model proposes {counted(len(proposals), 'point')}"
-                return found, "Keep them and correct what is wrong, or press Esc to drop them."
-            hint = "The model is looking…" if self._overlays.proposing else "Click to add one, or let the model start."
-            return "This image has no points", hint
+        if self._proposals.source:
+            return self._about_proposals()
+        if parked := self._reviewing.parked:
+            since = self._session.index - workspace.index(parked.finding.image)
+            title = f"{counted(abs(since), 'frame')} {'after' if since > 0 else 'before'} the finding"
+            return title, "Step back to its frame to decide it."
+        hint = _HINTS[workspace.task]
         if workspace.is_done(name):
             return "This image is marked done", "It has no open findings, and training trusts its points."
-        hint = "Click to add a point, drag one to move it, right-click to delete it. Drag the picture to pan."
+        if self._is_bare():
+            counting = workspace.task is Task.COUNTING
+            return (
+                f"This image has no {plural(noun)}",
+                "Click to add one, or let the model start." if counting else hint,
+            )
         queue = self._session.queue
         if workspace.queue.retrain_first:
             return "No findings until the model is retrained", hint

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QIcon, QPainter, QPainterPath, QPen, QPixmap, QPolygonF, QTransform
 
 from annotator.gui import theme
@@ -14,7 +14,7 @@ from annotator.labels.findings import Finding, Kind
 
 KIND_NAMES = {kind: kind.value.capitalize() for kind in Kind}
 FIX_NAMES = {
-    Kind.MISSING: "Add a point",
+    Kind.MISSING: "Add a {}",
     Kind.DUPLICATE: "Delete one",
     Kind.SHIFTED: "Move it",
     Kind.STRAY: "Delete it",
@@ -23,6 +23,13 @@ FIX_NAMES = {
 }
 POINT_COLOUR = "#2ff5b0"
 SHADOW = QColor(0, 0, 0, 170)  # under every line, so that it shows on any background
+_DASHES = (4, 6)  # logical pixels on and off
+
+
+def title(finding: Finding) -> str:
+    """Such as: Missing; Swapped left_wrist; Shifted in track 3."""
+    named = " ".join(filter(None, (KIND_NAMES[finding.kind], finding.label)))
+    return named if finding.track is None else f"{named} in track {finding.track}"
 
 
 def draw_finding(
@@ -30,10 +37,9 @@ def draw_finding(
     finding: Finding,
     to_screen: Callable[[float, float], QPointF],
     radius: float,
-    partner: tuple[float, float] | None = None,
-    bold: bool = True,
+    partner: tuple[float, float] | None,
 ) -> None:
-    """Draw the finding's shape and, if bold, its fix. `partner` is the point of a duplicate pair that stays."""
+    """Draw the finding's shape and its fix. `partner` is the point of a duplicate pair that stays."""
     if finding.kind is Kind.DUPLICATE and finding.fix:  # the point that stays ends up here: in effect the other goes
         x, y = partner or finding.fix
         finding, partner = replace(finding, x=x, y=y, fix=None), partner and finding.fix
@@ -44,29 +50,46 @@ def draw_finding(
         target, radius = pair.center(), max(radius, max(abs(pair.dx()), abs(pair.dy())) / 2 + 12)
     path = shape(finding.kind, target, radius)
     if finding.fix:
-        path.addPath(_arrow(place, target, head=7 if bold else 4))
-    if bold and finding.kind in (Kind.DUPLICATE, Kind.STRAY):
+        path.addPath(arrow(place, target, head=7))
+    if finding.kind in (Kind.DUPLICATE, Kind.STRAY):
         path.addPath(_cross(place, 4.5, diagonal=True))
-    if bold and finding.kind is Kind.MISSING:
+    if finding.kind is Kind.MISSING:
         path.addPath(_cross(place, 4, diagonal=False))
-    if bold and partner:
+    if partner:
         path.addEllipse(to_screen(*partner), 6, 6)
-    stroke(painter, path, theme.BRIGHT_KINDS[finding.kind], 2 if bold else 1.2)
+    stroke(painter, path, theme.BRIGHT_KINDS[finding.kind], 2)
 
 
 def draw_points(painter: QPainter, screen_xy: np.ndarray) -> None:
     """A few labelled points, as on a crop. The image view has a faster way for thousands."""
-    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    painter.setPen(QPen(SHADOW, 1))
-    painter.setBrush(QColor(POINT_COLOUR))
     for x, y in screen_xy.tolist():
-        painter.drawEllipse(QPointF(x, y), 3, 3)
+        draw_dot(painter, QPointF(x, y), POINT_COLOUR, 3)
 
 
-def stroke(painter: QPainter, path: QPainterPath, colour: str, width: float) -> None:
+def draw_dot(painter: QPainter, centre: QPointF, colour: str, radius: float, hollow: bool = False) -> None:
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    painter.strokePath(path, _pen(SHADOW, width + 2))
-    painter.strokePath(path, _pen(QColor(colour), width))
+    painter.setPen(QPen(QColor(colour), 1.5) if hollow else QPen(SHADOW, 1))
+    painter.setBrush(SHADOW if hollow else QColor(colour))
+    painter.drawEllipse(centre, radius, radius)
+
+
+def tag_size(painter: QPainter, text: str) -> QSizeF:
+    return QSizeF(painter.fontMetrics().horizontalAdvance(text) + 8, painter.fontMetrics().height())
+
+
+def draw_tag(painter: QPainter, corner: QPointF, text: str, colour: str = "white") -> None:
+    box = QRectF(corner, tag_size(painter, text))
+    painter.fillRect(box, SHADOW)
+    painter.setPen(QColor(colour))
+    painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
+
+
+def stroke(painter: QPainter, path: QPainterPath, colour: str, width: float, dashed: bool = False) -> None:
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    for pen in (_pen(SHADOW, width + 2), _pen(QColor(colour), width)):
+        if dashed:
+            pen.setDashPattern([length / pen.widthF() for length in _DASHES])
+        painter.strokePath(path, pen)
 
 
 def shape(kind: Kind, centre: QPointF, radius: float) -> QPainterPath:
@@ -121,7 +144,7 @@ def _cross(centre: QPointF, arm: float, diagonal: bool) -> QPainterPath:
     return path
 
 
-def _arrow(start: QPointF, end: QPointF, head: float) -> QPainterPath:
+def arrow(start: QPointF, end: QPointF, head: float) -> QPainterPath:
     path = QPainterPath(start)
     path.lineTo(end)
     back = QLineF(end, start)

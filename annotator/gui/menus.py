@@ -9,6 +9,8 @@ from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from annotator.gui import theme
 from annotator.gui.actions import COMMANDS, MENUS, Command, Needs
+from annotator.gui.overlays import MAPS
+from annotator.gui.sketches.poses import Poses
 from annotator.gui.view.colours import class_colour
 from annotator.gui.widgets import menu_text, plain_tip
 
@@ -24,7 +26,8 @@ class Menus:
     def __init__(self, window: "MainWindow") -> None:
         self._window = window
         self.actions = {name: self._action(command) for name, command in COMMANDS.items()}
-        menus = {}
+        menus: dict[str, QMenu] = {}
+        self._menus = menus
         for title, commands in MENUS.items():
             menus[title] = menu = window.menuBar().addMenu(title)
             for command in commands:
@@ -44,14 +47,17 @@ class Menus:
         self.toolbar.addSeparator()
         self._add("review", "sheet", "overview", "spot_check", worded=True)
         self.toolbar.addSeparator()
-        self._maps_button = self._menu_button(" Maps", menus["M&aps"], "Lay a map over the image (M)")
-        self._class_button = self._menu_button("Class", self.classes, "The class of new and selected points (1 to 9)")
-        self._add("tones", "fit", "regions", "done")
+        self._maps_button, self._maps_holder = self._menu_button(
+            " Maps", menus["M&aps"], "Lay a map over the image (M)"
+        )
+        self._class_button, _ = self._menu_button("Class", self.classes, "The name of new and selected points (1 to 9)")
+        self._add("tones", "fit", "regions", "interest", "done")
         gap = QWidget()
         gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         self.toolbar.addWidget(gap)
         self._add("keys")
-        self._add("export", "retrain", worded=True)
+        self._add("export", "adapt", "retrain", worded=True)
+        self._add("options")
         self.toolbar.widgetForAction(self.actions["retrain"]).setProperty("role", "primary")
         window.addToolBar(self.toolbar)
         self.paint_icons()
@@ -66,16 +72,23 @@ class Menus:
     def refresh(self) -> None:
         window, met = self._window, self._window.met()
         unready = self._unready() if Needs.DATASET in met else set()
+        offered = window.review.overlays.offered() if Needs.DATASET in met else []
+        absent = {f"map_{layer}" for layer in MAPS if layer not in offered}
         for name, command in COMMANDS.items():
+            self.actions[name].setVisible(command.needs & Needs.NATURE in met and name not in absent)
             self.actions[name].setEnabled(command.needs in met and name not in unready)
             if command.checked:
                 self.actions[name].setChecked(Needs.DATASET in met and command.checked(window))
         self.toolbar.setVisible(Needs.DATASET in met)
+        self._menus["V&ideo"].menuAction().setVisible(Needs.FRAMES in met)
+        self._menus["M&aps"].menuAction().setVisible(Needs.MAPS in met)
+        self._maps_holder.setVisible(Needs.MAPS in met)
         self._maps_button.setEnabled(Needs.IMAGE in met)
         self._class_button.setEnabled(Needs.EDITING in met)
         self.classes.setEnabled(Needs.EDITING in met)
         chosen = window.review.editing.chosen_class if Needs.DATASET in met else None
-        words = self.toolbar.fontMetrics().elidedText(chosen or "Class", Qt.TextElideMode.ElideRight, 110)
+        self.classes.setTitle("Joint" if Needs.JOINTS in met else "Class")
+        words = self.toolbar.fontMetrics().elidedText(chosen or self.classes.title(), Qt.TextElideMode.ElideRight, 110)
         self._class_button.setText(f" {menu_text(words)}")
 
     def refresh_undo(self) -> None:
@@ -87,7 +100,8 @@ class Menus:
         """The commands that have nothing to do just now."""
         desk = self._window.desk
         edit = desk.session.workspace.edit
-        ready = {"undo": edit.undo_title, "redo": edit.redo_title, "retrain": not desk.training}
+        ready: dict[str, object] = {"undo": edit.undo_title, "redo": edit.redo_title}
+        ready |= dict.fromkeys(("retrain", "options", "adapt"), not desk.training)
         ready |= dict.fromkeys(("stop_training", "cancel_training"), desk.training)
         return {name for name, is_ready in ready.items() if not is_ready}
 
@@ -115,26 +129,28 @@ class Menus:
                 self.actions[name].setIconText(" " + COMMANDS[name].text.rstrip("…"))
                 made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
 
-    def _menu_button(self, text: str, menu: QMenu, tip: str) -> QToolButton:
+    def _menu_button(self, text: str, menu: QMenu, tip: str) -> tuple[QToolButton, QAction]:
         made = QToolButton()
         made.setText(text)
         made.setToolTip(tip)
         made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         made.setMenu(menu)
-        self.toolbar.addWidget(made)
-        return made
+        return made, self.toolbar.addWidget(made)
 
     def _list_classes(self) -> None:
         editing, menu = self._window.review.editing, self.classes
         menu.clear()
+        sketch = self._window.review.view.sketch
         choices: list[tuple[str | None, str, QIcon]] = [
             (None, "Like the nearest point\t0", QIcon()),
             ("", "No class", QIcon()),
         ]
-        for at, name in enumerate(self._window.desk.session.workspace.classes()):
+        if isinstance(sketch, Poses):
+            choices = [(None, "Ask at each click\t0", QIcon())]
+        for at, name in enumerate(editing.classes()):
             swatch = QPixmap(12, 12)
-            swatch.fill(QColor(class_colour(at)))
+            swatch.fill(QColor(sketch.colour(name) if isinstance(sketch, Poses) else class_colour(at)))
             choices.append((name, menu_text(name) + (f"\t{at + 1}" if at < 9 else ""), QIcon(swatch)))
         for choice, text, icon in choices:
             action = menu.addAction(icon, text, partial(editing.choose_class, choice))

@@ -28,7 +28,7 @@ class Opening(QObject):
             self.open(Path(chosen))
 
     def ask_file(self) -> None:
-        if chosen := QFileDialog.getOpenFileName(self._window, "Open a label file", self._start())[0]:
+        if chosen := QFileDialog.getOpenFileName(self._window, "Open a label file or a video", self._start())[0]:
             self.open(Path(chosen))
 
     def open(self, path: Path | str, **options: Any) -> None:
@@ -40,7 +40,8 @@ class Opening(QObject):
             self.open(Path(commonpath(paths)))
 
     def remember(self, workspace: Workspace) -> None:
-        self._settings.add_recent({name: str(value) for name, value in vars(workspace.address).items() if value})
+        given = {name: value for name, value in vars(workspace.address).items() if value is not None}
+        self._settings.add_recent({name: str(each) if isinstance(each, Path) else each for name, each in given.items()})
 
     def open_demo(self) -> None:
         def make() -> Workspace:

@@ -1,88 +1,99 @@
-"""What the model can lay over the image on screen: a map, γ, or its own points for a bare image."""
+"""What can be laid over the image on screen: one of the model's maps, the flow to the next frame, and γ."""
 
-import numpy as np
-from PySide6.QtCore import QObject, Signal
+from concurrent.futures import Future
+from functools import partial
+
+from PySide6.QtCore import QObject
 
 from annotator.gui.stage import Stage
+from annotator.gui.tasks import explain
 from annotator.gui.view import colours
 from annotator.gui.view.insets import Legend
-from annotator.gui.widgets import counted
+from annotator.gui.worker import Worker
+from annotator.labels.findings import Map
 from annotator.workflows.maps import MapKind
 
-MAPS = {
+FLOW = "flow"  # it needs no model, unlike the others
+MAPS: dict[str, tuple[str, tuple[str, ...]]] = {
     MapKind.DENSITY: ("Predicted density", colours.RISING),
     MapKind.RESIDUAL: ("Predicted minus labelled", colours.TWO_SIDED),
     MapKind.VARIANCE: ("Label-noise variance", colours.RISING),
     MapKind.WEIGHTS: ("Loss weights", colours.FALLING),
     MapKind.UNCERTAINTY: ("The model's uncertainty", colours.RISING),
+    "error": ("Expected error between frames", colours.RISING),
+    FLOW: ("Flow to the next frame, px", colours.RISING),
 }
 
 
 class Overlays(QObject):
-    changed = Signal()
-
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
         self._session, self._view = stage.session, stage.view
         self.legend = Legend(stage.view)
-        self.map_kind: MapKind | None = None
-        self.proposing = False
-        self.proposals: np.ndarray | None = None
-        stage.arrived.connect(self._start_over)
+        self.layer: str | None = None
+        self._worker = Worker(self)
+        self._waiting = ""
+        stage.arrived.connect(self._start)
         self._session.maps_changed.connect(self._fetch)
         self._view.pointed.connect(self._read_value)
 
-    def show_map(self, kind: MapKind | None) -> None:
-        self.map_kind = kind
+    def offered(self) -> list[str]:
+        """Those that the task and the model in use have."""
+        workspace = self._session.workspace
+        kinds: list[str] = [*workspace.maps()]
+        return [*kinds, FLOW] if workspace.dataset.sequence else kinds
+
+    def show_map(self, layer: str | None) -> None:
+        self.layer = layer
         self._view.set_backdrop(map=None)
-        self._fetch()
+        self._view.set_scene(flow=None)
+        self._start()
 
     def next_map(self) -> None:
-        kinds = [None, *MAPS]
-        self.show_map(kinds[(kinds.index(self.map_kind) + 1) % len(kinds)])
+        layers = [None, *self.offered()]
+        self.show_map(layers[(layers.index(self.layer) + 1) % len(layers)])
 
     def toggle_gamma(self) -> None:
         self._view.set_scene(by_gamma=not self._view.scene.by_gamma)
-        self._fetch()
+        self._show_legend()
 
-    def propose(self) -> None:
-        """Show the model's points on an image that has none; asked again, keep them."""
-        name, proposals = self._session.image, self.proposals
-        if name is None or self._view.picture is None:
-            return
-        if len(self._view.scene.points):
-            self._session.say("The model proposes points only for an image that has none")
-        elif proposals is None:
-            self.proposing = True
-            self._fetch()
-        elif len(proposals) and self._session.attempt(lambda: self._session.workspace.edit.add(name, proposals)):
-            self._session.say(f"Added {counted(len(proposals), 'point')}")
-            self.drop_proposals()
-
-    def drop_proposals(self) -> None:
-        if self.proposing:
-            self._view.set_scene(ghosts=None)
-            self._start_over()
-
-    def _start_over(self) -> None:
-        self.proposing, self.proposals = False, None
+    def _start(self) -> None:
+        self._worker.forget()
+        self._waiting = f"{MAPS[self.layer][0]}: working it out…" if self.layer and self._view.picture else ""
+        if self.layer == FLOW and self._view.picture:
+            self._worker.run(partial(self._measure_flow, self._session.index), self._show_flow)
         self._fetch()
 
     def _fetch(self) -> None:
-        name, view, waiting = self._session.image, self._view, ""
-        if name and view.picture and self.map_kind:
-            title, stops = MAPS[self.map_kind]
-            values, shown = self._session.background.map(name, self.map_kind), view.backdrop.map
+        name, view = self._session.image, self._view
+        if self.layer and self.layer not in self.offered():  # it went with the model that had it
+            self.show_map(None)
+        if name and view.picture and self.layer and self.layer != FLOW:
+            values, shown = self._session.background.map(name, MapKind(self.layer)), view.backdrop.map
             if values is not None and (shown is None or shown.map is not values):
-                view.set_backdrop(map=colours.ColouredMap.of(values, title, stops))
-            elif shown is None:
-                waiting = f"{title}: working it out…"
-        if name and self.proposing and self.proposals is None:
-            self.proposals = self._session.background.proposals(name)
-            view.set_scene(ghosts=self.proposals)
-        of_map = view.backdrop.map.scale if view.backdrop.map else None
-        self.legend.show_scales(of_map, colours.GAMMA_SCALE if view.scene.by_gamma else None, waiting)
-        self.changed.emit()
+                view.set_backdrop(map=colours.ColouredMap.of(values, *MAPS[self.layer]))
+        self._show_legend()
+
+    def _measure_flow(self, index: int) -> tuple[Map, colours.ColouredMap] | None:
+        footage = self._session.workspace.footage
+        if not footage.follows(index + 1):
+            return None
+        flow = footage.flow(index, index + 1)
+        return Map(flow.values, flow.cell), colours.ColouredMap.of(Map(flow.speed, flow.cell), *MAPS[FLOW])
+
+    def _show_flow(self, job: Future) -> None:
+        if error := job.exception():
+            self._waiting = explain(error)
+        elif job.result() is None:
+            self._waiting = "No flow: this is the last frame of its shot"
+        else:
+            self._view.set_scene(flow=job.result()[0])
+            self._view.set_backdrop(map=job.result()[1])
+        self._show_legend()
+
+    def _show_legend(self) -> None:
+        shown, gamma = self._view.backdrop.map, colours.GAMMA_SCALE if self._view.scene.by_gamma else None
+        self.legend.show_scales(shown.scale if shown else None, gamma, "" if shown else self._waiting)
 
     def _read_value(self, place: tuple[float, float] | None) -> None:
         shown = self._view.backdrop.map

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annotator.gui.view import colours
-from annotator.gui.view.picture import Picture
-from annotator.labels.findings import Map
+from annotator.gui.view.picture import Picture, Shade
+from annotator.gui.view.scene import OUTSIDE_SHADE
 from annotator.workflows.workspace import Workspace
 
 BUDGET_BYTES = 500_000_000  # seven pictures of 12 megapixels, or a hundred of one
@@ -17,7 +16,7 @@ BUDGET_BYTES = 500_000_000  # seven pictures of 12 megapixels, or a hundred of o
 @dataclass(frozen=True, eq=False)
 class Loaded:
     picture: Picture
-    outside: colours.ColouredMap | None  # a shade over what the data set leaves unlabelled
+    outside: Shade | None
     doubt: str
 
 
@@ -59,8 +58,9 @@ def load(workspace: Workspace, name: str) -> Loaded:
     region = workspace.dataset.read_region(sample)
     if region is None:
         return Loaded(picture, None, sample.doubt)
-    outside = Map((~region).astype(np.float32), picture.width / region.shape[1])
-    return Loaded(picture, colours.ColouredMap.of(outside, "", colours.SHADE), sample.doubt)
+    cells = np.zeros((*region.shape, 4), np.uint8)
+    cells[..., 3] = ~region * np.uint8(OUTSIDE_SHADE)
+    return Loaded(picture, Shade(cells, picture.width / region.shape[1]), sample.doubt)
 
 
 def _nbytes(job: Future[Loaded]) -> int:

@@ -12,11 +12,10 @@ from annotator.gui import marks, theme
 from annotator.gui.reviewing import Reviewing
 from annotator.gui.rows import RIGHT, Rows
 from annotator.gui.session import Session
-from annotator.gui.widgets import STRETCH, column, counted, label, percent, row, slider
+from annotator.gui.widgets import STRETCH, choice, column, counted, label, percent, row, slider
 from annotator.labels.findings import Kind
+from annotator.labels.task import Task
 from annotator.workflows.queue import Entry, View
-
-EVERYDAY_KINDS = (Kind.MISSING, Kind.DUPLICATE, Kind.SHIFTED, Kind.STRAY)  # the others get a button once they occur
 
 
 class FindingRows(Rows):
@@ -29,15 +28,19 @@ class FindingRows(Rows):
         finding, letter = entry.finding, self.fontMetrics().horizontalAdvance("0")
         marks.kind_icon(finding.kind).paint(painter, QRect(area.x(), area.center().y() - 7, 16, 16))
         self.write(painter, area.adjusted(23, 0, 0, 0), marks.KIND_NAMES[finding.kind], look.text)
+        of_joint = finding.instance is not None and finding.label
         self.write(
-            painter, area.adjusted(23 + 9 * letter, 0, -5 * letter, 0), finding.image.rpartition("/")[2], look.muted
+            painter,
+            area.adjusted(23 + 9 * letter, 0, -5 * letter, 0),
+            of_joint or finding.image.rpartition("/")[2],
+            look.muted,
         )
         self.write(painter, area, percent(entry.confidence), look.text, RIGHT)
 
     def describe(self, row: int) -> str:
         entry = self.queue[row]
         finding = entry.finding
-        title = f"{marks.KIND_NAMES[finding.kind]} in {finding.image}, {percent(entry.confidence)} sure"
+        title = f"{marks.title(finding)} in {finding.image}, {percent(entry.confidence)} sure"
         return "\n".join(filter(None, (title, finding.reason, entry.note)))
 
 
@@ -50,19 +53,23 @@ class QueuePanel(QWidget):
         self.rows = FindingRows(session.queue)
         self.rows.picked.connect(lambda at: reviewing.pick(self.rows.queue[at]))
         self.kinds = {kind: self._chip(kind) for kind in Kind}
+        self._everyday = session.sketch.kinds  # the others get a button once they occur
         self._chips = QGridLayout()
         self._chips.setSpacing(4)
-        for at, kind in enumerate(sorted(Kind, key=lambda kind: (kind not in EVERYDAY_KINDS, kind is Kind.SWAPPED))):
+        for at, kind in enumerate(sorted(Kind, key=lambda kind: (kind not in self._everyday, kind is Kind.SWAPPED))):
             self._chips.addWidget(self.kinds[kind], at // 2, at % 2)
 
         self.confidence = slider(0, 99, round(100 * wanted.min_confidence), self._set_confidence)
         self.confidence.setToolTip("Leave out the findings that are less sure than this")
         self._least = label(role="muted")
         self._least.setMinimumWidth(self.fontMetrics().horizontalAdvance("At least 99% sure"))
-        self.order = _choice("The order of the queue", "Surest first", "Image by image")
+        self.order = choice("The order of the queue", "Surest first", "Image by image")
         self.order.setCurrentIndex(wanted.by_image)
         self.order.activated.connect(lambda at: self._narrow(by_image=bool(at)))
-        self.classes = _choice("Show the findings of one class", "All classes")
+        self._all = "All joints" if session.workspace.task is Task.KEYPOINTS else "All classes"
+        self.classes = choice("Show the findings of one only", self._all)
+        for box in (self.order, self.classes):  # a long name must not widen the panel
+            box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.classes.activated.connect(lambda at: self._narrow(label=self.classes.itemText(at) if at else None))
         self.this_image = _tick("This image", "Only the findings of the image on screen", wanted.image is not None)
         self.this_image.clicked.connect(lambda only: self._narrow(image=session.image if only else None))
@@ -86,11 +93,11 @@ class QueuePanel(QWidget):
     def refresh(self, by_kind: np.ndarray, unfiltered: int) -> None:
         for (kind, chip), number in zip(self.kinds.items(), by_kind.tolist(), strict=True):
             chip.setText(f"{marks.KIND_NAMES[kind]}  {number:,}")
-            chip.setVisible(kind in EVERYDAY_KINDS or number > 0 or not chip.isChecked())
+            chip.setVisible(kind in self._everyday or number > 0 or not chip.isChecked())
         classes, wanted = self._session.workspace.classes(), self._session.filter
         if classes != [self.classes.itemText(at) for at in range(1, self.classes.count())]:
             self.classes.clear()
-            self.classes.addItems(["All classes", *classes])
+            self.classes.addItems([self._all, *classes])
             self.classes.setCurrentIndex(classes.index(wanted.label) + 1 if wanted.label in classes else 0)
         self.classes.setVisible(bool(classes))
         self._least.setText(f"At least {self.confidence.value()}% sure")
@@ -137,15 +144,6 @@ class QueuePanel(QWidget):
     def _narrow(self, **changes: Any) -> None:
         self._session.set_filter(**changes)
         self._reviewing.restart()
-
-
-def _choice(tip: str, *items: str) -> QComboBox:
-    made = QComboBox()
-    made.addItems(items)
-    made.setToolTip(tip)
-    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-    made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    return made
 
 
 def _tick(text: str, tip: str, ticked: bool) -> QCheckBox:

@@ -9,10 +9,13 @@ from PySide6.QtCore import QObject, Signal
 
 from annotator.gui.stage import Stage
 from annotator.labels.findings import Finding, Kind
+from annotator.labels.points import Points
+from annotator.workflows.editing import Undone
 from annotator.workflows.queue import Entry
 
 LOOK_AHEAD = 4  # images made ready before their findings come up
 WORTH_OPENING_ON = 0.5  # while the audit goes on, a fainter finding does not come up unasked
+PARKED_WITHIN = 10  # frames from a finding that the user can step and still have it wait for them
 REMEMBERED = 500  # findings that Back can return to
 
 
@@ -26,6 +29,7 @@ class Reviewing(QObject):
         self._stage, self._session, self._view = stage, stage.session, stage.view
         self._workspace, self._review = stage.session.workspace, stage.session.workspace.review
         self.entry: Entry | None = None
+        self.parked: Entry | None = None  # it waits while the user looks at the frames around it
         self.stands = False  # there is an entry, and nothing has settled it
         self.nudged: tuple[float, float] | None = None
         self.verdicts: dict[int, str] = {}  # by key: what was said of the findings that Back returns to
@@ -69,6 +73,16 @@ class Reviewing(QObject):
         aim = self._view.fit if xy is None else lambda: self._view.reveal(*xy)
         self._go(name, aim, [*names[at + 1 : at + 3], *names[max(at - 1, 0) : at]])
 
+    def show_frame(self, name: str, leaving: bool = False) -> None:
+        """Step through time, with the camera held still. Unless it is left, a finding comes back with its frame."""
+        entry, index = self.entry or self.parked, self._workspace.index
+        if entry and not leaving and abs(index(entry.finding.image) - index(name)) <= PARKED_WITHIN:
+            self.entry, self.parked = (entry, None) if entry.finding.image == name else (None, entry)
+        else:
+            self._leave()
+        self._waiting = False
+        self._go(name, self._view.keep_fitted, [])
+
     def step_image(self, step: int) -> None:
         if self._session.image:
             names = self._workspace.names
@@ -92,7 +106,9 @@ class Reviewing(QObject):
 
     def back(self) -> None:
         queue = self._session.queue
-        if self._seen:
+        if self.parked:
+            entry = self.parked
+        elif self._seen:
             entry = self._seen.pop()
         elif self.entry and (row := queue.position(self.entry)):
             entry = queue[row - 1]
@@ -148,6 +164,9 @@ class Reviewing(QObject):
 
     def _advance(self) -> None:
         queue = self._session.queue
+        if self.parked and self._review.stands(self.parked):
+            self._show(self.parked)
+            return
         if not len(self._unskipped(1)):
             if self.entry is None:  # asked again at the end: go round to those that were skipped
                 self._skipped.clear()
@@ -178,9 +197,9 @@ class Reviewing(QObject):
         return np.flatnonzero(~np.isin(keys, list(self._skipped)))[:number]
 
     def _show(self, entry: Entry) -> None:
-        if self.entry is None or self.entry.key != entry.key:
+        if (shown := self.entry or self.parked) is None or shown.key != entry.key:
             self._leave()
-        self.entry, self._waiting = entry, False
+        self.entry, self.parked, self._waiting = entry, None, False
         self._go(entry.finding.image, lambda: self._view.frame(entry.finding), self._upcoming())
 
     def _go(self, name: str, aim: Callable[[], object], upcoming: list[str]) -> None:
@@ -196,13 +215,13 @@ class Reviewing(QObject):
         return [name for name in names if not self.entry or name != self.entry.finding.image][:LOOK_AHEAD]
 
     def _leave(self) -> None:
-        if self.entry:
-            self._seen.append(self.entry)
+        if shown := self.entry or self.parked:
+            self._seen.append(shown)
             self._view.set_scene(ghosts=None)
-        self.entry, self.nudged = None, None
+        self.entry = self.parked = self.nudged = None
 
-    def _travel(self, verb: str, step: Callable[[], object]) -> None:
-        steps: list = []
+    def _travel(self, verb: str, step: Callable[[], Undone | None]) -> None:
+        steps: list[Undone | None] = []
         self._view.let_go()
         self._view.select()
         if not self._session.attempt(lambda: steps.append(step())) or (undone := steps[0]) is None:
@@ -253,9 +272,9 @@ class Reviewing(QObject):
         self.moved.emit()
 
 
-def _refitted(mismatch: Finding, xy: np.ndarray) -> np.ndarray | None:
+def _refitted(mismatch: Finding, xy: np.ndarray) -> Points | None:
     """Where accepting a mismatch would put the points."""
     if mismatch.transform:
         matrix = np.reshape(mismatch.transform, (2, 3))
-        return xy @ matrix[:, :2].T + matrix[:, 2]
-    return None if mismatch.replacement is None else np.reshape(mismatch.replacement, (-1, 2))
+        return Points.at(xy @ matrix[:, :2].T + matrix[:, 2])
+    return None if mismatch.replacement is None else Points.at(mismatch.replacement)

@@ -1,16 +1,21 @@
 """An open data set as the parts of the window share it. Its signals all come on the window's thread."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from annotator.errors import InputError
+from annotator.gui.sketches import sketch_for
 from annotator.gui.tasks import Courier, explain
+from annotator.gui.view.scene import NO_POINTS
+from annotator.labels.points import Points
 from annotator.workflows.background import Background
+from annotator.workflows.choices import Method
 from annotator.workflows.events import Event, Topic
+from annotator.workflows.overview import Overview, overview
 from annotator.workflows.queue import Entry, Filter, View
 from annotator.workflows.workspace import Workspace
 
@@ -22,8 +27,10 @@ AUDIT_DELAY_MS = 400  # and they follow the audit of other images at this pace
 class Session(QObject):
     edited = Signal()  # at once, after each of the user's edits
     changed = Signal()  # soon after anything changed; many changes give one signal
+    points_changed = Signal(object)  # the names of the images; none where any may have
     maps_changed = Signal()
     audit_changed = Signal()
+    training_asked = Signal()
     training_changed = Signal()
     problems_changed = Signal()
     dataset_changed = Signal()  # the files were read again
@@ -36,10 +43,13 @@ class Session(QObject):
         super().__init__(parent)
         self.workspace = workspace
         self.filter = workspace.review.place()[0] if workspace.log.bookmark else FIRST_FILTER
+        self.sketch = sketch_for(workspace)
+        self.method = Method()  # as the user last chose it
         self.image: str | None = None  # the one in the image view
         self.auditing = True  # more findings may be on their way
         self._device, self._seed = device, seed
         self._queue: View | None = None
+        self._figures: Overview | None = None
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.changed)
         self._courier = Courier(self)
@@ -58,6 +68,29 @@ class Session(QObject):
             self._queue = self.workspace.queue.view(self.filter)
         return self._queue
 
+    @property
+    def figures(self) -> Overview:
+        if self._figures is None:
+            self._figures = overview(self.workspace)
+        return self._figures
+
+    @property
+    def index(self) -> int:
+        """Of the image on screen, among the data set's."""
+        return self.workspace.index(self.image) if self.image else 0
+
+    @property
+    def clip(self) -> range:
+        """The indices of the frames that the image on screen is one of; for a still, its own alone."""
+        return self.workspace.footage.clip(self.index)
+
+    def readable_points(self, name: str) -> Points:
+        """No points where the label file is broken, which is then listed among the problems. Safe on any thread."""
+        try:
+            return self.workspace.points(name)
+        except InputError:
+            return NO_POINTS
+
     def set_filter(self, **changes: Any) -> None:
         self.filter = replace(self.filter, **changes)
         self._queue = None
@@ -75,7 +108,7 @@ class Session(QObject):
         return True
 
     def note_edit(self) -> None:
-        self._queue = None
+        self._queue = self._figures = None
         self.edited.emit()
         self.note_move()
 
@@ -92,10 +125,12 @@ class Session(QObject):
     def say(self, text: str) -> None:
         self.said.emit(text)
 
-    def retrain(self) -> None:
-        if not self.background.training.running:
-            self.attempt(self.background.retrain)
-        self.training_changed.emit()
+    def retrain(self, method: Method | None = None, minutes: float | None = None) -> None:
+        self.method = method or self.method
+        self._train(lambda: self.background.retrain(minutes, **(asdict(method) if method else {})))
+
+    def adapt(self) -> None:
+        self._train(self.background.adapt)
 
     def close(self) -> None:
         self.closed = True
@@ -104,6 +139,12 @@ class Session(QObject):
         if "background" in vars(self):
             self.background.close()
         self.workspace.close()
+
+    def _train(self, start: Callable[[], object]) -> None:
+        if not self.background.training.running:
+            self.attempt(start)
+        self.training_asked.emit()
+        self.training_changed.emit()
 
     def _forward(self, event: Event) -> None:
         self._courier.send(lambda: self._hear(event))
@@ -122,13 +163,18 @@ class Session(QObject):
                     self._announce(0)
             case Topic.TRAINING:
                 self.training_changed.emit()
+            case Topic.COUNTS:
+                self._figures = None
+                self._announce(AUDIT_DELAY_MS, hurry=False)
             case Topic.PROBLEMS:
                 self.problems_changed.emit()
             case Topic.DATASET:
-                self._queue = None
+                self._queue = self._figures = None
                 self.dataset_changed.emit()
             case _:
-                self._queue = None
+                self._queue = self._figures = None
+                if event.topic is Topic.POINTS:
+                    self.points_changed.emit(event.images)
                 on_screen = not event.images or self.image in event.images
                 self._announce(LIST_DELAY_MS // 4 if on_screen else AUDIT_DELAY_MS, hurry=on_screen)
 

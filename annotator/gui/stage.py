@@ -12,6 +12,7 @@ from annotator.gui.session import Session
 from annotator.gui.tasks import Courier, explain
 from annotator.gui.view.editor import Editor
 from annotator.gui.view.scene import NO_POINTS, Others, Scene
+from annotator.labels.points import Points
 from annotator.workflows.queue import Entry
 
 PATIENCE_SECONDS = 0.03  # a picture that is ready this soon is waited for, which spares the eye a blank frame
@@ -21,6 +22,7 @@ PREFETCH_DELAY_MS = 15  # the picture is painted before the next ones compete wi
 
 class Stage(QObject):
     arrived = Signal()  # another image is on screen, or the reason why it is not
+    asked = Signal()  # an image, or a place in it, is about to be shown
 
     def __init__(self, session: Session, view: Editor) -> None:
         super().__init__(view)
@@ -31,6 +33,8 @@ class Stage(QObject):
         self._job: Future[Loaded] | None = None
         self._aim: Callable[[], object] = view.fit
         self._upcoming: Sequence[str] = ()
+        self._held = False
+        self._loaded: Loaded | None = None
         self._marked: Sequence[Entry] = ()
         self._prefetch = QTimer(self, singleShot=True, interval=PREFETCH_DELAY_MS)
         self._prefetch.timeout.connect(self._look_ahead)
@@ -40,6 +44,7 @@ class Stage(QObject):
 
     def show(self, name: str, aim: Callable[[], object], upcoming: Sequence[str] = ()) -> None:
         """Put an image on screen; `aim` then points the camera. `upcoming` are the images likely to come next."""
+        self.asked.emit()
         self._aim = aim
         self.view.let_go()
         self.view.select()
@@ -47,15 +52,25 @@ class Stage(QObject):
             aim()
         else:
             self.session.image = name
+            self.view.outliner.drop()
             self._job = job = self._pictures.want([name])
             if wait([job], PATIENCE_SECONDS).done:
                 self._arrive(job)
             else:
                 self.trouble = ""
-                self.view.show_picture(None, Scene(by_gamma=self.view.scene.by_gamma), f"Opening {name}…")
+                self.view.show_picture(None, self._fresh_scene(), f"Opening {name}…")
                 self.arrived.emit()
                 job.add_done_callback(lambda _: self._courier.send(lambda: self._arrive(job)))
         self.expect(upcoming)
+
+    def prepare(self, names: Sequence[str]) -> Future[Loaded]:
+        """Load images that will soon be shown. Returns the job of the first."""
+        return self._pictures.want(names)
+
+    def hold_work(self, held: bool) -> None:
+        """While frames fly by, the model is not set to work on each."""
+        self._held = held
+        self._prefetch.start()
 
     def expect(self, upcoming: Sequence[str]) -> None:
         self._upcoming = upcoming
@@ -75,15 +90,23 @@ class Stage(QObject):
             return
         if error := job.exception():
             self.trouble = explain(error)
-            self.view.show_picture(None, Scene(by_gamma=self.view.scene.by_gamma), self.trouble)
+            self.view.show_picture(None, self._fresh_scene(), self.trouble)
         else:
-            loaded = job.result()
+            self._loaded = loaded = job.result()
             self.trouble = loaded.doubt
-            self.view.show_picture(loaded.picture, Scene(by_gamma=self.view.scene.by_gamma, **self._state(True)))
-            self.view.set_backdrop(outside=loaded.outside)
+            self.view.show_picture(loaded.picture, replace(self._fresh_scene(), **self._state(True)))
+            self._shade()
             self._mark_findings()
             self._aim()
         self.arrived.emit()
+
+    def _fresh_scene(self) -> Scene:
+        """With nothing but the user's choices of what to see."""
+        return Scene(by_gamma=self.view.scene.by_gamma, named=self.view.scene.named)
+
+    def _shade(self) -> None:
+        """A region of interest that the user draws takes the place of the data set's own."""
+        self.view.set_backdrop(outside=self._loaded.outside if self._loaded and not self.view.scene.interest else None)
 
     def _state(self, with_gamma: bool) -> dict:
         workspace, name = self.session.workspace, self.session.image
@@ -97,12 +120,22 @@ class Stage(QObject):
             "points": points,
             "gamma": gamma,
             "regions": workspace.regions(name),
+            "interest": workspace.roi(),
             "classes": tuple(workspace.classes()),
+            "before": self._neighbours(-self.view.sketch.trail, 0),
+            "after": self._neighbours(1, self.view.sketch.trail + 1),
         }
+
+    def _neighbours(self, start: int, stop: int) -> tuple[Points, ...]:
+        """The points of the frames so far from the one on screen."""
+        session = self.session
+        frames = (index for index in range(session.index + start, session.index + stop) if index in session.clip)
+        return tuple(session.readable_points(session.workspace.names[index]) for index in frames)
 
     def _follow(self, with_gamma: bool) -> None:
         if self.view.picture and not self.view.dragging:
             self.view.set_scene(**self._state(with_gamma))
+            self._shade()
 
     def _mark_findings(self) -> None:
         if self.view.picture is None or self.session.image is None:
@@ -121,4 +154,4 @@ class Stage(QObject):
             return
         if self._upcoming:
             self._pictures.want([name, *self._upcoming] if self.view.picture else self._upcoming)
-        self.session.background.focus(name, upcoming=list(self._upcoming))
+        self.session.background.focus(None if self._held else name, upcoming=list(self._upcoming))

@@ -49,7 +49,7 @@ class Status(QWidget):
 
     def show_training(self, training: TrainingStatus) -> None:
         where = f" on {training.device}" if training.device else ""
-        self.training.setText(f"Training{where}{_left(training.seconds_left)}")
+        self.training.setText(f"{activity(training)}{where}{_left(training.seconds_left)}")
         self.training.setVisible(training.running)
 
     def show_problems(self, number: int) -> None:
@@ -65,6 +65,10 @@ class Status(QWidget):
         where = "" if figures.audited.all() else " in the audited images"
         left = f"about {counted(round(figures.total_left), 'mistake')} left{where}"
         self.left.setText(f"{sum(figures.decided.values()):,} decided, {left}")
+
+
+def activity(training: TrainingStatus) -> str:
+    return "Adapting" if training.job == "adapt" else "Training"
 
 
 def _left(seconds: float | None) -> str:

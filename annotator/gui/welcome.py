@@ -1,6 +1,7 @@
 """What the window shows while no data set is open."""
 
 from functools import partial
+from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QPushButton, QWidget
@@ -13,7 +14,7 @@ WIDTH = 560
 
 
 class Welcome(QWidget):
-    def __init__(self, opening: Opening, recent: list[dict[str, str]]) -> None:
+    def __init__(self, opening: Opening, recent: list[dict[str, Any]]) -> None:
         super().__init__()
         logo = label()
         logo.setPixmap(theme.logo().pixmap(56, 56))
@@ -24,10 +25,8 @@ class Welcome(QWidget):
         self.recent = [_recent(opening, each) for each in recent]
         body = column(
             row(logo, names, STRETCH, gap=14),
-            row(self.open, button("Open a label file…", opening.ask_file), self.demo, gap=8),
-            label(
-                "Or drop a folder or a label file here. Your files stay as they are until you export.", "muted", True
-            ),
+            row(self.open, button("Open a label file or video…", opening.ask_file), self.demo, gap=8),
+            label("Or drop one here. Your files stay as they are until you export.", "muted", True),
             margin=28,
             gap=18,
         )
@@ -40,7 +39,7 @@ class Welcome(QWidget):
         self.setLayout(column(STRETCH, row(STRETCH, card, STRETCH), STRETCH))
 
 
-def _recent(opening: Opening, remembered: dict[str, str]) -> QPushButton:
+def _recent(opening: Opening, remembered: dict[str, Any]) -> QPushButton:
     made = button("", partial(opening.open, **remembered), "link")
     made.setText(menu_text(made.fontMetrics().elidedText(remembered["path"], Qt.TextElideMode.ElideLeft, WIDTH - 90)))
     made.setToolTip(plain_tip(remembered["path"]))

@@ -7,6 +7,7 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QComboBox,
     QDockWidget,
     QHBoxLayout,
     QLabel,
@@ -48,6 +49,15 @@ def slider(low: int, high: int, value: int, slot: Callable[[int], object]) -> QS
     return made
 
 
+def choice(tip: str, *items: str) -> QComboBox:
+    """A drop-down list that a click does not focus, so that the keys go on reaching the view."""
+    made = QComboBox()
+    made.addItems(items)
+    made.setToolTip(tip)
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    return made
+
+
 def plain_tip(text: str) -> str:
     """A tooltip that shows the text as it is; Qt would otherwise take anything like a tag for markup."""
     return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>"
@@ -55,12 +65,21 @@ def plain_tip(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Such as: 1 point; 1,200 points."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun if number == 1 else plural(noun)}"
+
+
+def plural(noun: str) -> str:
+    return noun + ("es" if noun.endswith("x") else "s")
 
 
 def percent(confidence: float) -> str:
     """Never 100%: no finding is certain."""
     return f"{min(confidence, 0.99):.0%}"
+
+
+def figure_text(value: float) -> str:
+    """A share such as 0.612, or an error such as 7.2."""
+    return f"{value:.3f}" if abs(value) <= 1 else f"{value:,.1f}"
 
 
 def menu_text(text: str) -> str:
@@ -90,7 +109,7 @@ class KeyButton(QPushButton):
 
     def __init__(self, words: str, key: str, slot: Callable[[], object], role: str | None = None) -> None:
         super().__init__(words)
-        self._key = key
+        self.key = key
         self.setProperty("role", role)
         self.setProperty("keyed", True)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -105,7 +124,7 @@ class KeyButton(QPushButton):
             painter.setOpacity(0.35)
             painter.drawRoundedRect(cap, 3, 3)
             painter.setOpacity(0.85)
-            painter.drawText(cap, Qt.AlignmentFlag.AlignCenter, self._key)
+            painter.drawText(cap, Qt.AlignmentFlag.AlignCenter, self.key)
 
 
 def row(*parts: QWidget | QLayout | None, margin: int = 0, gap: int = 6) -> QBoxLayout:

@@ -1,6 +1,7 @@
 """The main window: the welcome screen or an open data set, under the menus."""
 
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 from PySide6.QtCore import QSize, Qt, QUrl
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent
@@ -9,6 +10,8 @@ from PySide6.QtWidgets import QFileDialog, QMainWindow, QMessageBox, QWidget
 from annotator.gui import theme
 from annotator.gui.actions import GESTURES, MENUS, Needs
 from annotator.gui.desk import Desk, panel_class
+from annotator.gui.editing.joints import JointEditing
+from annotator.gui.editing.owned import OwnedEditing
 from annotator.gui.log import log_file
 from annotator.gui.menus import Menus, native_keys
 from annotator.gui.notices import Notices
@@ -18,6 +21,7 @@ from annotator.gui.settings import Settings
 from annotator.gui.sheets import KeySheet
 from annotator.gui.welcome import Welcome
 from annotator.gui.widgets import column, counted, label
+from annotator.labels.task import Task
 from annotator.workflows.workspace import Workspace
 
 FIRST_SIZE = QSize(1600, 1000)
@@ -68,8 +72,20 @@ class MainWindow(QMainWindow):
         """What commands can count on just now."""
         if self._desk is None:
             return Needs.NOTHING
-        writing = Needs.NOTHING if self._desk.session.workspace.read_only else Needs.WRITING
-        return Needs.DATASET | writing | (Needs.IMAGE if self._desk.page == "review" else Needs.NOTHING)
+        workspace = self._desk.session.workspace
+        task, skeleton = workspace.task, workspace.skeleton
+        holds = {
+            Needs.WRITING: not workspace.read_only,
+            Needs.IMAGE: self._desk.page == "review",
+            Needs.FRAMES: workspace.dataset.sequence,
+            Needs.COUNTS: task is Task.COUNTING,
+            Needs.JOINTS: isinstance(self.review.editing, JointEditing),
+            Needs.HIDING: task is Task.KEYPOINTS and skeleton and skeleton.hidden is not None,
+            Needs.OWNERS: isinstance(self.review.editing, OwnedEditing),
+            Needs.CLASSES: task is not Task.KEYPOINTS,
+            Needs.MAPS: task is Task.COUNTING or workspace.dataset.sequence,
+        }
+        return reduce(or_, (need for need, held in holds.items() if held), Needs.DATASET)
 
     def show_workspace(self, workspace: Workspace | None) -> None:
         """Close the data set that is open, and show this one, or with None the welcome screen."""
@@ -87,7 +103,7 @@ class MainWindow(QMainWindow):
             self._desk = desk = Desk(workspace, self.notices, self.settings, self._device, self._seed)
             self._mount(desk)
             self.statusBar().addPermanentWidget(desk.status)
-            self.setWindowTitle(f"{workspace.dataset.root.name} – Annotator")
+            self.setWindowTitle(f"{workspace.address.path.name} – Annotator")
             self.opening.remember(workspace)
             desk.changed.connect(self._refresh)
             self._offer_reopening(workspace)
@@ -96,7 +112,7 @@ class MainWindow(QMainWindow):
         self._refresh()
 
     def say(self, text: str) -> None:
-        self.statusBar().showMessage(f"  {text}", SAYING_MS)
+        self.statusBar().showMessage(text and f"  {text}", SAYING_MS)
 
     def set_theme(self, look: theme.Theme) -> None:
         theme.apply(look)

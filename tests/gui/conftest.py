@@ -105,6 +105,25 @@ class Hand:
             if isinstance(front := QApplication.activeWindow(), MainWindow) and hasattr(front, "session"):
                 self._qtbot.waitUntil(lambda: _ready(front), timeout=30_000)
 
+    def step(self, *keys):
+        """Keys that go to another frame, each waited for."""
+        review = QApplication.activeWindow().review
+        for key in keys:
+            self.press(key)
+            self._qtbot.waitUntil(lambda: review.player.index == review.stage.session.index)
+
+    def offered(self):
+        return [action.text() for action in QApplication.activePopupWidget().actions()]
+
+    def choose(self, text):
+        menu = QApplication.activePopupWidget()
+        window = menu.parentWidget().window()
+        menu.setActiveAction(menu.actions()[self.offered().index(text)])
+        QTest.keyClick(menu, Qt.Key.Key_Return)
+        window.activateWindow()  # with no window manager, nothing gives the focus back
+        QTest.qWait(1)
+        self._qtbot.waitUntil(window.isActiveWindow)
+
     def type(self, text):
         QTest.keyClicks(QApplication.focusWidget(), text)
 

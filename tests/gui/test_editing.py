@@ -125,3 +125,20 @@ def test_in_a_dense_crowd_a_drag_pans_and_moves_no_point(crowd_folder, no_worker
     hand.drag(xy[0], xy[0] + 20)
     assert window.session.workspace.edited() == []
     assert not hand.view.fitted
+
+
+def test_a_region_of_interest_is_drawn_corner_by_corner_for_all_images(window, points, hand):
+    hand.press("Shift+R")
+    for corner in ((10, 10), (150, 10), (300, 100), (150, 270), (10, 270), (10, 10)):
+        hand.click(*corner)
+        if corner == (300, 100):
+            hand.click(*corner, RIGHT)  # takes the corner back
+    (region,) = window.session.workspace.roi()
+    np.testing.assert_allclose(region, [(10, 10), (150, 10), (150, 270), (10, 270)], atol=1)
+    assert len(points()) == 25
+    assert {entry.finding.kind for entry in window.session.queue} == {"duplicate", "shifted"}
+    hand.press("PgDown")
+    shaded = hand.view.grab().toImage().pixelColor(hand.at(250, 70)).lightness()
+    hand.click(50, 70, RIGHT)
+    assert len(window.session.queue) == 16
+    assert hand.view.grab().toImage().pixelColor(hand.at(250, 70)).lightness() > 1.5 * shaded

@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from annotator.gui import theme
-from annotator.labels.findings import ImageAudit, Kind
+from annotator.labels.findings import ImageAudit
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def test_the_figures_follow_the_review(page, hand, qtbot):
     hand.press("Ctrl+1", "A", "X", "Ctrl+3")
     assert [figure.value.text() for figure in shown] == ["101", "4", "about 9", "1"]
     assert page.fixed.detail.text() == "1 rejected, 0 unsure"
-    assert [page.kinds.rows[kind][3].text() for kind in (Kind.MISSING, Kind.STRAY)] == ["2", "4"]
+    assert [page.kinds.rows[row][3].text() for row in (0, 3)] == ["2", "4"]
 
 
 def test_a_click_on_a_dot_opens_its_image(page, window, qtbot):

@@ -4,6 +4,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from annotator.gui.training_options import TrainingOptions
 from annotator.workflows.training_process import TrainingStatus
 
 
@@ -22,7 +23,7 @@ def panel(window, hand, process):
 
 
 def tell(process, *status, **more):
-    process.call_args.args[2](TrainingStatus(*status, **more))
+    process.call_args.args[3](TrainingStatus(*status, **more))
 
 
 def test_it_shows_the_device_the_time_left_and_the_curve(panel, process, qtbot):
@@ -51,7 +52,12 @@ def test_going_back_to_an_earlier_model_brings_back_its_findings(panel, window, 
     weights.parent.mkdir(exist_ok=True)
     weights.write_bytes(b"weights")
     model = workspace.models.add(
-        weights, steps=1200, message="", start="shipped", before=(0.5, 9), after=(0.6123, 7.25)
+        weights,
+        steps=1200,
+        message="",
+        start="shipped",
+        before={"AP": 0.5, "Error": 9},
+        after={"AP": 0.6123, "Error": 7.25},
     )
     workspace.use_model(model.key)
     qtbot.waitUntil(lambda: panel.models.topLevelItemCount() == 2)
@@ -67,3 +73,22 @@ def test_going_back_to_an_earlier_model_brings_back_its_findings(panel, window, 
     hand.click_on(panel.use)
     assert workspace.models.active.key == "shipped"
     assert len(window.session.queue) == 16
+
+
+def test_the_options_reach_the_training_and_plain_retrain_asks_nothing(window, hand, process, qtbot):
+    hand.press("Ctrl+Shift+R")
+    dialog = window.findChild(TrainingOptions)
+    dialog.net.setCurrentText("csrnet")
+    for term in dialog.terms.values():
+        term.click()
+    assert not dialog.confirm.isEnabled()
+    dialog.terms["cell"].click()
+    dialog.shift.setValue(8)
+    dialog.rate.setValue(5)
+    hand.click_on(dialog.confirm)
+    wanted = {"net": "csrnet", "without": ["point", "count"], "shift": 8, "noise_rate": 0.05, "kernel_width": None}
+    assert {name: process.call_args.args[2][name] for name in wanted} == wanted
+    tell(process, "finished")
+    qtbot.waitUntil(window.menus.actions["retrain"].isEnabled)
+    window.menus.actions["retrain"].trigger()
+    assert "net" not in process.call_args.args[2]

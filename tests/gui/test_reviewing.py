@@ -192,7 +192,7 @@ def test_a_mismatch_shows_where_the_points_would_go(window, hand, qtbot):
     )
     qtbot.waitUntil(lambda: len(window.session.queue) == 13)
     hand.press("X")
-    promised = hand.view.scene.ghosts.tolist()
+    promised = hand.view.scene.ghosts.xy.tolist()
     assert promised[0] == [47, 40]
     hand.press("A")
     assert places(window, 2) == promised

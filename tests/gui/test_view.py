@@ -8,6 +8,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from annotator.gui.marks import POINT_COLOUR
+from annotator.gui.sketches.plain import Sketch
 from annotator.gui.view import colours
 from annotator.gui.view.editor import Editor
 from annotator.gui.view.picture import Picture
@@ -26,7 +27,7 @@ def pixels(widget):
 @pytest.fixture
 def show(qtbot):
     def show_(xy, size=(4000, 3000), rgb=None):
-        view = Editor()
+        view = Editor(Sketch())
         qtbot.addWidget(view)
         view.resize(800, 600)
         rgb = np.full((*size[::-1], 3), GREY, np.uint8) if rgb is None else rgb

@@ -67,13 +67,13 @@ def test_open_audit_review_edit_retrain_export_and_reopen(crowd_folder, open_win
     assert workspace.points(name).xy.tolist() == points.xy.tolist()
     qtbot.waitUntil(lambda: not missed(), timeout=SLOW)
 
-    for title, _ in MAPS.values():
+    for layer in window.review.overlays.offered():
         hand.press("M")
         qtbot.waitUntil(lambda: hand.view.backdrop.map is not None, timeout=SLOW)
         QTest.mouseMove(hand.view, hand.at(150, 150))
         QTest.mouseMove(hand.view, hand.at(200, 150))
         bar = window.review.overlays.legend.map_bar
-        assert bar.scale.title == title
+        assert bar.scale.title == MAPS[layer][0]
         assert np.isfinite(bar.value)
     hand.press("M")
 

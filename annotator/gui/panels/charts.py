@@ -1,18 +1,16 @@
 """The charts of the overview."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent
-from PySide6.QtWidgets import QGridLayout, QProgressBar, QToolTip, QWidget
+from PySide6.QtGui import QColor, QIcon, QMouseEvent
+from PySide6.QtWidgets import QGridLayout, QLabel, QProgressBar, QToolTip, QWidget
 
-from annotator.gui import theme
-from annotator.gui.marks import KIND_NAMES, kind_icon
 from annotator.gui.panels.plots import Plot
 from annotator.gui.widgets import label, plain_tip
-from annotator.labels.findings import Kind
 from annotator.workflows.gamma_fit import EDGES, GammaFit
 
 _PICK_RADIUS = 10  # screen pixels
@@ -89,34 +87,43 @@ class GammaChart(Plot):
         self.setRange(xRange=(-0.06, EDGES[-1] + 0.1), yRange=(0, 1.05 * top), padding=0)
 
 
-class KindTable(QWidget):
-    """A bar for the open findings of each kind, beside the mistakes that they are estimated to stand for."""
+class Bar(NamedTuple):
+    name: str
+    findings: int
+    mistakes: float | None  # that they are estimated to stand for
+    colour: str
+    icon: QIcon | None = None
+
+
+class BarTable(QWidget):
+    """A bar for the open findings of each group, beside the mistakes that they are estimated to stand for."""
 
     def __init__(self) -> None:
         super().__init__()
-        grid = QGridLayout(self)
+        self._grid = grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setHorizontalSpacing(12)
         grid.setColumnStretch(2, 1)
-        right = Qt.AlignmentFlag.AlignRight
-        grid.addWidget(label("Open", "muted"), 0, 3, right)
-        grid.addWidget(label("Estimated mistakes", "muted"), 0, 4, right)
-        self.rows = {kind: (label(), label(KIND_NAMES[kind]), QProgressBar(), label(), label()) for kind in Kind}
-        for row, cells in enumerate(self.rows.values(), 1):
-            for place, cell in enumerate(cells):
-                grid.addWidget(cell, row, place, right if place > 2 else Qt.AlignmentFlag(0))
+        grid.addWidget(label("Open", "muted"), 0, 3, Qt.AlignmentFlag.AlignRight)
+        grid.addWidget(label("Estimated mistakes", "muted"), 0, 4, Qt.AlignmentFlag.AlignRight)
+        self.rows: list[tuple[QLabel, QLabel, QProgressBar, QLabel, QLabel]] = []
 
-    def show_kinds(self, findings: Mapping[Kind, int], left: Mapping[Kind, float]) -> None:
-        for kind, cells in self.rows.items():
-            icon, _, bar, number, estimate = cells
-            count = findings.get(kind, 0)
-            icon.setPixmap(kind_icon(kind).pixmap(16))
-            style = f"QProgressBar::chunk {{ background: {theme.current().kind(kind)}; }}"
-            if bar.styleSheet() != style:
-                bar.setStyleSheet(style)
-            bar.setMaximum(max([1, *findings.values()]))
-            bar.setValue(count)
-            number.setText(f"{count:,}")
-            estimate.setText(f"{left[kind]:,.0f}" if kind in left else "–")
+    def show_bars(self, bars: Sequence[Bar]) -> None:
+        while len(self.rows) < len(bars):
+            self.rows.append((label(), label(), QProgressBar(), label(), label()))
+            for place, cell in enumerate(self.rows[-1]):
+                side = Qt.AlignmentFlag.AlignRight if place > 2 else Qt.AlignmentFlag(0)
+                self._grid.addWidget(cell, len(self.rows), place, side)
+        for at, cells in enumerate(self.rows):
             for cell in cells:
-                cell.setVisible(count > 0 or kind not in (Kind.SWAPPED, Kind.MISMATCH))
+                cell.setVisible(at < len(bars))
+        for (icon, name, length, number, estimate), bar in zip(self.rows, bars, strict=False):
+            icon.setPixmap((bar.icon or QIcon()).pixmap(16))
+            name.setText(self.fontMetrics().elidedText(bar.name, Qt.TextElideMode.ElideLeft, 240))
+            style = f"QProgressBar::chunk {{ background: {bar.colour}; }}"
+            if length.styleSheet() != style:
+                length.setStyleSheet(style)
+            length.setMaximum(max(1, *(each.findings for each in bars)))
+            length.setValue(bar.findings)
+            number.setText(f"{bar.findings:,}")
+            estimate.setText("–" if bar.mistakes is None else f"{bar.mistakes:,.0f}")

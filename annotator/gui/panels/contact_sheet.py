@@ -7,16 +7,15 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox
 
 from annotator.errors import InputError
+from annotator.gui.crops import Crop, cut_crop
 from annotator.gui.marks import KIND_NAMES
-from annotator.gui.panels.crops import Crop, cut_crop
 from annotator.gui.panels.panel import JudgingPanel
 from annotator.gui.panels.sheet_grid import Choice, SheetGrid, Tile
-from annotator.gui.panels.worker import Worker
 from annotator.gui.session import Session
-from annotator.gui.widgets import STRETCH, button, column, counted, label, row
+from annotator.gui.widgets import STRETCH, button, choice, column, counted, label, row
+from annotator.gui.worker import Worker
 from annotator.labels.findings import Finding, Kind
 from annotator.workflows.queue import Entry, Filter
 
@@ -51,18 +50,15 @@ class ContactSheet(JudgingPanel):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.grid = SheetGrid()
+        self.grid = SheetGrid(session.sketch)
         self.grid.chosen.connect(self._offer)
         self.grid.opened.connect(self._open)
-        self.kinds, self.sizes = QComboBox(), QComboBox()
-        self.kinds.addItem("All kinds")
-        for kind in (kind for kind in Kind if kind in _SHOWN_KINDS):
+        self.kinds = choice("A page of one kind is the quickest to judge", "All kinds")
+        for kind in session.sketch.kinds:
             self.kinds.addItem(KIND_NAMES[kind], kind.value)
-        self.sizes.addItems(list(_SIDES))
-        self.sizes.setCurrentIndex(1)
-        self.kinds.setToolTip("A page of one kind is the quickest to judge")
+        self.sizes = choice("The size of the crops", *_SIDES)
+        self.sizes.setCurrentIndex(1 if session.sketch.stamped else 2)  # a whole pose or box needs more room
         for box in (self.kinds, self.sizes):
-            box.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             box.currentIndexChanged.connect(self._start_again)
         self.status = label(role="muted")
         self.back = button("Back", self._go_back)
@@ -155,11 +151,10 @@ class ContactSheet(JudgingPanel):
 
     def _cut(self, image: str, findings: list[Finding]) -> dict[Finding, Crop | str]:
         try:
-            self.workspace.points(image)  # read here, so that the GUI thread need not
-            pixels = self.workspace.pixels(image)
+            points, pixels = self.workspace.points(image), self.workspace.pixels(image)
         except InputError as error:
             return dict.fromkeys(findings, str(error))
-        return {finding: cut_crop(pixels, finding) for finding in findings}
+        return {finding: cut_crop(pixels, self.session.sketch.close_up(finding, points)) for finding in findings}
 
     def _arrive(self, job: Future) -> None:
         self._crops.update(job.result())

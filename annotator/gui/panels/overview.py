@@ -1,18 +1,27 @@
 """The data set at a glance: how far the review has come, and where the labels and the model disagree."""
 
+from collections import defaultdict
 from concurrent.futures import Future
+from functools import partial
 
 import numpy as np
-from PySide6.QtWidgets import QProgressBar, QSizePolicy, QWidget
+from PySide6.QtWidgets import QLayout, QProgressBar, QSizePolicy, QWidget
 
-from annotator.gui.panels.charts import CountChart, GammaChart, KindTable
+from annotator.gui import theme
+from annotator.gui.marks import KIND_NAMES, kind_icon
+from annotator.gui.panels.charts import Bar, BarTable, CountChart, GammaChart
 from annotator.gui.panels.panel import Panel, card, shared
-from annotator.gui.panels.worker import Worker
 from annotator.gui.session import Session
-from annotator.gui.widgets import STRETCH, column, counted, label, row
+from annotator.gui.widgets import STRETCH, column, counted, figure_text, label, plural, row
+from annotator.gui.worker import Worker
 from annotator.labels.edits import Verdict
+from annotator.labels.findings import Kind
+from annotator.labels.task import Task
 from annotator.workflows.gamma_fit import fit_gamma
-from annotator.workflows.overview import all_gamma, overview
+from annotator.workflows.overview import all_gamma
+from annotator.workflows.queue import View
+
+_MOST_GROUPS = 18  # joints or tracks that are listed, the worst first
 
 
 class Figure(QWidget):
@@ -35,7 +44,7 @@ class Figure(QWidget):
 class Overview(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.points = Figure("Labelled points", "The points as they stand after review")
+        self.points = Figure(f"Labelled {plural(session.sketch.noun)}", "As they stand after review")
         self.audited = Figure("Images audited", "The images that the active model has looked through")
         self.left = Figure(
             "Mistakes left",
@@ -43,25 +52,39 @@ class Overview(Panel):
         )
         self.fixed = Figure("Mistakes fixed", "Accepted findings. The bar is their share of those fixed and those left")
         self.done = Figure("Images done", "The images that have been marked done")
-        self.counts, self.gamma, self.kinds = CountChart(), GammaChart(), KindTable()
-        self.counts.picked.connect(session.show_image)
-        self.fit = label(role="muted")
-        counts = card(
-            row(
-                label("Labelled against predicted", "heading"), STRETCH, label("Click a dot to open its image", "muted")
-            ),
-            self.counts,
-        )
-        gamma = card(row(label("Histogram of γ", "heading"), STRETCH, self.fit), self.gamma)
-        kinds = card(label("Findings by kind", "heading"), self.kinds)
-        charts = row(counts, shared(column(gamma, kinds, gap=10), 1, 0), gap=10)
+        self.kinds, self.noise, self.model = BarTable(), label(wrap=True), label(wrap=True)
+        self.noise.setToolTip("From the audit. Retraining assumes this noise unless you choose another")
+        cards: list[QWidget] = [
+            card(label("Findings by kind", "heading"), self.kinds),
+            card(label("Estimated noise in the labels", "heading"), self.noise),
+            card(label("The model in use", "heading"), self.model),
+        ]
+        self._counting = self.workspace.task is Task.COUNTING
+        charts = self._count_charts(cards) if self._counting else self._group_charts(cards)
         figures = row(self.points, self.audited, self.left, self.fixed, self.done, gap=10)
-        page = column(shared(figures, 1, 1, 1, 1, 1), shared(charts, 1, 1), margin=10, gap=10)
+        page = column(shared(figures, 1, 1, 1, 1, 1), charts, margin=10, gap=10)
         self.setLayout(shared(page, 0, 1))
         self._worker = Worker(self)
 
+    def _count_charts(self, cards: list[QWidget]) -> QLayout:
+        self.counts, self.gamma, self.fit = CountChart(), GammaChart(), label(role="muted")
+        self.counts.picked.connect(self.session.show_image)
+        hint = label("Click a dot to open its image", "muted")
+        counts = card(row(label("Labelled against predicted", "heading"), STRETCH, hint), self.counts)
+        gamma = card(row(label("Histogram of γ", "heading"), STRETCH, self.fit), self.gamma)
+        right = column(gamma, cards[0], shared(row(*cards[1:], gap=10), 1, 1), gap=10)
+        return shared(row(counts, shared(right, 1), gap=10), 1, 1)
+
+    def _group_charts(self, cards: list[QWidget]) -> QLayout:
+        self.groups = BarTable()
+        title = f"Findings by {'joint' if self.workspace.task is Task.KEYPOINTS else 'track'}"
+        groups = card(
+            row(label(title, "heading"), STRETCH, label("In the queue's filter", "muted")), self.groups, STRETCH
+        )
+        return shared(row(groups, column(*cards, STRETCH, gap=10), gap=10), 1, 1)
+
     def refresh(self) -> None:
-        figures = overview(self.workspace)
+        figures, look = self.session.figures, theme.current()
         images, points = len(figures.points), figures.points.clip(0)
         audited, done = int(figures.audited.sum()), int(figures.done.sum())
         accepted, rejected, unsure = (figures.decided.get(verdict, 0) for verdict in Verdict)
@@ -72,18 +95,57 @@ class Overview(Panel):
         self.audited.set(f"{audited:,}", f"of {images:,}", audited / max(images, 1))
         if estimated:
             rate = left / max(points[figures.audited].sum(), 1)
-            self.left.set(f"about {left:,.0f}", f"{rate:.1%} of the audited points")
+            self.left.set(f"about {left:,.0f}", f"{rate:.1%} of the audited {plural(self.session.sketch.noun)}")
         else:
             self.left.set("–", "retrain first (Ctrl+R)" if audited else "known after the audit")
         share = accepted / max(accepted + left, 1) if estimated else None
         self.fixed.set(f"{accepted:,}", f"{rejected:,} rejected, {unsure:,} unsure", share)
         self.done.set(f"{done:,}", f"{int(np.sum(figures.edited)):,} edited", done / max(images, 1))
-        self.counts.show_counts(self.workspace.names, figures.points, figures.predicted)
-        self.kinds.show_kinds(figures.by_kind if estimated else {}, figures.left_by_kind if estimated else {})
-        self.gamma.follow_theme()
+        found, estimates = (figures.by_kind, figures.left_by_kind) if estimated else ({}, {})
+        kinds = (kind for kind in Kind if kind in self.session.sketch.kinds or found.get(kind))
+        self.kinds.show_bars(
+            [
+                Bar(KIND_NAMES[kind], found.get(kind, 0), estimates.get(kind), look.kind(kind), kind_icon(kind))
+                for kind in kinds
+            ]
+        )
+        self._describe_noise_and_model()
         self._worker.forget()
-        # Off this thread, since the median of two million values takes tens of milliseconds.
-        self._worker.run(lambda: fit_gamma(all_gamma(self.workspace)), self._show_fit)
+        # Off this thread, since both go over every point or finding.
+        if self._counting:
+            self.counts.show_counts(
+                self.workspace.names, np.where(figures.audited, figures.points, -1), figures.predicted
+            )
+            self.gamma.follow_theme()
+            self._worker.run(lambda: fit_gamma(all_gamma(self.workspace)), self._show_fit)
+        else:
+            self._worker.run(partial(self._group, self.session.queue), lambda job: self.groups.show_bars(job.result()))
+
+    def _describe_noise_and_model(self) -> None:
+        noise, models = self.workspace.noise(), self.workspace.models
+        lines = ["Known after the audit"]
+        if noise:
+            lines = [f"Shift: {noise.shift:.1f} px", f"Missing: {noise.missing:.1%}"]
+            lines += [f"Duplicate: {noise.duplicate:.1%}"] * (Kind.DUPLICATE in self.session.sketch.kinds)
+        self.noise.setText("\n".join(lines))
+        active = models.active.key
+        model = next(each for each in models.all() if each.key == active)
+        lines = [f"{title}: {figure_text(value)}" for title, value in model.figures.items()]
+        self.model.setText("\n".join([model.title, *(lines or ["Retrain (Ctrl+R) to measure it on this data set"])]))
+
+    def _group(self, queue: View) -> list[Bar]:
+        workspace, confidences = self.workspace, defaultdict(list)
+        for entry in queue:
+            finding = entry.finding
+            name = finding.label
+            if workspace.task is Task.TRACKS:
+                clip = finding.image.rpartition("#" if "#" in finding.image else "/")[0]
+                name = (
+                    f"{clip}, track {finding.track}" if len(workspace.footage.clips) > 1 else f"Track {finding.track}"
+                )
+            confidences[name].append(entry.confidence)
+        worst = sorted(confidences.items(), key=lambda pair: -sum(pair[1]))[:_MOST_GROUPS]
+        return [Bar(name, len(own), sum(own), theme.current().accent) for name, own in worst]
 
     def _show_fit(self, job: Future) -> None:
         fit = job.result()

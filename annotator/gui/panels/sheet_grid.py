@@ -10,8 +10,9 @@ from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPainterPat
 from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
 
 from annotator.gui import marks, theme
-from annotator.gui.panels.crops import Crop
-from annotator.gui.widgets import plain_tip
+from annotator.gui.crops import Crop
+from annotator.gui.sketches.plain import Sketch
+from annotator.gui.widgets import percent, plain_tip
 from annotator.labels.points import Points
 from annotator.workflows.queue import Entry
 
@@ -59,8 +60,9 @@ class SheetGrid(QWidget):
     chosen = Signal()
     opened = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, sketch: Sketch) -> None:
         super().__init__()
+        self._sketch = sketch
         self.tiles: list[Tile] = []
         self.current = 0
         self.side = 140  # the least width of a crop on a new page
@@ -128,8 +130,8 @@ class SheetGrid(QWidget):
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and (index := self._index_at(QPointF(event.pos()))) is not None:
-            tile = self.tiles[index]
-            text = f"{tile.entry.finding.image}\n{tile.trouble or tile.entry.finding.reason}"
+            tile, finding = self.tiles[index], self.tiles[index].entry.finding
+            text = f"{marks.title(finding)} in {finding.image}\n{tile.trouble or finding.reason}"
             QToolTip.showText(event.globalPos(), plain_tip(text), self, self._whole(index).toRect())
             return True
         return super().event(event)
@@ -154,9 +156,7 @@ class SheetGrid(QWidget):
         painter.setClipRect(picture)
         painter.fillRect(picture, QColor(look.canvas))
         if tile.crop:
-            painter.save()
-            tile.crop.draw(painter, picture, None if self.bare else tile.points)
-            painter.restore()
+            tile.crop.draw(painter, picture, self._sketch, None if self.bare else tile.points, tile.entry.finding)
         struck = tile.live and tile.choice is Choice.REJECT
         note = "No picture" if tile.trouble else tile.choice.value if tile.stands else "Settled"
         if note and not self.bare:
@@ -170,11 +170,11 @@ class SheetGrid(QWidget):
         finding = tile.entry.finding
         caption = QRectF(picture.bottomLeft(), whole.bottomRight()).marginsRemoved(QMarginsF(4, 0, 4, 0))
         marks.kind_icon(finding.kind).paint(painter, caption.toRect().adjusted(0, 4, 0, -4), Qt.AlignmentFlag.AlignLeft)
-        confidence = f"{min(tile.entry.confidence, 0.99):.0%}" if picture.width() > 110 and not note else ""
+        confidence = percent(tile.entry.confidence) if picture.width() > 110 and not note else ""
         painter.setPen(QColor(look.muted))
         painter.drawText(caption, Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignRight, confidence)
         caption.adjust(caption.height() - 5, 0, -self.fontMetrics().horizontalAdvance(f" {confidence}"), 0)
-        name = note or " · ".join(filter(None, (marks.KIND_NAMES[finding.kind], finding.label)))
+        name = note or finding.label or marks.KIND_NAMES[finding.kind]
         painter.setPen(QColor(look.bad if struck else look.muted if note else look.text))
         name = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, int(caption.width()))
         painter.drawText(caption, Qt.AlignmentFlag.AlignVCenter, name)

@@ -5,17 +5,19 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QComboBox, QListWidget, QListWidgetItem, QProgressBar, QWidget
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QProgressBar, QWidget
 
 from annotator.errors import InputError
 from annotator.gui import pictures
 from annotator.gui.marks import kind_icon
 from annotator.gui.panels.panel import JudgingPanel, card, shared
 from annotator.gui.panels.patch_view import PatchView, Shown
-from annotator.gui.panels.worker import Worker
 from annotator.gui.session import Session
-from annotator.gui.widgets import button, column, counted, label, row
+from annotator.gui.view.scene import Scene
+from annotator.gui.widgets import button, choice, column, counted, label, row
+from annotator.gui.worker import Worker
 from annotator.labels.findings import Kind
+from annotator.labels.task import Task
 from annotator.workflows.spot_check import POINTS_PER_PATCH, Check, Patch, checks, patch_box, record_answer, start_check
 
 _SIZES = (50, 100, 200, 400)
@@ -23,10 +25,12 @@ _PURPOSE = (
     "A spot check shows random patches of the data set, with no hints from the model. "
     "You click on each mistake, and it gives the rate of mistakes that remain, with a 95% interval."
 )
-_HOW = (
-    "Inside the frame, click each point that is misplaced or on nothing, one point of each duplicate pair, "
-    "and each object that has no point. Click a mark again to take it back."
-)
+_HOW = {
+    Task.COUNTING: "each point that is misplaced or on nothing, one point of each duplicate pair, "
+    "and each object that has no point",
+    Task.KEYPOINTS: "each joint that is misplaced or has the wrong name, and each visible joint that has no point",
+    Task.TRACKS: "the centre of each box that is off its target, and each target that has no box",
+}
 
 
 class SpotCheck(JudgingPanel):
@@ -44,7 +48,7 @@ class SpotCheck(JudgingPanel):
         self.index: int | None = None  # the patch on screen; None once the check is finished
         self._loaded: dict[int, Shown | str] = {}  # a string says why the patch cannot be shown
         self._worker, self._starter = Worker(self), Worker(self)
-        self.view = PatchView()
+        self.view = PatchView(session.sketch)
         self.view.marked.connect(self._describe)
         side = QWidget()
         side.setLayout(column(self._start_card(), self._patch_card(), self._result_card(), gap=10))
@@ -58,8 +62,11 @@ class SpotCheck(JudgingPanel):
         self.back, self.next = button("Back", self._go_back), button("Next", self._save, "primary")
         self.back.setToolTip("Go back one patch (Backspace)")
         self.next.setToolTip("Save this patch and show the next (Enter)")
+        how = label(
+            f"Inside the frame, click {_HOW[self.workspace.task]}. Click a mark again to take it back.", wrap=True
+        )
         buttons = shared(row(self.back, self.next), 0, 1)
-        self.working = card(self.heading, self.progress, self.image, label(_HOW, wrap=True), buttons, gap=8)
+        self.working = card(self.heading, self.progress, self.image, how, buttons, gap=8)
         return self.working
 
     def _result_card(self) -> QWidget:
@@ -75,16 +82,15 @@ class SpotCheck(JudgingPanel):
         return card(self.title, self.rate, self.interval, self.basis, self.marks)
 
     def _start_card(self) -> QWidget:
-        self.folder, self.patches = QComboBox(), QComboBox()
+        self.folder = choice("The images to draw patches from")
+        self.patches = choice(f"A patch has about {POINTS_PER_PATCH} points. Four times as many halve the interval.")
         self.folder.addItem("All images", "")
-        folders = {str(parent) for name in self.workspace.names for parent in PurePosixPath(name).parents[:-1]}
+        holders = {name.rpartition("/")[0] for name in self.workspace.names}
+        folders = {str(parent) for name in holders for parent in PurePosixPath(name, "_").parents[:-1]}
         for folder in sorted(folders):
             self.folder.addItem(folder, folder)
         for size in _SIZES:
             self.patches.addItem(f"{size} patches", size)
-        self.patches.setToolTip(f"A patch has about {POINTS_PER_PATCH} points. Four times as many halve the interval.")
-        for box in (self.folder, self.patches):
-            box.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.start = button("Start", self._start)
         return card(row(self.folder, self.patches), self.start, gap=8)
 
@@ -126,11 +132,12 @@ class SpotCheck(JudgingPanel):
     def _load(self, patch: Patch) -> Shown | str:
         name, edit = patch.image, self.workspace.edit_number(patch.image)
         try:
-            loaded, xy = pictures.load(self.workspace, name), self.workspace.points(name).xy
+            loaded, points = pictures.load(self.workspace, name), self.workspace.points(name)
         except InputError as error:
             return str(error)
-        box = patch_box(patch, xy, loaded.picture.width, loaded.picture.height)
-        return Shown(name, edit, loaded, xy, box, self.workspace.regions(name))
+        box = patch_box(patch, points.xy, loaded.picture.width, loaded.picture.height)
+        regions, interest, classes = self.workspace.regions(name), self.workspace.roi(), tuple(self.workspace.classes())
+        return Shown(name, edit, loaded, Scene(points, classes=classes, regions=regions, interest=interest), box)
 
     def _arrive(self, index: int, job: Future) -> None:
         self._loaded[index] = job.result()
@@ -192,8 +199,7 @@ class SpotCheck(JudgingPanel):
                         item.setData(Qt.ItemDataRole.UserRole, (image, (x, y)))
 
     def hide_marks(self, hidden: bool) -> None:
-        self.view.bare = hidden
-        self.view.update()
+        self.view.hide_marks(hidden)
 
 
 def _basis(check: Check) -> str:

@@ -12,24 +12,25 @@ from annotator.gui import theme
 from annotator.gui.panels.panel import Panel, card, shared
 from annotator.gui.panels.plots import Plot
 from annotator.gui.session import Session
-from annotator.gui.widgets import STRETCH, button, column, label, plain_tip, row
+from annotator.gui.status import activity
+from annotator.gui.widgets import STRETCH, button, column, figure_text, label, plain_tip, row
 from annotator.workflows.background import TrainingStatus
 
 _HEADINGS = {
     "idle": "Retrain",
-    "starting": "Starting to train…",
-    "training": "Training",
+    "starting": "Starting…",
+    "training": "{}",
     "checking": "Checking the new model…",
-    "finished": "Training has finished",
-    "cancelled": "Training was cancelled",
-    "failed": "Training failed",
+    "finished": "{} has finished",
+    "cancelled": "{} was cancelled",
+    "failed": "{} failed",
 }
 _PURPOSE = "Teaches the model your images and the decisions so far. You can go on reviewing meanwhile."
-_WARMING_UP = "First it measures the model in use, to compare the new one with."
-_COLUMNS = {
+_WARMING_UP = "It is reading the images and getting ready. You can go on reviewing."
+_TIPS = {
     "Model": "The model in use is ticked",
     "Steps": "Training steps on this data set",
-    "Finding score": "Mean average precision on mistakes planted in held-out images. Higher is better",
+    "Average precision": "Of findings on mistakes planted in held-out images. Higher is better",
     "Count error": "Mean error of the predicted count on held-out images. Lower is better",
 }
 _MOST_DRAWN = 400  # points on a curve; a GPU takes tens of thousands of steps
@@ -70,7 +71,7 @@ class TrainingPanel(Panel):
         self.progress = QProgressBar(maximum=1000)
         self.start = button("Retrain", session.retrain, "primary")
         self.stop = button("Stop and keep", lambda: session.background.stop_training())
-        self.stop.setToolTip("End the training now. The model is used if it passes the held-out check")
+        self.stop.setToolTip("End the training now. The model is used if it passes its check")
         self.cancel = button("Cancel", lambda: session.background.cancel_training())
         self.cancel.setToolTip("End the training and throw its work away")
         status = QWidget()
@@ -81,17 +82,10 @@ class TrainingPanel(Panel):
 
         self.models = QTreeWidget()
         self.models.setRootIsDecorated(False)
-        self.models.setHeaderLabels(list(_COLUMNS))
         self.models.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.models.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.models.setMinimumHeight(96)
-        header = self.models.header()
-        header.setStretchLastSection(False)
-        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        for place, tip in enumerate(_COLUMNS.values()):
-            self.models.headerItem().setToolTip(place, tip)
-        _align_figures(self.models.headerItem())
+        self.models.header().setStretchLastSection(False)
         self.models.itemSelectionChanged.connect(self._offer_chosen)
         self.use = button("Use this model", self._use_chosen)
         self.use.setToolTip(
@@ -100,12 +94,12 @@ class TrainingPanel(Panel):
         self._listed: object = None
 
         parts = row(status, card(self.curve, margin=4), card(self.models, row(STRETCH, self.use), margin=4), margin=8)
-        self.setLayout(shared(parts, 3, 4, 4))
+        self.setLayout(shared(parts, 4, 3, 5))
         session.training_changed.connect(self.refresh_if_shown)
 
     def refresh(self) -> None:
         status = self.session.background.training
-        self.heading.setText(_HEADINGS[status.state])
+        self.heading.setText(_HEADINGS[status.state].format(activity(status)))
         self.time.setText(_time_left(status))
         self.note.setText(_note(status))
         self.progress.setVisible(status.running)
@@ -123,15 +117,24 @@ class TrainingPanel(Panel):
         if self._listed != (models, active, theme.current()):  # a list made anew would lose the user's choice
             self._listed = models, active, theme.current()
             self.models.clear()
+            titles = list(dict.fromkeys(title for model in reversed(models) for title in model.figures))
+            self._head(["Model", "Steps", *titles])
             for model in reversed(models):
-                figures = (model.steps or None, ","), (model.mean_ap, ".3f"), (model.count_error, ",.1f")
-                texts = ["–" if value is None or np.isnan(value) else format(value, form) for value, form in figures]
-                item = QTreeWidgetItem(self.models, [model.title, *texts])
+                texts = [figure_text(model.figures[title]) if title in model.figures else "–" for title in titles]
+                item = QTreeWidgetItem(self.models, [model.title, f"{model.steps:,}" if model.steps else "–", *texts])
                 item.setData(0, Qt.ItemDataRole.UserRole, model.key)
                 item.setToolTip(0, plain_tip(model.message or model.title))
                 item.setIcon(0, theme.icon("done", theme.current().good if model.key == active.key else "none"))
                 _align_figures(item)
         self._offer_chosen()
+
+    def _head(self, titles: list[str]) -> None:
+        self.models.setColumnCount(len(titles))
+        self.models.setHeaderLabels(titles)
+        self.models.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        for place, title in enumerate(titles):
+            self.models.headerItem().setToolTip(place, plain_tip(_TIPS.get(title, title)))
+        _align_figures(self.models.headerItem())
 
     def _chosen(self) -> str | None:
         return next((item.data(0, Qt.ItemDataRole.UserRole) for item in self.models.selectedItems()), None)
@@ -146,7 +149,7 @@ class TrainingPanel(Panel):
 
 
 def _align_figures(item: QTreeWidgetItem) -> None:
-    for place in range(1, len(_COLUMNS)):
+    for place in range(1, item.columnCount()):
         item.setTextAlignment(place, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
 
 

@@ -24,6 +24,10 @@ class Camera:
     def to_screen(self, x: float, y: float) -> QPointF:
         return QPointF(x * self.scale + self.left, y * self.scale + self.top) / self.density
 
+    def places(self, xy: np.ndarray) -> np.ndarray:
+        """`to_screen` for (N, 2) places."""
+        return (xy * self.scale + (self.left, self.top)) / self.density
+
     def to_picture(self, place: QPointF) -> tuple[float, float]:
         return (place.x() * self.density - self.left) / self.scale, (place.y() * self.density - self.top) / self.scale
 

@@ -10,6 +10,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from annotator.gui import theme
+from annotator.gui.sketches.plain import SPACINGS_IN_VIEW, Sheet, Sketch
 from annotator.gui.view import colours, scene
 from annotator.gui.view.camera import Camera, rows_inside
 from annotator.gui.view.dots import Dots, Room
@@ -19,8 +20,8 @@ from annotator.gui.view.scene import Others, Scene
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
 
+ZOOM_STEP = 1.25
 MOST_ZOOM = 64.0
-SPACINGS_IN_VIEW = 9  # across the view's shorter side, around a finding: the object and enough of its neighbours
 MOST_FINDING_ZOOM = 6.0  # beyond it a small object is only blur
 KEPT_IN_VIEW = 60  # logical pixels of the picture that no pan can push off the screen
 SELECTED_COLOUR = "#ffffff"
@@ -29,9 +30,11 @@ GHOST_COLOUR = theme.BRIGHT_KINDS[Kind.MISSING]
 
 class Canvas(QWidget):
     moved = Signal()  # the camera, or the picture under it
+    bared = Signal()  # the marks were hidden, or shown again
 
-    def __init__(self) -> None:
+    def __init__(self, sketch: Sketch) -> None:
         super().__init__()
+        self.sketch = sketch
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setMinimumSize(320, 200)
         self.camera = Camera(density=self.devicePixelRatioF())
@@ -39,7 +42,7 @@ class Canvas(QWidget):
         self.others: Others | None = None
         self.room = Room(self.scene.points.xy, 1, 1)
         self.bare = False  # the marks are hidden
-        self._message = ""
+        self.message = ""
         self.fitted = True
         self._backdrop, self._dots = BackdropLayer(), DotLayer()
         self.set_backdrop(around=theme.current().canvas)
@@ -54,7 +57,7 @@ class Canvas(QWidget):
 
     def show_picture(self, picture: Picture | None, shown: Scene, message: str = "") -> None:
         """Start on another image. With no picture, the message stands in its place."""
-        self._message = message
+        self.message = message
         self.set_backdrop(picture=picture, map=None, outside=None)
         self.scene, self.others = shown, None
         self._measure_room()
@@ -77,9 +80,9 @@ class Canvas(QWidget):
         if abs(len(self.scene.points) - self.room.points) > 10 + self.room.points / 5:
             self._measure_room()
             self._restamp(None)
-        elif changed == {"points"}:
+        elif changed == {"points"} and self.sketch.stamped:
             self._restamp(_differences(before.points, self.scene.points))
-        elif changed - {"current", "current_key", "regions"}:
+        elif changed - {"current", "current_key", "regions", "interest", "flow", "named", "before", "after"}:
             self._restamp(None)
         elif changed:
             self.update()
@@ -91,6 +94,7 @@ class Canvas(QWidget):
 
     def hide_marks(self, hidden: bool) -> None:
         self.bare = hidden
+        self.bared.emit()
         self.update()
 
     def seen(self) -> QRectF:
@@ -102,14 +106,17 @@ class Canvas(QWidget):
             self.centre_on(self.picture.width / 2, self.picture.height / 2, self._fitting_zoom())
         self.fitted = True
 
+    def keep_fitted(self) -> None:
+        if self.fitted:
+            self.fit()
+
     def frame(self, finding: Finding) -> None:
         """Centre on a finding, at a zoom that suits the size of its object."""
         if finding.kind is Kind.MISMATCH:
             self.fit()
             return
-        x, y = finding.fix or (finding.x, finding.y)
-        span = max(SPACINGS_IN_VIEW * scene.spacing(finding), 2 * math.dist((x, y), (finding.x, finding.y)), 1)
-        self._frame_span((x + finding.x) / 2, (y + finding.y) / 2, span)
+        around = self.sketch.surroundings(finding, self.scene.points)
+        self._frame_span(*around.center().toTuple(), around.width())
 
     def reveal(self, x: float, y: float) -> None:
         """Centre on a place, near enough to tell its points apart."""
@@ -137,13 +144,21 @@ class Canvas(QWidget):
             if self.picture is None:
                 painter.setPen(QColor(theme.current().muted))
                 flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
-                painter.drawText(self.rect().adjusted(40, 0, -40, 0), flags, self._message)
+                painter.drawText(self.rect().adjusted(40, 0, -40, 0), flags, self.message)
             elif not self.bare:
                 self.draw_marks(painter, event.rect())
 
     def draw_marks(self, painter: QPainter, area: QRect) -> None:
-        camera, seen = self.camera, self.seen()
-        scene.draw_regions(painter, self.scene.regions, camera)
+        camera, seen, shown, sketch = self.camera, self.seen(), self.scene, self.sketch
+        sheet = Sheet(painter, camera, QRectF(self.rect()), shown.named)
+        scene.draw_regions(painter, shown, camera, sheet.area)
+        if shown.flow:
+            scene.draw_flow(painter, shown.flow, camera, seen)
+        if not sketch.stamped:
+            sketch.draw_trails(sheet, (*shown.before, shown.points, *shown.after), len(shown.before), shown.current)
+            sketch.draw(sheet, shown.points, shown.current)
+            if shown.ghosts:
+                sketch.draw(sheet, shown.ghosts)
         self._dots.paint(painter, camera, self._device_size())
         if self.others:
             rows, places, radii = self.others.marked(camera, seen, self.room)
@@ -154,7 +169,8 @@ class Canvas(QWidget):
             painter.setOpacity(1)
         if self.scene.by_gamma:
             scene.draw_gamma_figures(painter, self.scene, camera, seen)
-        scene.draw_current(painter, self.scene, camera)
+        if shown.current and shown.current.kind is not Kind.MISMATCH:
+            sketch.draw_finding(sheet, shown.points, shown.current, sketch.radius(shown.current, camera.zoom))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self.fitted:
@@ -212,7 +228,9 @@ class Canvas(QWidget):
 
     def _layered_dots(self) -> tuple[Dots, ...]:
         shown, points = self.scene, self.scene.points
-        if shown.by_gamma and shown.gamma is not None:
+        if not self.sketch.stamped:
+            layers = []
+        elif shown.by_gamma and shown.gamma is not None:
             steps = colours.GAMMA_SCALE.steps(shown.gamma, colours.GAMMA_STEPS)
             layers = [Dots(points.xy, self.room, colours.GAMMA_PALETTE, steps, larger=1)]
         else:
@@ -223,8 +241,8 @@ class Canvas(QWidget):
             chosen = points.xy[np.isin(points.ids, shown.selected)]
             layers.append(Dots(chosen, self.room, (SELECTED_COLOUR,), larger=2))
         if shown.ghosts is not None and self.picture:
-            room = Room(shown.ghosts, self.picture.width, self.picture.height)
-            layers.append(Dots(shown.ghosts, room, (GHOST_COLOUR,)))
+            room = Room(shown.ghosts.xy, self.picture.width, self.picture.height)
+            layers.append(Dots(shown.ghosts.xy, room, (GHOST_COLOUR,)))
         return tuple(layers)
 
 

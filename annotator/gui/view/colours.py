@@ -14,7 +14,6 @@ from annotator.labels.findings import Map
 RISING = ("#00301060", "#b0702090", "#e0d04868", "#f8fb9a3c", "#fffff5a8")
 TWO_SIDED = ("#ff9adcff", "#d01f78d8", "#00808080", "#d0e0701a", "#ffffe08a")
 FALLING = RISING[::-1]
-SHADE = ("#00000000", "#a0000000")
 GAMMA = ("#ff1f6fff", "#ff58b8ff", "#fff4f4f4", "#ffffb347", "#ffff5a14")
 CLASSES = (POINT_COLOUR, "#ff9f40", "#6aa9ff", "#ff7fbf", "#f4ec5a", "#b79cff", "#c98b5e", "#7fe3ff")
 CLASS_PALETTE = (*CLASSES, "#c9ced6")  # the last is for a point with no class among points that have one

@@ -162,17 +162,17 @@ class Legend(_Card):
 
     def __init__(self, canvas: Canvas) -> None:
         super().__init__(canvas)
-        self.map_bar, self.gamma_bar, self._waiting = ColourBar(), ColourBar(), label(role="muted")
+        self.map_bar, self.gamma_bar, self.waiting = ColourBar(), ColourBar(), label(role="muted")
         self.opacity = slider(
             0, 100, round(100 * canvas.backdrop.opacity), lambda to: canvas.set_backdrop(opacity=to / 100)
         )
         self._opacity_row = QWidget()
         self._opacity_row.setLayout(row(label("Opacity", "muted"), self.opacity))
-        self.setLayout(column(self._waiting, self.map_bar, self._opacity_row, self.gamma_bar, margin=9, gap=4))
+        self.setLayout(column(self.waiting, self.map_bar, self._opacity_row, self.gamma_bar, margin=9, gap=4))
 
     def show_scales(self, of_map: Scale | None, of_gamma: Scale | None, waiting: str = "") -> None:
-        self._waiting.setText(waiting)
-        self._waiting.setVisible(bool(waiting))
+        self.waiting.setText(waiting)
+        self.waiting.setVisible(bool(waiting))
         self.map_bar.show_scale(of_map)
         self._opacity_row.setVisible(of_map is not None)
         self.gamma_bar.show_scale(of_gamma)

@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QImage, QPainter, QRegion
 from annotator.gui.view.camera import Camera
 from annotator.gui.view.colours import ColouredMap
 from annotator.gui.view.dots import MARGIN, Dots
-from annotator.gui.view.picture import Picture, as_image, draw_grid
+from annotator.gui.view.picture import Picture, Shade, as_image, draw_grid
 
 _ARGB = QImage.Format.Format_ARGB32_Premultiplied
 
@@ -24,7 +24,7 @@ class Backdrop:
     contrast: float = 0.0  # from -1 to 1
     map: ColouredMap | None = None
     opacity: float = 0.7
-    outside: ColouredMap | None = None  # a shade over what the data set leaves unlabelled
+    outside: Shade | None = None
 
 
 class _Layer:
@@ -105,7 +105,7 @@ class BackdropLayer(_Layer):
             if shown.brightness or shown.contrast:
                 self._adjust(self._part(area))
             if shown.outside:
-                draw_grid(painter, shown.outside.cells, shown.outside.map.cell, camera, area, _ARGB)
+                draw_grid(painter, shown.outside.cells, shown.outside.cell, camera, area, _ARGB)
             if shown.map:
                 painter.setOpacity(shown.opacity)
                 painter.fillRect(area, QColor(24, 24, 24, 150))  # or a photo's own colours pass for the map's

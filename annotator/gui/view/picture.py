@@ -1,6 +1,7 @@
 """A decoded image, ready to draw at any zoom."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from PySide6.QtCore import QRect, QRectF
@@ -29,6 +30,14 @@ class Picture:
     def draw(self, painter: QPainter, camera: Camera, area: QRect) -> None:
         halvings = min(max(math.floor(-math.log2(camera.scale)), 0), len(self.levels) - 1)
         draw_grid(painter, self.levels[halvings], 2**halvings, camera, area, QImage.Format.Format_RGB32)
+
+
+@dataclass(frozen=True, eq=False)
+class Shade:
+    """Over what the data set leaves unlabelled."""
+
+    cells: np.ndarray  # (rows, columns, 4) premultiplied BGRA
+    cell: float  # the side of one, in pixels of the picture
 
 
 def draw_grid(

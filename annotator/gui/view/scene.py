@@ -1,7 +1,7 @@
 """What lies over the picture, and how the parts of it that are lines and shapes are drawn."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
@@ -10,11 +10,13 @@ from PySide6.QtGui import QBrush, QColor, QImage, QPainter, QPainterPath, QPolyg
 from annotator.gui import marks, theme
 from annotator.gui.view.camera import Camera, rows_inside
 from annotator.gui.view.dots import Room
-from annotator.labels.findings import Finding, Kind
+from annotator.labels.findings import Finding, Kind, Map
 from annotator.labels.points import Points
 
 MOST_SHAPES = 120  # findings marked at once, surest first; more would hide the picture
 MOST_FIGURES = 80  # points in view that can each have their γ written beside them
+ARROW_GAP = 22  # logical pixels between the arrows of the flow
+OUTSIDE_SHADE = 140  # of 255, over what lies outside the region of interest
 KINDS = tuple(Kind)
 NO_POINTS = Points.at([])
 
@@ -26,18 +28,15 @@ class Scene:
     by_gamma: bool = False  # colour the points by γ, not by class
     classes: tuple[str, ...] = ()
     selected: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # point ids
-    ghosts: np.ndarray | None = None  # (M, 2): where a proposal would put points
+    ghosts: Points | None = None  # what a proposal would add
+    named: bool = True  # joints and tracks have their names beside them
+    before: tuple[Points, ...] = ()  # of the frames that a trail goes through, in order
+    after: tuple[Points, ...] = ()
+    flow: Map | None = None  # its values are (rows, columns, 2): pixels to the next frame
+    interest: tuple[np.ndarray, ...] = ()  # (K, 2) polygons that make up the region of interest
     regions: tuple[np.ndarray, ...] = ()  # (K, 2) polygons to ignore
     current: Finding | None = None
     current_key: int | None = None
-
-    def place_of(self, point_id: int | None) -> tuple[float, float] | None:
-        rows = np.flatnonzero(self.points.ids == (-1 if point_id is None else point_id))
-        return tuple(self.points.xy[rows[0]].tolist()) if len(rows) else None
-
-    @cached_property
-    def partner(self) -> tuple[float, float] | None:
-        return self.place_of(self.current.partner_id) if self.current else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +52,7 @@ class Others:
         rows = rows_inside(self.xy, seen)
         rows = rows[self.kinds[rows] != KINDS.index(Kind.MISMATCH)][:MOST_SHAPES]
         xy = self.xy[rows]
-        places = (xy * camera.scale + (camera.left, camera.top)) / camera.density
-        return rows, places, (0.4 * camera.zoom * room.at(xy)).clip(4, 20).round()
-
-
-def spacing(finding: Finding) -> float:
-    """The room around a finding, in pixels of the picture. A duplicate's twin makes it seem more crowded than it is."""
-    return finding.spacing * (1.5 if finding.kind is Kind.DUPLICATE else 1)
-
-
-def current_radius(finding: Finding, camera: Camera) -> float:
-    """In logical pixels: wide enough to go around the object."""
-    return min(max(0.55 * spacing(finding) * camera.zoom, 12 + 3 * camera.zoom), 56)
+        return rows, camera.places(xy), (0.4 * camera.zoom * room.at(xy)).clip(4, 20).round()
 
 
 def draw_others(painter: QPainter, kinds: np.ndarray, places: np.ndarray, radii: np.ndarray, density: float) -> None:
@@ -73,15 +61,15 @@ def draw_others(painter: QPainter, kinds: np.ndarray, places: np.ndarray, radii:
         painter.drawImage(QPointF(x - half, y - half), sprite)
 
 
-def draw_current(painter: QPainter, scene: Scene, camera: Camera) -> None:
-    finding = scene.current
-    if finding and finding.kind is not Kind.MISMATCH:
-        marks.draw_finding(painter, finding, camera.to_screen, current_radius(finding, camera), scene.partner)
-
-
-def draw_regions(painter: QPainter, regions: tuple[np.ndarray, ...], camera: Camera) -> None:
-    for region in regions:
-        path = outline([camera.to_screen(x, y) for x, y in region.tolist()])
+def draw_regions(painter: QPainter, scene: Scene, camera: Camera, area: QRectF) -> None:
+    if scene.interest:
+        inside = reduce(QPainterPath.united, (region_path(region, camera) for region in scene.interest))
+        outside = QPainterPath()
+        outside.addRect(area)
+        painter.fillPath(outside.subtracted(inside), QColor(0, 0, 0, OUTSIDE_SHADE))
+        marks.stroke(painter, inside, "white", 1)
+    for region in scene.regions:
+        path = region_path(region, camera)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         painter.fillPath(path, QColor(0, 0, 0, 110))
         painter.fillPath(path, QBrush(QColor(255, 255, 255, 70), Qt.BrushStyle.BDiagPattern))
@@ -93,15 +81,26 @@ def draw_gamma_figures(painter: QPainter, scene: Scene, camera: Camera, seen: QR
     if scene.gamma is not None and len(rows) <= MOST_FIGURES:
         for (x, y), gamma in zip(scene.points.xy[rows].tolist(), scene.gamma[rows].tolist(), strict=True):
             if not np.isnan(gamma):
-                draw_tag(painter, camera.to_screen(x, y) + QPointF(7, 5), f"{gamma:.2f}")
+                marks.draw_tag(painter, camera.to_screen(x, y) + QPointF(7, 5), f"{gamma:.2f}")
 
 
-def draw_tag(painter: QPainter, corner: QPointF, text: str) -> None:
-    metrics = painter.fontMetrics()
-    box = QRectF(corner.x(), corner.y(), metrics.horizontalAdvance(text) + 8, metrics.height())
-    painter.fillRect(box, marks.SHADOW)
-    painter.setPen(QColor("white"))
-    painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
+def draw_flow(painter: QPainter, flow: Map, camera: Camera, seen: QRectF) -> None:
+    """Each arrow ends where what lies at its foot will be in the next frame."""
+    step = max(round(ARROW_GAP / camera.zoom / flow.cell), 1)
+    rows, columns = np.mgrid[step // 2 : flow.values.shape[0] : step, step // 2 : flow.values.shape[1] : step]
+    feet, moves = (
+        (np.dstack([columns, rows]).reshape(-1, 2) + 0.5) * flow.cell,
+        flow.values[rows, columns].reshape(-1, 2),
+    )
+    shown = rows_inside(feet, seen)
+    shown = shown[np.hypot(*moves[shown].T) * camera.zoom >= 3]
+    ends = np.hstack([camera.places(feet[shown]), camera.places(feet[shown] + moves[shown])])
+    for x, y, to_x, to_y in ends.tolist():  # one path of them all takes far longer to stroke
+        marks.stroke(painter, marks.arrow(QPointF(x, y), QPointF(to_x, to_y), head=4), "white", 1)
+
+
+def region_path(region: np.ndarray, camera: Camera) -> QPainterPath:
+    return outline([QPointF(x, y) for x, y in camera.places(region).tolist()])
 
 
 def outline(corners: list[QPointF]) -> QPainterPath:

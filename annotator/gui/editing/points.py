@@ -1,25 +1,30 @@
-"""Turns the view's gestures and the editing commands into saved edits."""
+"""Editing plain points, and what all tasks share."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QInputDialog
 
-from annotator.gui.session import Session
-from annotator.gui.view.editor import Editor
+from annotator.gui.stage import Stage
+from annotator.gui.view.outlining import Purpose
 from annotator.gui.widgets import counted
+from annotator.labels.points import Points
 
 
 class Editing(QObject):
     class_changed = Signal()
 
-    def __init__(self, session: Session, view: Editor) -> None:
-        super().__init__(view)
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage)
+        session, view = stage.session, stage.view
         self._session, self._view, self._edit = session, view, session.workspace.edit
         self.chosen_class: str | None = None  # None: a new point takes the class of its nearest neighbour
         view.add_asked.connect(self._add)
         view.move_asked.connect(self._move)
         view.delete_asked.connect(self._delete)
-        view.regions_asked.connect(self._set_regions)
+        view.outliner.asked.connect(self._set_regions)
         view.selection_changed.connect(self._tell_selection)
 
     def delete_selection(self) -> None:
@@ -27,13 +32,17 @@ class Editing(QObject):
             self._delete(self._view.scene.selected)
 
     def select_all(self) -> None:
-        self._view.select(self._view.scene.points.ids)
+        self._view.select(self._points.ids)
 
     def nudge_selection(self, across: float, down: float) -> None:
-        points = self._view.scene.points
-        rows = np.isin(points.ids, self._view.scene.selected)
-        if rows.any():
-            self._move(points.ids[rows], points.xy[rows] + (across, down))
+        if len(selected := self._selected):
+            self._move(selected.ids, selected.xy + np.array((across, down)))
+
+    def stop(self) -> None:
+        """End whatever series of clicks is under way."""
+
+    def classes(self) -> list[str]:
+        return self._session.workspace.classes()
 
     def choose_class(self, name: str | None) -> None:
         """The class of the selected points, if there are any, and of the points added from now on."""
@@ -44,7 +53,7 @@ class Editing(QObject):
         self.class_changed.emit()
 
     def choose_class_number(self, number: int) -> None:
-        classes = self._session.workspace.classes()
+        classes = self.classes()
         if number <= len(classes):
             self.choose_class(classes[number - 1] if number else None)
 
@@ -68,8 +77,19 @@ class Editing(QObject):
         assert self._session.image
         return self._session.image
 
+    @property
+    def _points(self) -> Points:
+        return self._view.scene.points
+
+    @property
+    def _selected(self) -> Points:
+        return self._points.take(np.isin(self._points.ids, self._view.scene.selected))
+
+    def _change(self, ids: ArrayLike, title: str, **columns: Any) -> None:
+        self._session.attempt(lambda: self._edit.change(self._image, ids, title, **columns))
+
     def _add(self, x: float, y: float) -> None:
-        points, name = self._view.scene.points, self.chosen_class
+        points, name = self._points, self.chosen_class
         if name is None and points.label is not None and len(points):
             name = points.label[np.square(points.xy - (x, y)).sum(1).argmin()]
         self._session.attempt(lambda: self._edit.add(self._image, (x, y), name or ""))
@@ -84,8 +104,11 @@ class Editing(QObject):
             if len(ids) > 1:
                 self._session.say(f"Deleted {counted(len(ids), 'point')}")
 
-    def _set_regions(self, regions: tuple[np.ndarray, ...]) -> None:
-        self._session.attempt(lambda: self._edit.set_regions(self._image, regions))
+    def _set_regions(self, purpose: Purpose, regions: tuple[np.ndarray, ...]) -> None:
+        if purpose is Purpose.INTEREST:
+            self._session.attempt(lambda: self._edit.set_roi(regions))
+        else:
+            self._session.attempt(lambda: self._edit.set_regions(self._image, regions))
 
     def _tell_selection(self) -> None:
         if number := len(self._view.scene.selected):

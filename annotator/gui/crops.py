@@ -1,0 +1,59 @@
+"""The zoomed crop around a finding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QImage, QPainter
+
+from annotator.gui.sketches.plain import Sheet, Sketch
+from annotator.gui.view.camera import Camera
+from annotator.labels.findings import Finding
+from annotator.labels.points import Points
+
+_FULL_MARKS = 160  # screen pixels; on a smaller crop the marks shrink, or they would hide the object
+_MOST_PIXELS = 512  # on a side
+
+
+@dataclass(frozen=True, eq=False)
+class Crop:
+    frame: QRectF  # the square on show, in the image's pixels
+    image: QImage
+    covered: QRectF  # where `image` lies; less than the frame at the image's edge
+
+    def draw(
+        self, painter: QPainter, target: QRectF, sketch: Sketch, points: Points | None, finding: Finding | None
+    ) -> None:
+        """With the labelled points, and the finding with its fix; with `points` None, the bare picture."""
+        shrink = min(max(target.width() / _FULL_MARKS, 0.78), 1)
+        area = QRectF(0, 0, target.width() / shrink, target.width() / shrink)
+        camera = Camera().placing(*self.frame.center().toTuple(), area.center(), area.width() / self.frame.width())
+        painter.save()
+        painter.setClipRect(target)
+        painter.translate(target.topLeft())
+        painter.scale(shrink, shrink)
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        corner = camera.to_screen(self.covered.x(), self.covered.y())
+        painter.drawImage(QRectF(corner, self.covered.size() * camera.zoom), self.image)
+        if points is not None:
+            sheet = Sheet(painter, camera, area, worded=False)
+            sketch.draw(sheet, points, finding)
+            if finding:
+                sketch.draw_finding(sheet, points, finding, sketch.crop_radius(area.width()))
+        painter.restore()
+
+
+def cut_crop(pixels: np.ndarray, frame: QRectF) -> Crop:
+    """Safe on any thread."""
+    size = pixels.shape[1::-1]
+    left, top = np.floor(np.subtract(frame.topLeft().toTuple(), 1)).clip(0, size).astype(int).tolist()
+    right, bottom = np.ceil(np.add(frame.bottomRight().toTuple(), 1)).clip(0, size).astype(int).tolist()
+    part = np.ascontiguousarray(pixels[top:bottom, left:right])
+    image = QImage()
+    if part.size:
+        image = QImage(part.data, right - left, bottom - top, 3 * (right - left), QImage.Format.Format_RGB888)
+        image = image.convertToFormat(QImage.Format.Format_RGB32)
+    if max(part.shape) > _MOST_PIXELS:
+        smooth = Qt.TransformationMode.SmoothTransformation
+        image = image.scaled(_MOST_PIXELS, _MOST_PIXELS, Qt.AspectRatioMode.KeepAspectRatio, smooth)
+    return Crop(frame, image, QRectF(left, top, right - left, bottom - top))

@@ -1,0 +1,186 @@
+"""Editing poses. An instance never gets two joints of one name."""
+
+from functools import partial
+
+import numpy as np
+from PySide6.QtWidgets import QMenu
+
+from annotator.gui.editing.owned import OwnedEditing
+from annotator.gui.sketches.poses import Poses, instances, owners
+from annotator.gui.stage import Stage
+from annotator.gui.widgets import menu_text
+from annotator.labels.points import Points
+
+_MOST_OFFERED = 6  # instances in a menu, the nearest first
+
+
+class JointEditing(OwnedEditing):
+    def __init__(self, stage: Stage, sketch: Poses) -> None:
+        super().__init__(stage)
+        self._sketch, self._skeleton = sketch, sketch.skeleton
+        self._placing: int | None = None  # the instance that gets its joints click by click
+        self._passed: set[str] = set()
+        self._session.edited.connect(self._prompt)
+        stage.arrived.connect(self._stop_placing)
+
+    def classes(self) -> list[str]:
+        return list(self._skeleton.joints)
+
+    def choose_class(self, name: str | None) -> None:
+        """Rename the selected joint, or with none selected choose the joint that clicks place."""
+        if name and len(selected := self._selected):
+            if len(selected) > 1:
+                self._session.say("Select one joint to rename it")
+            else:
+                self._rename(selected, [name], "Rename a joint")
+            return
+        self.chosen_class, self._placing = name, None
+        self._prompt()
+        self.class_changed.emit()
+
+    def swap_sides(self) -> None:
+        joints = self._skeleton.joints
+        other = {
+            name: joints[at] for name, at in zip(joints, self._skeleton.opposites, strict=True) if joints[at] != name
+        }
+        selected = self._selected
+        if selected.label is None or not (sided := np.isin(selected.label, list(other))).any():
+            self._session.say("Select a left or a right joint first")
+        else:
+            self._rename(selected.take(sided), [other[name] for name in selected.label[sided]], "Swap left and right")
+
+    def toggle_hidden(self) -> None:
+        if not len(selected := self._selected):
+            self._session.say("Select a joint first")
+            return
+        shown = self._sketch.hidden(selected).all()
+        visibility = self._skeleton.visible if shown else self._skeleton.hidden
+        self._change(selected.ids, f"Mark joints as {'visible' if shown else 'hidden'}", visibility=visibility)
+
+    def begin_new(self) -> None:
+        if (instance := self._new_instance()) is None:
+            self._say_full()
+            return
+        self.choose_class(None)
+        self._view.select()
+        self._placing, self._passed = instance, set()
+        self._prompt()
+
+    def pass_joint(self) -> None:
+        """Leave the joint that is asked for unlabelled."""
+        if name := self._next_joint():
+            self._passed.add(name)
+            self._prompt()
+
+    def stop(self) -> None:
+        self.choose_class(None)
+
+    def _stop_placing(self) -> None:
+        self._placing = None
+        self._prompt()
+
+    def _next_joint(self) -> str | None:
+        lacking = [] if self._placing is None else self._lacking(self._placing)
+        return next((name for name in lacking if name not in self._passed), None)
+
+    def _prompt(self) -> None:
+        if name := self._next_joint():
+            self._view.prompt(f"{name}  (J passes it, Esc ends)")
+        else:
+            self._placing = None
+            self._view.prompt(self.chosen_class or "")
+
+    def _add(self, x: float, y: float) -> None:
+        if not len(self._points) and self._placing is None and not self.chosen_class:
+            self.begin_new()
+        if self._placing is not None and (name := self._next_joint()):
+            self._add_joint(x, y, name, self._placing)
+        elif name := self.chosen_class:
+            lacking = (instance for instance in self._nearest(x, y) if name in self._lacking(instance))
+            if (instance := next(lacking, self._new_instance())) is None:
+                self._session.say(f"There is a {name} here already. Drag it to move it.")
+            else:
+                self._add_joint(x, y, name, instance)
+        else:
+            self._pop_up(self._joint_menu(x, y), x, y)
+
+    def _add_joint(self, x: float, y: float, name: str, instance: int) -> None:
+        self._session.attempt(
+            lambda: self._edit.add(self._image, (x, y), name, instance=instance, visibility=self._skeleton.visible)
+        )
+
+    def _joint_menu(self, x: float, y: float) -> QMenu:
+        """The joints that the nearest instance lacks, then those of the others."""
+        menu = self._menu()
+        for rank, instance in enumerate(self._nearest(x, y)[:_MOST_OFFERED]):
+            if not (lacking := self._lacking(instance)):
+                continue
+            holder = menu.addMenu(self._title(instance, x, y)) if rank else menu
+            actions = [
+                holder.addAction(menu_text(name), partial(self._add_joint, x, y, name, instance)) for name in lacking
+            ]
+            for action in (*actions, holder.menuAction()):
+                action.setData(self._ids_of(instance))
+            if not rank:
+                menu.addSeparator()
+        if self._new_instance() is not None:
+            menu.addAction("New instance, joint by joint\tN", self.begin_new)
+        return menu
+
+    def _owner_menu(self, selected: Points) -> QMenu:
+        menu, (x, y) = self._menu(), selected.xy[0].tolist()
+        names = [] if selected.label is None else selected.label.tolist()
+        if len(set(names)) < len(names):
+            menu.addAction("Two of these joints have the same name").setEnabled(False)
+            return menu
+        for instance in [each for each in self._nearest(x, y) if each not in owners(selected)][:_MOST_OFFERED]:
+            action = menu.addAction(self._title(instance, x, y), partial(self._give, selected, instance))
+            action.setData(self._ids_of(instance))
+        if (new := self._new_instance()) is not None:
+            menu.addAction("A new instance", partial(self._give, selected, new))
+        return menu
+
+    def _give(self, selected: Points, instance: int) -> None:
+        """Where the instance has such a joint already, the two change owners."""
+        points, theirs = self._points, instances(self._points).get(instance, {})
+        changed = dict.fromkeys(selected.ids.tolist(), instance)
+        for name, owner in zip(
+            () if selected.label is None else selected.label, owners(selected).tolist(), strict=False
+        ):
+            if name in theirs:
+                changed[int(points.ids[theirs[name]])] = owner
+        self._change(list(changed), "Give joints to another instance", instance=list(changed.values()))
+
+    def _rename(self, selected: Points, names: list[str], title: str) -> None:
+        """A joint that has the new name already takes the old one."""
+        assert selected.label is not None
+        points, joints = self._points, instances(self._points)
+        changed = dict(zip(selected.ids.tolist(), names, strict=True))
+        for old, new, owner in zip(selected.label, names, owners(selected).tolist(), strict=True):
+            if new in joints[owner]:
+                changed.setdefault(int(points.ids[joints[owner][new]]), old)
+        self._change(list(changed), title, label=list(changed.values()))
+
+    def _lacking(self, instance: int) -> list[str]:
+        has = instances(self._points).get(instance, {})
+        return [name for name in self._skeleton.joints if name not in has]
+
+    def _posed(self) -> list[int]:
+        """The instances that have joints; a box with no keypoints has none."""
+        return [instance for instance, has in instances(self._points).items() if has.keys() & self._skeleton.joints]
+
+    def _nearest(self, x: float, y: float) -> list[int]:
+        return sorted(self._posed(), key=lambda instance: self._distance(instance, x, y))
+
+    def _distance(self, instance: int, x: float, y: float) -> float:
+        return float(np.hypot(*(self._points.xy[owners(self._points) == instance] - (x, y)).T).min())
+
+    def _title(self, instance: int, x: float, y: float) -> str:
+        return f"The instance {self._distance(instance, x, y):,.0f} px away"
+
+    def _ids_of(self, instance: int) -> np.ndarray:
+        return self._points.ids[owners(self._points) == instance]
+
+    def _new_instance(self) -> int | None:
+        used = set(owners(self._points).tolist())
+        return min(set(range(len(used) + 1)) - used) if self._has_room(len(self._posed())) else None

@@ -1,0 +1,168 @@
+"""Joints with their limbs and names. Left and right differ in colour, so that a swap shows as crossed colours."""
+
+from collections import defaultdict
+
+import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRectF
+from PySide6.QtGui import QPainterPath
+
+from annotator.gui import marks, theme
+from annotator.gui.sketches.names import Names
+from annotator.gui.sketches.plain import Sheet, Sketch, accepted, ends, row_of, square_around
+from annotator.gui.view.camera import rows_inside
+from annotator.labels.findings import Finding, Kind
+from annotator.labels.points import Points
+from annotator.labels.skeleton import Skeleton
+
+LEFT, RIGHT, MIDDLE = "#ff9f40", "#7fe3ff", marks.POINT_COLOUR
+MOST_NAMED = 40  # joints in view that can all have their names beside them
+_OTHERS = 0.45  # the opacity of the instances that a finding is not about
+
+
+def instances(points: Points) -> dict[int, dict[str, int]]:
+    """For each instance, the row of each of its joints."""
+    found: dict[int, dict[str, int]] = defaultdict(dict)
+    if points.label is not None:
+        for row, (owner, name) in enumerate(zip(owners(points).tolist(), points.label.tolist(), strict=True)):
+            found[owner][name] = row
+    return dict(found)
+
+
+def owners(points: Points) -> np.ndarray:
+    return np.full(len(points), -1) if points.instance is None else points.instance
+
+
+class Poses(Sketch):
+    noun = "joint"
+    kinds = (Kind.MISSING, Kind.SHIFTED, Kind.SWAPPED)
+    stamped = False
+
+    def __init__(self, skeleton: Skeleton) -> None:
+        self.skeleton = skeleton
+        self._sides = {left: LEFT for left, _ in skeleton.pairs} | {right: RIGHT for _, right in skeleton.pairs}
+
+    def colour(self, *joints: str) -> str:
+        """Of a joint, or of the limb between two."""
+        sides = {self._sides[joint] for joint in joints if joint in self._sides}
+        return sides.pop() if len(sides) == 1 else MIDDLE
+
+    def hidden(self, points: Points) -> np.ndarray:
+        """Which joints are labelled though they cannot be seen."""
+        if points.visibility is None or self.skeleton.hidden is None:
+            return np.zeros(len(points), bool)
+        return points.visibility == self.skeleton.hidden
+
+    def draw(self, sheet: Sheet, points: Points, finding: Finding | None = None) -> None:
+        painter, places, hidden = sheet.painter, sheet.camera.places(points.xy), self.hidden(points)
+        owner, chosen, all_joints = owners(points), _instance_of(finding, points), instances(points)
+        for instance in sorted(set(owner.tolist()), key=lambda instance: instance == chosen):
+            rows = np.flatnonzero(owner == instance)
+            body = square_around(places[rows], 1, 12)
+            if not body.intersects(sheet.area):
+                continue
+            weight = min(max(body.width() / 220, 0.55), 1)
+            painter.setOpacity(1 if chosen in (None, instance) else _OTHERS)
+            for colour, path in self._limbs(all_joints.get(instance, {}), places).items():
+                marks.stroke(painter, path, colour, 1.7 * weight)
+            if not self.skeleton.edges and len(all_joints) > 1:  # nothing else would show which joints go together
+                marks.stroke(painter, _spokes(places[rows]), MIDDLE, 0.8, dashed=True)
+            for row in rows.tolist():
+                colour = MIDDLE if points.label is None else self.colour(points.label[row])
+                marks.draw_dot(painter, QPointF(*places[row]), colour, 1 + 3 * weight, hollow=hidden[row])
+        painter.setOpacity(1)
+        seen = rows_inside(places, sheet.area)
+        if sheet.worded and finding is None and len(seen) <= MOST_NAMED:
+            self._name(Names(sheet, places[seen]), points, places, seen)
+
+    def draw_finding(self, sheet: Sheet, points: Points, finding: Finding, radius: float) -> None:
+        painter, camera, colour = sheet.painter, sheet.camera, theme.BRIGHT_KINDS[finding.kind]
+        after, changed = accepted(finding, points)
+        instance, then = _instance_of(finding, points), camera.places(after.xy)
+        joints = instances(after).get(-1 if instance is None else instance, {})
+        swapped = finding.kind is Kind.SWAPPED
+        for path in self._limbs(joints, then, only=set(changed.tolist())).values():
+            marks.stroke(painter, path, colour, 1.7, dashed=True)
+        if swapped and len(changed):
+            _draw_swap(sheet, [QPointF(*place) for place in then[changed].tolist()], radius)
+        else:
+            super().draw_finding(sheet, points, finding, radius)
+        if not sheet.worded or points.label is None or after.label is None:
+            return
+        places, own = camera.places(points.xy), np.flatnonzero(owners(points) == instance)
+        names = Names(sheet, np.concatenate([places[rows_inside(places, sheet.area)], then[changed]]))
+        middle = QPointF(*then[list(joints.values())].mean(axis=0)) if joints else QPointF()
+        for row in changed.tolist():
+            before = row_of(points, after.ids[row])
+            text = f"{points.label[before]} → {after.label[row]}" if swapped else after.label[row]
+            names.write(text, colour, QPointF(*then[row]), middle, 1.4 * radius + 4, needed=True)
+        # Those that lie too close for a name are left bare; the mouse names any joint.
+        self._name(names, points, places, own[~np.isin(points.ids[own], after.ids[changed])])
+
+    def radius(self, finding: Finding, zoom: float) -> float:
+        return 13
+
+    def crop_radius(self, side: float) -> float:
+        return 7
+
+    def surroundings(self, finding: Finding, points: Points) -> QRectF:
+        return square_around(_body(finding, points), 1.6, 4 * finding.spacing)
+
+    def close_up(self, finding: Finding, points: Points) -> QRectF:
+        return square_around(_body(finding, points), 1.3, max(2 * finding.spacing, 40))
+
+    def close_up_nearby(self, finding: Finding, points: Points, nearby: Points) -> QRectF:
+        return self.surroundings(finding, points)
+
+    def caption(self, points: Points, row: int) -> str:
+        return super().caption(points, row) + (", hidden" if self.hidden(points)[row] else "")
+
+    def _limbs(
+        self, joints: dict[str, int], places: np.ndarray, only: set[int] | None = None
+    ) -> dict[str, QPainterPath]:
+        """By colour. With `only`, the limbs that end at one of these rows."""
+        paths: dict[str, QPainterPath] = defaultdict(QPainterPath)
+        for one, other in self.skeleton.edges:
+            if one in joints and other in joints and (only is None or only & {joints[one], joints[other]}):
+                path = paths[self.colour(one, other)]
+                path.moveTo(*places[joints[one]].tolist())
+                path.lineTo(*places[joints[other]].tolist())
+        return paths
+
+    def _name(self, names: Names, points: Points, places: np.ndarray, rows: np.ndarray) -> None:
+        owner = owners(points)
+        for row in rows.tolist():
+            if points.label is not None and (name := points.label[row]):
+                middle = QPointF(*places[owner == owner[row]].mean(axis=0))
+                names.write(name, self.colour(name), QPointF(*places[row]), middle, 9)
+
+
+def _instance_of(finding: Finding | None, points: Points) -> int | None:
+    if finding is None:
+        return None
+    row = row_of(points, finding.point_id)
+    return finding.instance if row is None else int(owners(points)[row])
+
+
+def _body(finding: Finding, points: Points) -> np.ndarray:
+    """The places of the finding, and of the joints of its instance."""
+    return np.concatenate([ends(finding), points.xy[owners(points) == _instance_of(finding, points)]])
+
+
+def _spokes(places: np.ndarray) -> QPainterPath:
+    path, middle = QPainterPath(), places.mean(axis=0).tolist()
+    for place in places.tolist():
+        path.moveTo(*middle)
+        path.lineTo(*place)
+    return path
+
+
+def _draw_swap(sheet: Sheet, places: list[QPointF], radius: float) -> None:
+    """A shape round each joint, and an arrow both ways where there is room between them."""
+    path, between = QPainterPath(), QLineF(places[0], places[-1])
+    radius = min(radius, max(between.length() / 2.5, 6)) if len(places) > 1 else radius
+    for place in places:
+        path.addPath(marks.shape(Kind.SWAPPED, place, radius))
+    if between.length() > 2.6 * radius + 14:
+        for end in (1.3 * radius / between.length(), 1 - 1.3 * radius / between.length()):
+            path.addPath(marks.arrow(between.center(), between.pointAt(end), head=7))
+    marks.stroke(sheet.painter, path, theme.BRIGHT_KINDS[Kind.SWAPPED], 2)

@@ -1,0 +1,1 @@
+"""Moving through consecutive frames, and seeing labels and findings along them."""

@@ -1,0 +1,130 @@
+"""The place of the finding on screen, in the frames before and after it."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QWidget
+
+from annotator.errors import InputError
+from annotator.gui import theme
+from annotator.gui.crops import Crop, cut_crop
+from annotator.gui.reviewing import Reviewing
+from annotator.gui.stage import Stage
+from annotator.gui.timeline.player import Player
+from annotator.gui.view.insets import INSET, MINIMAP_SIZE
+from annotator.gui.worker import Worker
+from annotator.labels.findings import Finding, Kind
+
+REACH = 2  # frames on either side
+_PLACES = 2 * REACH + 1
+_GAP = 4
+_SIDES = (56, 150)  # logical pixels of a crop, at least and at most
+
+
+@dataclass(frozen=True, eq=False)
+class _Strip:
+    finding: Finding
+    index: int  # of its frame
+    crops: dict[int, Crop]  # by the frames since then; none lies across a cut
+
+
+class FilmStrip(QWidget):
+    def __init__(self, stage: Stage, reviewing: Reviewing, player: Player) -> None:
+        super().__init__(stage.view)
+        self._session, self._view, self._reviewing, self._player = stage.session, stage.view, reviewing, player
+        self.wanted = True
+        self.strip: _Strip | None = None
+        self._finding: Finding | None = None
+        self._worker = Worker(self)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        self.setToolTip("The frames around the finding. Click one to see it whole")
+        self.hide()
+        reviewing.moved.connect(self._follow)
+        self._view.moved.connect(self._place)
+        self._view.bared.connect(self.update)
+
+    def toggle(self) -> None:
+        self.wanted = not self.wanted
+        self._follow()
+
+    def _follow(self) -> None:
+        entry = self._reviewing.entry or self._reviewing.parked
+        shown = entry and self.wanted and entry.finding.kind is not Kind.MISMATCH and len(self._session.clip) > 1
+        finding = entry.finding if entry and shown else None
+        if finding != self._finding:
+            self._finding, self.strip = finding, None
+            self._worker.forget()
+            if finding:
+                self._worker.run(partial(self._cut, finding), self._arrive)
+        self._place()
+        self.update()
+
+    def _cut(self, finding: Finding) -> _Strip:
+        session, workspace = self._session, self._session.workspace
+        index, points, crops = workspace.index(finding.image), session.readable_points(finding.image), {}
+        for each in workspace.footage.around(index, REACH):
+            name = workspace.names[each]
+            square = session.sketch.close_up_nearby(finding, points, session.readable_points(name))
+            try:
+                crops[each - index] = cut_crop(workspace.pixels(name), square)
+            except InputError:  # it is listed among the problems with files
+                continue
+        return _Strip(finding, index, crops)
+
+    def _arrive(self, job: Future) -> None:
+        self.strip = job.result()
+        self.update()
+
+    def _place(self) -> None:
+        view = self._view
+        room = (view.width() - 3 * INSET - MINIMAP_SIZE.width() - _GAP) // _PLACES - _GAP
+        side = min(room, view.height() // 5, _SIDES[1])
+        width, height = _PLACES * (side + _GAP) + _GAP, side + _GAP + self._foot
+        self.setGeometry(INSET, view.height() - height - INSET, width, height)
+        self.setVisible(self._finding is not None and side >= _SIDES[0])
+
+    @property
+    def _foot(self) -> int:
+        return self.fontMetrics().height() + 3
+
+    def square(self, offset: int) -> QRectF:
+        side = self.height() - _GAP - self._foot
+        return QRectF(_GAP + (offset + REACH) * (side + _GAP), _GAP, side, side)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        look, strip, session = theme.current(), self.strip, self._session
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor(look.panel))
+            for offset in range(-REACH, REACH + 1):
+                square, crop = self.square(offset), strip.crops.get(offset) if strip else None
+                painter.fillRect(square, QColor(look.canvas))
+                on_screen = strip is not None and strip.index + offset == session.index
+                if strip and crop:
+                    points = session.readable_points(session.workspace.names[strip.index + offset])
+                    finding = self._view.scene.current if self._reviewing.entry else strip.finding
+                    bare = self._view.bare
+                    crop.draw(painter, square, session.sketch, None if bare else points, None if offset else finding)
+                elif strip:
+                    painter.setPen(QColor(look.muted))
+                    beyond = "Cut" if strip.index + offset in session.clip else "End" if offset > 0 else "Start"
+                    painter.drawText(square, Qt.AlignmentFlag.AlignCenter, beyond)
+                if on_screen:
+                    painter.setPen(QPen(QColor(look.accent), 2))
+                    painter.drawRect(square.adjusted(-1, -1, 1, 1))
+                painter.setPen(QColor(look.text if on_screen else look.muted))
+                caption = QRectF(square.left(), square.bottom(), square.width(), self._foot)
+                painter.drawText(caption, Qt.AlignmentFlag.AlignCenter, _when(offset))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        for offset in self.strip.crops if self.strip else ():
+            if self.strip and self.square(offset).contains(event.position()):
+                self._player.go_to(self.strip.index + offset)
+
+
+def _when(offset: int) -> str:
+    return f"{abs(offset)} {'after' if offset > 0 else 'before'}" if offset else "The finding"

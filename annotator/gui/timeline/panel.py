@@ -1,0 +1,198 @@
+"""The timeline under the image: the player's buttons, and the course of the clip that is on screen."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import QEvent, Qt, QTimer
+from PySide6.QtWidgets import QFrame, QLabel, QToolButton
+
+from annotator.gui import theme
+from annotator.gui.reviewing import Reviewing
+from annotator.gui.sketches.boxes import track_of, tracks
+from annotator.gui.stage import LEAST_MARKED, Stage
+from annotator.gui.timeline.chart import Chart
+from annotator.gui.timeline.course import Course, Curve
+from annotator.gui.timeline.player import Player
+from annotator.gui.timeline.track_table import TrackTable
+from annotator.gui.widgets import STRETCH, choice, column, label, row
+from annotator.gui.worker import Worker
+from annotator.labels.task import Task
+
+_SPEEDS = (0.25, 0.5, 1, 2, 4, 8)
+MOST_SEARCHED = 5000  # frames on show that are looked through for cuts, which takes decoding each
+_SEARCHED_AT_ONCE = 20
+
+
+class Timeline(QFrame):
+    def __init__(self, stage: Stage, reviewing: Reviewing, player: Player) -> None:
+        super().__init__()
+        self._session, self._view, self._reviewing, self._player = stage.session, stage.view, reviewing, player
+        self._workspace = stage.session.workspace
+        self.setProperty("role", "strip")
+        self.back = _tool("Previous frame (,)", partial(player.step, -1))
+        self.play = _tool("Play or pause (K)", player.toggle)
+        self.forward = _tool("Next frame (.)", partial(player.step, 1))
+        self.speed = choice("The speed of playing", *(f"{speed:g}×" for speed in _SPEEDS))
+        self.speed.setCurrentIndex(_SPEEDS.index(1))
+        self.speed.activated.connect(lambda at: player.set_speed(_SPEEDS[at]))
+        self.position, self.keys = label(), (label(), label())
+        self.position.setFixedWidth(self.fontMetrics().horizontalAdvance("Frame 000,000 at 0:00:00.0") + 12)
+        self._queue, self._rows = self._session.queue, np.zeros(0, np.intp)  # the findings that the chart has
+        self.chart = Chart()
+        self.chart.sought.connect(player.go_to)
+        self.chart.picked.connect(lambda at: reviewing.pick(self._queue[int(self._rows[at])]))
+        top = row(
+            row(self.back, self.play, self.forward, gap=0), self.speed, self.position, STRETCH, *self.keys, gap=12
+        )
+        top.setContentsMargins(8, 3, 12, 0)
+        self.setLayout(column(top, self.chart, gap=0))
+
+        self._table: TrackTable | None = None
+        self._tabled = range(0)  # the clip that the table is of, or soon will be
+        self._track: int | None = None  # whose centre is plotted
+        self._source: tuple = ()
+        self._searched = np.zeros(0, bool)
+        self._reader, self._searcher = Worker(self), Worker(self)
+        self._search_timer = QTimer(self, singleShot=True, interval=1000)
+        self._search_timer.timeout.connect(self._search)
+        self._search_timer.start()
+        stage.arrived.connect(self._follow)
+        player.changed.connect(self._follow)
+        self._view.selection_changed.connect(self._session.note_move)
+        self._session.changed.connect(self.refresh)
+        self._session.points_changed.connect(self._renew_table)
+        self._follow_theme()
+
+    def refresh(self) -> None:
+        session, clip = self._session, self._session.clip
+        if session.image is None or self.isHidden():
+            return
+        if self._workspace.task is Task.TRACKS:
+            self._choose_track()
+            if clip != self._tabled:
+                self._renew_table(())
+        cuts = np.array(self._workspace.footage.known_cuts(), int)
+        source = (clip, session.figures, session.queue, self._table, self._track, len(cuts))
+        if source == self._source:
+            return
+        self._source, self._queue, queue = source, session.queue, session.queue
+        rows = np.flatnonzero(
+            (queue.images >= clip.start) & (queue.images < clip.stop) & (queue.confidence >= LEAST_MARKED)
+        )
+        self._rows = rows = rows[np.argsort(-queue.confidence[rows], kind="stable")]
+        first = self._workspace.dataset.samples[clip.start].frame
+        course = Course(
+            clip,
+            1 if first is None else first,
+            self._workspace.footage.rate(clip.start),
+            self._curves(clip),
+            queue.images[rows],
+            queue.kinds[rows],
+            queue.confidence[rows],
+            cuts,
+            np.flatnonzero(session.figures.done),
+            self._table,
+        )
+        self.chart.show_course(course)
+        self._follow()
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange and self.layout():
+            self._follow_theme()
+
+    def _curves(self, clip: range) -> tuple[Curve, ...]:
+        if self._workspace.task is Task.TRACKS:
+            if self._table is None or self._track is None:
+                return ()
+            x, y = self._table.course(self._track, clip).T
+            return Curve(f"x of track {self._track}", x, "accent"), Curve(f"y of track {self._track}", y, "warn")
+        figures, part = self._session.figures, slice(clip.start, clip.stop)
+        labelled = (figures.points[part] > 0) | (figures.done[part] & (figures.points[part] == 0))
+        return (
+            Curve("Labelled", np.where(labelled, figures.points[part], np.nan), "accent"),
+            Curve("Predicted", figures.predicted[part], "warn", bridged=True),
+        )
+
+    def _choose_track(self) -> None:
+        """That of the selection or the finding; failing those, the same one as before."""
+        scene = self._view.scene
+        here = tracks(scene.points)
+        selected = here[np.isin(scene.points.ids, scene.selected)].tolist()
+        known = self._track if self._table and self._track in self._table.tracks else None
+        choices = (*selected, track_of(scene.current, scene.points), known, *here.tolist())
+        self._track = next((track for track in choices if track is not None), None)
+
+    def _follow(self) -> None:
+        course, index = self.chart.course, self._player.index
+        if self._session.image and (course is None or index not in course.clip):
+            self.refresh()
+        elif course:
+            self.chart.show_frame(index)
+            self.position.setText(course.when(index))
+            self.play.setIcon(theme.icon("pause" if self._player.playing else "play"))
+            shown = [curve for curve in course.curves if not np.isnan(curve.values).all()]
+            for key, curve in zip(self.keys, (*shown, None, None), strict=False):
+                _show_key(key, curve, index - course.clip.start)
+
+    def _follow_theme(self) -> None:
+        for tool, icon in ((self.back, "step_back"), (self.play, "play"), (self.forward, "step")):
+            tool.setIcon(theme.icon(icon))
+        if self.chart.course:
+            self._follow()
+
+    def _renew_table(self, names: tuple[str, ...]) -> None:
+        """For these frames; with none, for the whole clip."""
+        if self._workspace.task is not Task.TRACKS:
+            return
+        clip = self._session.clip
+        if names and self._table and clip == self._tabled:
+            if frames := [index for index in map(self._workspace.index, names) if index in clip]:
+                self._table = self._table.renewed(self._session, frames)
+            return
+        self._table, self._tabled = None, clip
+        self._reader.forget()
+        self._reader.run(partial(TrackTable.read, self._session, clip), self._take_table)
+
+    def _take_table(self, job: Future) -> None:
+        self._table = job.result()
+        self.refresh()
+
+    def _search(self) -> None:
+        """Look for cuts in the stretch on show, a few frames at a time and only while nothing else is at work."""
+        footage, (start, stop) = self._workspace.footage, map(int, self.chart.span)
+        if len(self._searched) != len(footage):
+            self._searched = np.zeros(len(footage), bool)
+        frames = start + np.flatnonzero(~self._searched[start:stop])[:_SEARCHED_AT_ONCE]
+        busy = self._session.closed or self._session.auditing or self._player.playing or not self.isVisible()
+        if busy or stop - start > MOST_SEARCHED or not len(frames) or self._session.background.training.running:
+            self._search_timer.start(1000)
+        else:
+            self._searched[frames] = True
+            self._searcher.run(lambda: [footage.follows(index) for index in frames.tolist()], self._go_on_searching)
+
+    def _go_on_searching(self, job: Future) -> None:
+        if not all(job.result()):
+            self.refresh()
+        self._search_timer.start(50)
+
+
+def _tool(tip: str, slot: Callable[[], object]) -> QToolButton:
+    made = QToolButton()
+    made.setToolTip(tip)
+    made.setAccessibleName(tip)
+    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    made.clicked.connect(lambda: slot())
+    return made
+
+
+def _show_key(key: QLabel, curve: Curve | None, at: int) -> None:
+    """A curve's name in its colour, with its value in this frame."""
+    if curve is None:
+        key.clear()
+        return
+    key.setText(f"{curve.title} {'–' if np.isnan(curve.values[at]) else f'{curve.values[at]:,.0f}'}")
+    style = f"color: {getattr(theme.current(), curve.role)}"
+    if key.styleSheet() != style:
+        key.setStyleSheet(style)

@@ -1,0 +1,138 @@
+"""Retraining with another network, loss or assumed noise. Retrain itself never asks."""
+
+from collections.abc import Mapping
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QDialog,
+    QDoubleSpinBox,
+    QFileDialog,
+    QFormLayout,
+    QLineEdit,
+    QWidget,
+)
+
+from annotator.errors import InputError
+from annotator.gui.session import Session
+from annotator.gui.widgets import STRETCH, button, column, label, row
+from annotator.labels.task import Task
+from annotator.workflows.choices import LOSSES, NETS, TERMS, Method
+
+_NOISE_AWARE = "noise-aware"
+_AS_IN_USE = "Goes on from the model in use"
+_HEAT_MAP_LOSSES = {_NOISE_AWARE: "Squared error, weighted for shifted labels", "l2": "Plain squared error"}
+
+
+class _Setting(QDoubleSpinBox):
+    """A number that is worked out unless it is given. A step below the least one goes back to that."""
+
+    def __init__(self, unit: str, least: float, most: float, step: float, otherwise: str) -> None:
+        super().__init__(suffix=unit, decimals=1, singleStep=step)
+        self.setSpecialValueText(otherwise)
+        self.setRange(least - step, most)
+        self.set(None)
+
+    def set(self, value: float | None) -> None:
+        self.setValue(self.minimum() if value is None else value)
+
+    def given(self) -> float | None:
+        return None if self.value() == self.minimum() else self.value()
+
+
+class TrainingOptions(QDialog):
+    """It opens as it was last left for this data set."""
+
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Retrain with options")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        counting = session.workspace.task is Task.COUNTING
+        self._nets, self._losses = {"": _AS_IN_USE, **NETS}, LOSSES if counting else _HEAT_MAP_LOSSES
+        last, noise = session.method, session.workspace.noise()
+        self.net, self.loss = _choice(self._nets, last.net), _choice(self._losses, last.loss)
+        self._about_net, self._about_loss = label(role="muted", wrap=True), label(role="muted", wrap=True)
+        self.trunk = QLineEdit(str(last.trunk or ""), placeholderText="From the model hub")
+        self._browse = button("Choose…", self._choose_trunk)
+        self.terms = {name: QCheckBox(words) for name, words in TERMS.items()}
+        for name, box in self.terms.items():
+            box.setChecked(name not in last.without)
+        measured = f"As estimated: {noise.shift:.1f} px" if noise else "Automatic"
+        self.shift = _Setting(" px", 0, 200, 0.5, measured)
+        self.rate = _Setting("%", 0, 50, 0.5, "As estimated" if noise else "Automatic")
+        self.kernel = _Setting(" px", 0.5, 200, 0.5, "Automatic")
+        self.minutes = _Setting(" min", 0.5, 1440, 0.5, "Automatic")
+        self.shift.set(last.shift)
+        self.rate.set(None if last.noise_rate is None else 100 * last.noise_rate)
+        self.kernel.set(last.kernel_width)
+        self.shift.setToolTip("The standard deviation of a click around the true place")
+        self.rate.setToolTip("The chance that a point is missing, and equally that it is doubled")
+        self.kernel.setToolTip("How widely each point is spread in the map that the network learns")
+        self.trouble = label(wrap=True)
+        self.confirm = button("Retrain", self.accept, "primary")
+        self.confirm.setDefault(True)
+
+        form = QFormLayout(horizontalSpacing=14, verticalSpacing=8)
+        for title, field, offered in (
+            ("Network", column(self.net, self._about_net, gap=2), counting),
+            ("ImageNet weights", row(self.trunk, self._browse), counting),
+            ("Loss", column(self.loss, self._about_loss, gap=2), True),
+            ("Its terms", column(*self.terms.values(), gap=3), counting),
+            ("Assumed shift", row(self.shift), True),
+            ("Assumed mistakes", row(self.rate), counting),
+            ("Kernel width", row(self.kernel), counting),
+            ("Time, at most", row(self.minutes), True),
+        ):
+            form.addRow(title, field)
+            form.setRowVisible(field, offered)
+        words = label("These hold for this run. The new model is used only if it passes its check.", "muted")
+        buttons = row(STRETCH, button("Cancel", self.reject), self.confirm)
+        self.setLayout(column(words, form, self.trouble, STRETCH, buttons, margin=18, gap=12))
+        self.resize(600, 0)
+        for listing in (self.net, self.loss):
+            listing.currentIndexChanged.connect(self._follow)
+        for term in self.terms.values():
+            term.toggled.connect(self._follow)
+        for setting in (self.shift, self.rate, self.kernel):
+            setting.valueChanged.connect(self._follow)
+        self._follow()
+
+    def method(self) -> Method:
+        rate = self.rate.given()
+        return Method(
+            net=self.net.currentData() or None,
+            loss=self.loss.currentData(),
+            without=[name for name, box in self.terms.items() if box.isEnabled() and not box.isChecked()],
+            shift=self.shift.given(),
+            kernel_width=self.kernel.given(),
+            noise_rate=None if rate is None else rate / 100,
+            trunk=(self.trunk.isEnabled() and self.trunk.text().strip()) or None,
+        )
+
+    def _follow(self) -> None:
+        net, loss = self.net.currentData(), self.loss.currentData()
+        self._about_net.setText(self._nets[net])
+        self._about_loss.setText(self._losses[loss])
+        for part in (self.trunk, self._browse):
+            part.setEnabled(net not in ("", "default", "mcnn"))
+        for box in self.terms.values():
+            box.setEnabled(loss == _NOISE_AWARE)
+        try:
+            self.method()
+            self.trouble.clear()
+        except InputError as error:
+            self.trouble.setText(str(error))
+        self.confirm.setEnabled(not self.trouble.text())
+
+    def _choose_trunk(self) -> None:
+        if chosen := QFileDialog.getOpenFileName(self, "ImageNet weights", "", "Weights (*.safetensors)")[0]:
+            self.trunk.setText(chosen)
+
+
+def _choice(names: Mapping[str, str], chosen: str | None) -> QComboBox:
+    made = QComboBox()
+    for name in names:
+        made.addItem(name or "The one in use", name)
+    made.setCurrentIndex(max(made.findData(chosen), 0))
+    return made
