@@ -16,6 +16,7 @@ from annotator.audit.syllabus import syllabus
 from annotator.learning.crops import Batch
 from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
+from annotator.learning.method import Method
 from annotator.learning.model import Model
 from annotator.learning.network import Network
 from annotator.learning.prediction import Prediction, predict_at
@@ -51,6 +52,8 @@ def retrain(
     examples: Sequence[Example],
     budget: Budget,
     *,
+    method: Method | None = None,
+    estimate: tuple[float, float] | None = None,
     seed: int = 0,
     checkpoint: Path | None = None,
     on_step: Callable[[Step], None] | None = None,

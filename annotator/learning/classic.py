@@ -62,7 +62,7 @@ class Classic(DensityNet):
 
     def pretrain(self, file: Path | None = None) -> None:
         if self.imagenet:
-            load_imagenet(self.trunk, self.imagenet, file, prefix="features.")
+            load_imagenet(self.trunk, self.imagenet, file, "features.{}".format)
 
 
 class VGG19(Classic):

@@ -39,6 +39,7 @@ class Method:
     shift: float | None = None  # the assumed standard deviation of a click, px of the images
     kernel_width: float | None = None  # px of the images
     noise_rate: float | None = None  # the assumed chance of a missing point, and equally of a duplicate
+    sigmoids: bool = False  # weights from curves fitted to the data set, in place of the exact ones
     trunk: Path | str | None = None  # ImageNet weights for a new network, in place of the hub's
 
     def __post_init__(self) -> None:

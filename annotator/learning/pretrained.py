@@ -1,40 +1,37 @@
 """Trunks that have been trained already: timm's, from the model hub or a local file, or the shipped model's."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor, nn
+from torch import nn
 
 from annotator.bundled import SHIPPED_MODEL
 from annotator.errors import InputError
 from annotator.learning.model import load_model
 from annotator.learning.trunk import Trunk
 
+PICO = "convnext_pico.d1_in1k"
 _FILE = "model.safetensors"
+_PICO_PARTS = {"spread": "conv_dw", "mix.0": "norm", "mix.1": "mlp.fc1", "mix.3": "mlp.fc2", "gain": "gamma"}
 
 
-def imagenet_weights(name: str, file: Path | None = None, prefix: str = "") -> dict[str, Tensor]:
-    """The tensors under `prefix` of the timm model `name`, such as "vgg16.tv_in1k". `file` stands in for the hub."""
+def load_imagenet(trunk: nn.Module, name: str, file: Path | None = None, theirs: Callable[[str], str] = str) -> None:
+    """Fill a trunk from the timm model `name`, such as "vgg16.tv_in1k". `file` stands in for the hub.
+
+    `theirs` gives timm's name for each of the trunk's tensors. The trunk may stop short of the last layers.
+    """
     path = file or _downloaded(name)
     try:
         with safe_open(path, "pt") as weights:
-            keys = [key for key in weights.keys() if key.startswith(prefix)]  # noqa: SIM118
-            return {key.removeprefix(prefix): weights.get_tensor(key) for key in keys}
+            own = trunk.state_dict()
+            trunk.load_state_dict({key: weights.get_tensor(theirs(key)).reshape_as(own[key]) for key in own})
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror or 'no such file'})") from error
-    except SafetensorError as error:
-        raise InputError(f"{path}: is damaged, or is no .safetensors file. {_advice(name)}") from error
-
-
-def load_imagenet(trunk: nn.Module, name: str, file: Path | None = None, prefix: str = "") -> None:
-    """Fill a trunk whose tensors are named as timm names them. It may stop short of the last layers."""
-    weights = imagenet_weights(name, file, prefix)
-    try:
-        trunk.load_state_dict({key: weights[key] for key in trunk.state_dict()})
-    except (KeyError, RuntimeError) as error:
-        raise InputError(f"{file or name}: does not hold the weights of {name}. {_advice(name)}") from error
+    except (SafetensorError, RuntimeError) as error:
+        raise InputError(f"{path}: is not the .safetensors file of timm/{name}. {_advice(name)}") from error
 
 
 def timm_trunk(name: str, **options: Any) -> nn.Module:
@@ -47,6 +44,21 @@ def timm_trunk(name: str, **options: Any) -> nn.Module:
 def shipped_trunk() -> Trunk:
     """Needs no hub. It takes standardised pixels, and gives features at strides 4, 8 and 16."""
     return load_model(SHIPPED_MODEL, torch.device("cpu")).network.counter.trunk
+
+
+def imagenet_trunk(file: Path | None = None) -> Trunk:
+    """The same layers as they were before they saw any crowd."""
+
+    def theirs(name: str) -> str:
+        stage, block, rest = name.split(".", 2)
+        if block == "0":
+            return f"stem.{rest}" if stage == "0" else f"stages.{stage}.downsample.{rest}"
+        part = next(part for part in _PICO_PARTS if rest.startswith(part))
+        return f"stages.{stage}.blocks.{int(block) - 1}.{rest.replace(part, _PICO_PARTS[part])}"
+
+    trunk = Trunk()
+    load_imagenet(trunk, PICO, file, theirs)
+    return trunk
 
 
 def _downloaded(name: str) -> Path:
