@@ -1,0 +1,1 @@
+"""Adapting a counter to unlabelled video."""

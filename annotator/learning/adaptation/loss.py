@@ -1,0 +1,53 @@
+"""The warp and the loss of EDIREC-Net (He et al., 2021): a frame's density should follow from its neighbours'."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+ERROR_FLOOR = 1e-3  # without one, the loss has no lower bound
+ERROR_BIAS = -3.0  # of a new error head
+_LEAST_COVER = 0.5  # a cell that less than this flows into has come into view, and cannot be reconstructed
+
+
+def error_scale(output: Tensor) -> Tensor:
+    """From the error head's output, in objects per cell."""
+    return ERROR_FLOOR + functional.softplus(output.float())
+
+
+def splat(cells: Tensor, moves: Tensor) -> Tensor:
+    """Carry (B, H, W) mass by (B, H, W, 2) x, y displacements in cells. Only what leaves the grid is lost."""
+    height, width = cells.shape[-2:]
+
+    def shares(places: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        pair = places.floor()[..., None] + torch.arange(2, device=cells.device)
+        return pair.clamp(0, count - 1).long(), (1 - (pair - places[..., None]).abs()) * (pair >= 0) * (pair < count)
+
+    columns, across = shares(torch.arange(width, device=cells.device) + moves[..., 0], width)
+    rows, down = shares(torch.arange(height, device=cells.device)[:, None] + moves[..., 1], height)
+    targets = (rows[..., None] * width + columns[..., None, :]).flatten(1)
+    parts = (cells[..., None, None] * down[..., None] * across[..., None, :]).flatten(1)
+    return parts.new_zeros(len(cells), height * width).scatter_add(1, targets, parts).view_as(cells)
+
+
+def residual(wanted: Tensor, density: Tensor, moves: Tensor) -> tuple[Tensor, Tensor]:
+    """A frame's density less its neighbours' carried to it, and where that can be told."""
+    covered = splat(torch.ones_like(density), moves) >= _LEAST_COVER
+    return (wanted - splat(density, moves)) * covered, covered
+
+
+def reconstruction_loss(residuals: Tensor, error: Tensor) -> Tensor:
+    """For each cell: the reconstruction term, and the regularising term that keeps the error scale from growing."""
+    return (residuals / error).square() + error.log()
+
+
+def blurred(cells: Tensor, width: float) -> Tensor:
+    """(..., H, W) maps under a Gaussian whose deviation is `width` cells. Each cell's mass is kept, at borders too."""
+    if not width:
+        return cells
+
+    def spread(count: int) -> Tensor:
+        places = torch.arange(count, device=cells.device)
+        apart = (places[:, None] - places).abs() / width
+        return (-0.5 * apart.square()).masked_fill(apart > 4, -torch.inf).softmax(0)
+
+    return spread(cells.shape[-2]) @ cells @ spread(cells.shape[-1]).T
