@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
-from math import isnan, nan
+from math import nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,7 +35,9 @@ from annotator.formats.parsing.document import (
 )
 from annotator.formats.parsing.files import INDEXED_FROM, File
 from annotator.formats.parsing.point_table import NEW_BOX
+from annotator.formats.parsing.settings import links
 from annotator.labels.points import Points
+from annotator.labels.skeleton import COCO_FLAGS, HIDDEN, VISIBLE, Skeleton
 
 if TYPE_CHECKING:
     from annotator.formats.parsing.coco_index import CocoIndex
@@ -43,7 +45,6 @@ if TYPE_CHECKING:
 Annotation = dict[str, Any]
 Place = tuple[Annotation, int | None]  # an annotation and one of its keypoints, or None for its box
 
-_VISIBLE = 2
 _POSE = "object"  # the category of converted poses
 
 
@@ -100,6 +101,8 @@ class Coco(JsonDocument):
         for at, point in changes.renamed.items():
             annotation, joint = places[at]
             annotation["category_id"] = self._category(point.label or UNNAMED, boxes=joint is None)["id"]
+        for at, point in changes.altered.items():
+            _alter(*places[at], point)
         for annotation, joint in (places[at] for at in changes.deleted):
             if joint is not None and _is_pose(annotation):
                 _set_joint(annotation, joint, [0, 0, 0])
@@ -123,6 +126,10 @@ class Coco(JsonDocument):
     def other_shapes(self) -> int:
         groups = map(self._index.annotations, self._index.rows) if self._index else self._annotations.values()
         return sum(bool(one.get("segmentation")) + _is_pose(one) for group in groups for one in group)
+
+    def skeleton(self) -> Skeleton | None:
+        kinds = [one for one in self._categories.values() if len(one.get("keypoints") or []) > 1]
+        return Skeleton.joined([_skeleton(category) for category in kinds])
 
     def expect(self, everything: Iterable[Points]) -> None:
         """Named points that share an instance become poses, which need their joints declared."""
@@ -285,8 +292,30 @@ def _is_pose(annotation: Annotation) -> bool:
     return len(annotation.get("keypoints") or ()) > 3
 
 
+def _skeleton(category: dict[str, Any]) -> Skeleton:
+    edges = [(whole_number(one), whole_number(other)) for one, other in links(category.get("skeleton"))]
+    ends = {end for edge in edges for end in edge}
+    names = dict(enumerate(map(str, category["keypoints"]), 0 if 0 in ends else 1))  # COCO counts from 1; not all do
+    fitting = edges if ends <= names.keys() else []  # CrowdPose carries COCO's edges, for other joints
+    return Skeleton.of(names.values(), [(names[one], names[other]) for one, other in fitting], (), *COCO_FLAGS)
+
+
+def _alter(annotation: Annotation, joint: int | None, point: Point) -> None:
+    if joint is not None:
+        _set_joint(annotation, joint, _triple(point))
+    if point.track >= 0:
+        annotation["track_id"] = point.track
+    if point.has_size and not _is_pose(annotation):
+        width, height = point.size
+        if [width, height] != (annotation.get("bbox") or [])[2:]:
+            box = (point.x - width / 2, point.y - height / 2, width, height)
+            annotation["bbox"] = [number(round(value, 9)) for value in box]
+            if not annotation.get("segmentation"):  # whose area it would be
+                annotation["area"] = width * height
+
+
 def _triple(point: Point) -> list[float]:
-    flag = _VISIBLE if isnan(point.visibility) or point.visibility >= _VISIBLE else 1
+    flag = HIDDEN if point.visibility < VISIBLE else VISIBLE
     return [number(point.x), number(point.y), flag]
 
 

@@ -12,9 +12,11 @@ from xml.etree.ElementTree import Element, SubElement, indent
 
 from annotator.formats.parsing.changes import NO_SIZE, UNNAMED, Changes, Point, collect, commonest, number
 from annotator.formats.parsing.cvat_index import index_cvat
+from annotator.formats.parsing.cvat_skeletons import declared_skeletons
 from annotator.formats.parsing.document import Document, Fit, Picture, remove, stated_size, whole_number
 from annotator.formats.parsing.files import MAX_POINTS, File
 from annotator.labels.points import Points
+from annotator.labels.skeleton import HIDDEN, VISIBLE, Skeleton
 
 _OTHER_SHAPES = ("box", "polygon", "polyline", "ellipse", "cuboid", "mask", "tag")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -90,7 +92,9 @@ class Cvat(Document):
         image = self._index.image(picture.key) if self._index and picture.key < len(self._listed) else None
         for shape in self._shapes(picture, image, outside=False):
             extra = _attributes(shape.element) if len(shape.element) else {}
-            if shape.element.get("occluded") == "1":
+            occluded = shape.element.get("occluded") == "1"
+            flag = (HIDDEN if occluded else VISIBLE) if shape.is_joint else nan
+            if occluded and not shape.is_joint:
                 extra["occluded"] = "1"
             track = -1 if shape.track is None else whole_number(shape.track.get("id"))
             label = shape.label
@@ -98,7 +102,7 @@ class Cvat(Document):
                 self.file.limit(text.count(","), MAX_POINTS, "points in one image")
             for pair in shape.pairs:
                 x, _, y = pair.partition(",")
-                found.append((x, y, label, shape.instance, track, NO_SIZE, nan, extra))
+                found.append((x, y, label, shape.instance, track, NO_SIZE, flag, extra))
         return collect(self.file, found, lambda row: f"{picture.image}, points={','.join(found[row][:2])!r:.40}")
 
     def change(self, picture: Picture, changes: Changes) -> None:
@@ -113,6 +117,12 @@ class Cvat(Document):
         changes = changes.refiled(lambda at: not alone(at))
         for at, point in changes.renamed.items():
             shapes[places[at][0]].element.set("label", self._declared(point))
+        for at, point in changes.altered.items():
+            if (shape := shapes[places[at][0]]).is_joint:
+                shape.element.set("occluded", _occluded(point))
+                self._make_keyframe(shape)
+            elif alone(at) and point.instance >= 0:
+                shape.element.set("group_id", str(point.instance))
         texts = {at: _pair(point) for at, point in changes.moved.items()} | dict.fromkeys(changes.deleted)
         for at, text in texts.items():
             pairs[places[at][0]][places[at][1]] = text
@@ -134,6 +144,9 @@ class Cvat(Document):
     def other_shapes(self) -> int:
         holders = map(self._index.image, range(len(self._listed))) if self._index else self.file.xml
         return sum(part.tag in _OTHER_SHAPES for holder in holders for part in holder)
+
+    def skeleton(self) -> Skeleton | None:
+        return Skeleton.joined([*self._skeletons.values()]) if b"<skeleton" in self.file.data else None
 
     def admit(self, picture: Picture) -> Picture | None:
         if self.sequence:
@@ -159,16 +172,19 @@ class Cvat(Document):
         return [shape for shape in shapes if (shape.element.get("outside") == "1") == outside]
 
     def _add(self, picture: Picture, changes: Changes, usual_label: str) -> None:
-        unseen = dict(enumerate(self._shapes(picture, outside=True)))
-        vacant = {at: (shape.instance, shape.label) for at, shape in unseen.items() if shape.is_joint}
+        unseen = [shape for shape in self._shapes(picture, outside=True) if shape.is_joint]
+        poses = {
+            shape.instance: shape.parent for shape in [*self._shapes(picture, outside=False), *unseen] if shape.is_joint
+        }
         for point in changes.added:
+            unseen += self._room_for(picture, point, poses)
+            vacant = {at: (shape.instance, shape.label) for at, shape in enumerate(unseen)}
             if point.label and vacant and (at := changes.vacancy(point, vacant)) is not None:
-                unseen[at].element.attrib.update(points=_pair(point), outside="0")
-                self._make_keyframe(unseen[at])
-                del vacant[at]
+                unseen[at].element.attrib.update(points=_pair(point), outside="0", occluded=_occluded(point))
+                self._make_keyframe(unseen.pop(at))
                 continue
             label = self._declared(point._replace(label=point.label or usual_label))
-            values = {"source": "manual", "occluded": "1" if point.extra.get("occluded") == "1" else "0"}
+            values = {"source": "manual", "occluded": _occluded(point)}
             values |= {"points": _pair(point), "z_order": "0"}
             if self.sequence:  # a track of one frame, which ends on the next
                 track = SubElement(self.file.xml, "track", id=str(next(self._ids)), label=label, source="manual")
@@ -182,6 +198,30 @@ class Cvat(Document):
             for name, value in point.extra.items():
                 if name != "occluded":
                     SubElement(element, "attribute", name=_NOT_IN_XML.sub("", name)).text = _NOT_IN_XML.sub("", value)
+
+    def _room_for(self, picture: Picture, point: Point, poses: dict[int, Element]) -> list[Shape]:
+        """Unseen joints for a point of a new pose, or of one that leaves its joint out. `poses` gains a new one."""
+        kind = next((name for name, one in self._skeletons.items() if point.label in one.joints), None)
+        if kind is None or point.instance < 0:
+            return []
+        values = {"source": "manual", "outside": "1", "occluded": "0", "points": _pair(point)}
+        values |= {"keyframe": "1"} if self.sequence else {}
+        joints = self._skeletons[kind].joints
+
+        def filled(pose: Element, names: Sequence[str]) -> list[Element]:
+            return [SubElement(pose, "points", {"label": name} | values) for name in names]
+
+        if (pose := poses.get(point.instance)) is not None:
+            joints = () if any(joint.get("label") == point.label for joint in pose) else (point.label,)
+        elif self.sequence:  # a track of one frame, which ends on the next
+            track = SubElement(self.file.xml, "track", id=str(next(self._ids)), label=kind, source="manual")
+            pose = SubElement(track, "skeleton", frame=str(picture.key), keyframe="1", z_order="0")
+            if picture.key < self._last_frame:
+                filled(SubElement(track, "skeleton", pose.attrib, frame=str(picture.key + self._step)), joints)
+        else:
+            pose = SubElement(self._images[picture.key], "skeleton", label=kind, source="manual", z_order="0")
+        poses[point.instance] = pose
+        return [Shape(joint, pose, point.instance) for joint in filled(pose, joints)]
 
     def _make_keyframe(self, shape: Shape) -> None:
         """CVAT interpolates over every frame that is not one, which would undo the edit."""
@@ -201,6 +241,10 @@ class Cvat(Document):
     @cached_property
     def _images(self) -> list[Element]:
         return self.file.xml.findall("image")
+
+    @cached_property
+    def _skeletons(self) -> dict[str, Skeleton]:
+        return declared_skeletons(self._index.root if self._index else self.file.xml)
 
     @cached_property
     def _labels(self) -> dict[str, Element]:
@@ -232,6 +276,10 @@ def _shapes_in(part: Element, parent: Element, instance: int) -> list[Shape]:
     if part.tag == "skeleton":
         return [Shape(joint, part, instance) for joint in part.iterfind("points")]
     return [Shape(part, parent, instance)]
+
+
+def _occluded(point: Point) -> str:
+    return "1" if point.extra.get("occluded") == "1" or (point.instance >= 0 and point.visibility == HIDDEN) else "0"
 
 
 def _pair(point: Point) -> str:

@@ -9,9 +9,11 @@ import numpy as np
 from annotator.formats.parsing.changes import Changes, Point, collect
 from annotator.formats.parsing.document import Document, Fit, Picture
 from annotator.formats.parsing.files import File
+from annotator.formats.parsing.settings import links, read_settings
 from annotator.formats.parsing.table import Rows, Table
 from annotator.formats.writing import plain_text, spreadsheet_text
 from annotator.labels.points import Points
+from annotator.labels.skeleton import Skeleton
 
 
 def _scorer_table(file: File) -> Table | None:
@@ -49,6 +51,7 @@ class DeepLabCut(Document):
         order = list(dict.fromkeys(animal for animal, _ in axes))
         # The x and y columns of each joint, with its animal and its name.
         self._joints = {(pair["x"], pair["y"]): (order.index(animal), part) for (animal, part), pair in axes.items()}
+        self.most_instances = len(order)
         self._path_columns = min(min(pair) for pair in self._joints)  # one, or three from version 2.2 on
         table.header = [" ".join(names) for names in zip(header["bodyparts"], header["coords"], strict=True)]
         self._new: list[list[str]] = []
@@ -83,6 +86,10 @@ class DeepLabCut(Document):
         if self.file.path.with_suffix(".h5").exists():
             self.remarks.append("DeepLabCut trains from its .h5 copy of this file: run deeplabcut.convertcsv2h5")
         return self.table.to_bytes()
+
+    def skeleton(self) -> Skeleton | None:
+        edges = [edge for path in self.companions() for edge in links(read_settings(path).get("skeleton"))]
+        return Skeleton.of((part for _, part in self._joints.values()), edges)
 
     def companions(self) -> list[Path]:
         return [parent / "config.yaml" for parent in self.file.path.parents[2:3]]

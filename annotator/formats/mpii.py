@@ -10,6 +10,7 @@ from annotator.formats.parsing.changes import Changes, Point, collect
 from annotator.formats.parsing.document import Fit, JsonDocument, Picture, first, has_keys
 from annotator.formats.parsing.files import File
 from annotator.labels.points import Points
+from annotator.labels.skeleton import Skeleton
 
 _JOINTS = (
     *("right_ankle", "right_knee", "right_hip", "left_hip", "left_knee", "left_ankle"),
@@ -46,14 +47,20 @@ class Mpii(JsonDocument):
             people[filled[at][0]]["joints"][filled[at][1]] = [point.x, point.y]
         for person, joint in (filled[at] for at in changes.deleted):
             people[person]["joints"][joint], people[person]["joints_vis"][joint] = [_UNLABELLED] * 2, 0
+        known, newcomers = len(people), dict[int, int]()  # where each new instance is among the people
         for point in changes.added:
-            place = self._vacancy(changes, point, people)
+            own = newcomers.get(point.instance, len(people)) if point.instance >= known else point.instance
+            place = self._vacancy(changes, point._replace(instance=own), people)
             if place is None and point.label in _JOINTS:
+                newcomers[point.instance] = len(people)
                 people.append(self._new_person(picture.key, point))
                 place = len(people) - 1, _JOINTS.index(point.label)
             if place is not None:
                 person, joint = place
                 people[person]["joints"][joint], people[person]["joints_vis"][joint] = [point.x, point.y], 1
+
+    def skeleton(self) -> Skeleton | None:
+        return Skeleton.of(_JOINTS) if self.file.json and len(self.file.json[0]["joints"]) == len(_JOINTS) else None
 
     def admit(self, picture: Picture) -> Picture:
         name = PurePosixPath(picture.image).name

@@ -13,13 +13,20 @@ from annotator.formats.parsing.changes import Changes, Point, collect, commonest
 from annotator.formats.parsing.document import Document, Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
 from annotator.formats.parsing.point_table import NEW_BOX, first_numbers, is_empty, number_table
+from annotator.formats.parsing.settings import read_settings
 from annotator.imaging.decoding import image_size
 from annotator.labels.points import Points
+from annotator.labels.skeleton import COCO_FLAGS, VISIBLE, Skeleton
 
 _BOX = 5  # columns
 _SLACK = 0.5  # how far past the image a fraction may lie and still suggest this format
-_VISIBLE = 2
 _MOST_JOINTS = 10_000
+# Ultralytics knows COCO's person by the numbers of its joints alone.
+_COCO_JOINTS = ["nose"] + [
+    f"{side} {part}"
+    for part in ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
+    for side in ("left", "right")
+]
 
 
 class Settings(NamedTuple):
@@ -27,6 +34,7 @@ class Settings(NamedTuple):
     joints: list[str]
     files: list[Path]  # that say so
     step: int = 3  # columns for each joint
+    opposites: tuple[int, ...] = ()  # of each joint, in a mirror image
 
 
 class Yolo(Document):
@@ -87,12 +95,18 @@ class Yolo(Document):
     def change(self, picture: Picture, changes: Changes) -> None:
         scale, filled, cells = self._scale(picture), self._filled(), self._rows.cells
         changes = changes.refiled() if self._joints else changes
-        touched = {filled[at][0] for at in [*changes.moved, *changes.renamed, *changes.deleted]}
+        touched = {filled[at][0] for at in [*changes.moved, *changes.renamed, *changes.altered, *changes.deleted]}
         for at, point in changes.moved.items():
             row, column = filled[at]
             cells[row][column : column + 2] = self._texts(point[:2] / scale)
         for at, point in changes.renamed.items():
             cells[filled[at][0]][0] = self._class_number(point.label) or cells[filled[at][0]][0]
+        for at, point in changes.altered.items():
+            row, column = filled[at]
+            if not self._joints and point.has_size:
+                cells[row][3:_BOX] = self._texts(point.size / scale)
+            elif self._joints and self._step == 3 and point.visibility > 0:
+                cells[row][column + 2] = self._texts([point.visibility])[0]
         for row, column in (filled[at] for at in changes.deleted):
             if self._joints:
                 cells[row][column : column + self._step] = ["0"] * self._step
@@ -116,6 +130,20 @@ class Yolo(Document):
     def other_shapes(self) -> int:
         return len(self._rows) if self._joints else 0
 
+    def skeleton(self) -> Skeleton | None:
+        names, opposites, person = self._joints, self._settings.opposites, Skeleton.of(_COCO_JOINTS)
+        if len(names) < 2:
+            return None
+        mirrored = enumerate(opposites if sorted(opposites) == [*range(len(names))] else ())
+        pairs = [(names[left], names[right]) for left, right in mirrored if left < right]
+        own = dict(zip(person.joints, names, strict=False))
+        edges = (
+            [(own[one], own[other]) for one, other in person.edges]
+            if [*opposites] == person.opposites and pairs
+            else []
+        )
+        return Skeleton.of(names, edges, pairs, *COCO_FLAGS if self._step == 3 else ())
+
     def companions(self) -> list[Path]:
         return self._settings.files
 
@@ -125,20 +153,26 @@ class Yolo(Document):
         columns = {_BOX + self._step * index: joint for index, joint in enumerate(self._joints)}
         vacant = {(row, column): (row, joint) for row in range(known) for column, joint in columns.items()}
         vacant = {place: joint for place, joint in vacant.items() if place not in taken}
+        newcomers: dict[int, int] = {}  # the row of each new instance
         for point in changes.added:
             point = point._replace(label=self._joints[0]) if len(self._joints) == 1 else point
-            place = changes.vacancy(point, vacant)
+            own = newcomers.get(point.instance, len(cells)) if point.instance >= known else point.instance
+            place = changes.vacancy(point._replace(instance=own), vacant)
             if place is None and point.label in self._joints:
-                box = self._texts([*point[:2] / scale, *NEW_BOX / scale])
+                newcomers[point.instance] = len(cells)
                 vacant |= {(len(cells), column): (len(cells), joint) for column, joint in columns.items()}
                 place = len(cells), _BOX + self._step * self._joints.index(point.label)
-                cells.append(["0", *box, *["0"] * (self._step * len(self._joints))])
+                cells.append(["0"] * (_BOX + self._step * len(self._joints)))
             if place is not None:
                 row, column = place
-                values = [*point[:2] / scale, point.visibility if point.visibility > 0 else _VISIBLE]
+                values = [*point[:2] / scale, point.visibility if point.visibility > 0 else VISIBLE]
                 cells[row][column : column + self._step] = self._texts(values[: self._step])
                 touched.add(row)
                 del vacant[place]
+        for pose in cells[known:]:  # a new pose has the box that its joints span
+            joints = np.reshape([float(cell.replace(",", ".")) for cell in pose[_BOX:]], (-1, self._step))
+            xy = joints[joints.any(axis=1), :2]
+            pose[1:_BOX] = self._texts([*(xy.min(0) + xy.max(0)) / 2, *np.maximum(np.ptp(xy, axis=0), NEW_BOX / scale)])
         self.table.append(cells[known:])
         return {row for row in touched if row < known}
 
@@ -173,21 +207,21 @@ def _stamps(folder: Path) -> tuple[int, ...]:
 @lru_cache(maxsize=64)
 def _settings_near(folder: Path, _changed: tuple[int, ...]) -> Settings:
     """From YAML or classes.txt, here or up to two folders above."""
-    import yaml
-
     for parent in [folder, *folder.parents[:2]]:
         for path in [*sorted(parent.glob("*.y*ml")), parent / "classes.txt"]:
             try:
-                text = File(path).text
-                found = {"names": text.splitlines()} if path.suffix == ".txt" else yaml.load(text, yaml.BaseLoader)
-            except (InputError, ValueError, RecursionError, yaml.YAMLError):
+                found = {"names": File(path).text.splitlines()} if path.suffix == ".txt" else read_settings(path)
+            except InputError:
                 continue
-            if isinstance(found, dict) and (names := _entries(found.get("names") or found.get("classes"))):
+            if names := _entries(found.get("names") or found.get("classes")):
                 poses = found.get("kpt_names") or found.get("classes")
                 joints = next(iter(poses.values()), None) if isinstance(poses, dict) else None
                 shape = _entries(found.get("kpt_shape"))
                 count, step = min(whole_number(shape.get(0)), _MOST_JOINTS), 2 if shape.get(1) == "2" else 3
-                return Settings(names, list(_entries(joints).values()) or [*map(str, range(count))], [path], step)
+                named = list(_entries(joints).values()) or [*map(str, range(count))]
+                return Settings(
+                    names, named, [path], step, (*map(whole_number, _entries(found.get("flip_idx")).values()),)
+                )
     return Settings({}, [], [])
 
 

@@ -76,6 +76,12 @@ def labels_of(points: Points) -> np.ndarray:
     return np.full(len(points), "", object) if points.label is None else points.label
 
 
+def _column(points: Points, name: str) -> np.ndarray:
+    """A column of numbers as (N, 1 or 2), with its value for none where no point has it."""
+    blank, column = np.atleast_1d(Point._field_defaults[name]), getattr(points, name)
+    return np.tile(blank, (len(points), 1)) if column is None else column.reshape(len(points), len(blank))
+
+
 def number(value: float) -> float:
     """A whole number loses its ".0", so that files of whole numbers stay so."""
     return int(value) if float(value).is_integer() else float(value)
@@ -87,13 +93,14 @@ def commonest(values: Collection[Any], default: Any) -> Any:
 
 @dataclass(frozen=True)
 class Changes:
-    """The keys of `moved` and `renamed`, and the items of `deleted`, are positions in the file."""
+    """The keys of `moved`, `renamed` and `altered`, and the items of `deleted`, are positions in the file."""
 
     before: Points
     moved: dict[int, Point] = field(default_factory=dict)
     renamed: dict[int, Point] = field(default_factory=dict)
     deleted: list[int] = field(default_factory=list)
     added: list[Point] = field(default_factory=list)
+    altered: dict[int, Point] = field(default_factory=dict)  # in instance, track, size or visibility
 
     @classmethod
     def between(cls, before: Points, after: Points) -> Self:
@@ -103,6 +110,10 @@ class Changes:
         def where(differs: np.ndarray) -> dict[int, Point]:
             return dict(zip(kept.ids[differs].tolist(), each(kept.take(differs)), strict=True))
 
+        def differs(name: str) -> np.ndarray:
+            old, new = _column(before, name)[kept.ids], _column(kept, name)
+            return ((old != new) & ~(np.isnan(old) & np.isnan(new))).any(axis=1)
+
         gone = np.ones(len(before), bool)
         gone[kept.ids] = False
         return cls(
@@ -111,10 +122,11 @@ class Changes:
             renamed=where(labels_of(kept) != labels_of(before)[kept.ids]),
             deleted=np.flatnonzero(gone).tolist(),
             added=each(after.take(~known)),
+            altered=where(np.any([differs(name) for name in _OPTIONAL if name != "label"], axis=0)),
         )
 
     def __bool__(self) -> bool:
-        return bool(self.moved or self.renamed or self.deleted or self.added)
+        return bool(self.moved or self.renamed or self.deleted or self.added or self.altered)
 
     @property
     def usual_size(self) -> tuple[float, float]:
@@ -123,12 +135,15 @@ class Changes:
         return tuple(np.sort(sizes, axis=0)[len(sizes) // 2].tolist()) if len(sizes) else (nan, nan)
 
     def refiled(self, which: Callable[[int], bool] = lambda _: True) -> Self:
-        """For formats where a point's name is its place in the file: a renamed point leaves, and comes in anew."""
-        leaving = {at: point for at, point in self.renamed.items() if which(at)}
+        """For formats where a point's name and instance are its place in the file: it leaves, and comes in anew."""
+        instances = _column(self.before, "instance")[:, 0]
+        reassigned = {at: point for at, point in self.altered.items() if point.instance != instances[at]}
+        leaving = {at: point for at, point in (self.renamed | reassigned).items() if which(at)}
         return replace(
             self,
             moved={at: point for at, point in self.moved.items() if at not in leaving},
             renamed={at: point for at, point in self.renamed.items() if at not in leaving},
+            altered={at: point for at, point in self.altered.items() if at not in leaving},
             deleted=sorted([*self.deleted, *leaving]),
             added=[*leaving.values(), *self.added],
         )
@@ -164,6 +179,9 @@ class Changes:
         corners = np.array(corners, np.float64)
         for at, point in self.moved.items():
             corners[at] += np.tile(point[:2] - self.before.xy[at], 2)
+        for at, point in self.altered.items():
+            if point.has_size:
+                corners[at] = np.tile(point[:2], 2) + np.outer([-0.5, 0.5], point.size).ravel()
         half = np.array(self.usual_size) / 2
         centres = np.reshape([point[:2] for point in self.added], (-1, 2))
         added = np.hstack([centres - half, centres + half])

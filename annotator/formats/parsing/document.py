@@ -14,6 +14,7 @@ import numpy as np
 from annotator.formats.parsing.changes import UNNAMED, Changes, Point, collect, commonest
 from annotator.formats.parsing.files import File
 from annotator.labels.points import Points
+from annotator.labels.skeleton import Skeleton
 
 ALL_COLUMNS = frozenset({"label", "instance", "track", "size", "visibility", "extra"})
 
@@ -46,6 +47,7 @@ class Document(ABC):
     blank: ClassVar[bytes] = b""  # a file with no points
     upright: ClassVar[bool | None] = None  # whether its tool obeys EXIF orientation; None where there is no one tool
     sequence = False  # whether it labels consecutive frames by their number
+    most_instances: int | None = None  # poses or tracks that one image can have, where the file sets a limit
     holds: ClassVar[frozenset[str]] = frozenset()  # the optional columns of Points that a conversion keeps
     whole_set: ClassVar[str] = ""  # the name of the one file that a conversion writes, if it writes just one
 
@@ -82,6 +84,10 @@ class Document(ABC):
 
     def region(self) -> np.ndarray | None:
         """(H, W) bool, true where objects are meant to be labelled; None for everywhere."""
+        return None
+
+    def skeleton(self) -> Skeleton | None:
+        """Where it holds poses, and their joints are declared or known for the format."""
         return None
 
     def companions(self) -> list[Path]:

@@ -152,7 +152,10 @@ class PointTable(Document):
         for at, point in changes.renamed.items():
             if "label" in self.roles:
                 rows.cells[at][self.roles["label"]] = spreadsheet_text(point.label)
-        for at in {*changes.moved, *changes.renamed}:
+        for at, point in changes.altered.items():
+            self._place(rows.cells[at], point, pixel)
+            self._describe(rows.cells[at], point, pixel)
+        for at in {*changes.moved, *changes.renamed, *changes.altered}:
             self.table.put(rows.spans[at], [rows.cells[at]])
         for at in changes.deleted:
             self.table.put(rows.spans[at], [])
@@ -191,6 +194,12 @@ class PointTable(Document):
             cells[column] = str(self._counters[column])
         if self.roles.keys() <= _BARE and not point.extra:
             return cells
+        self._describe(cells, point, pixel)
+        for name in point.extra.keys() & self.extra_columns.keys():
+            cells[self.extra_columns[name]] = spreadsheet_text(point.extra[name])
+        return cells
+
+    def _describe(self, cells: list[str], point: Point, pixel: float) -> None:
         numbers = {"width": point.size[0] * pixel, "height": point.size[1] * pixel, "visibility": point.visibility}
         texts = {role: self.table.number_text(value) for role, value in numbers.items() if not isnan(value)}
         texts |= {role: str(value) for role in ("instance", "track") if (value := getattr(point, role)) >= 0}
@@ -198,9 +207,6 @@ class PointTable(Document):
             texts["label"] = spreadsheet_text(point.label)
         for role in texts.keys() & self.roles.keys():
             cells[self.roles[role]] = texts[role]
-        for name in point.extra.keys() & self.extra_columns.keys():
-            cells[self.extra_columns[name]] = spreadsheet_text(point.extra[name])
-        return cells
 
     @cached_property
     def _counters(self) -> dict[int, int]:
