@@ -147,7 +147,7 @@ def opened(folder: Path, settle: float = 8) -> Iterator[MainWindow]:
 
 
 def time_launch(folder: Path) -> Times:
-    times: Times = {"launch to a painted window": [], "launch to the image with its finding": []}
+    times: Times = {"launch to a painted window": [], "launch to the first image, with its finding if any": []}
     compileall.compile_dir(Path(annotator.__file__).parent, quiet=1)  # as installing does
     for _ in range(5):
         start = time.time()
@@ -322,18 +322,18 @@ PARTS: dict[str, Callable[[Path], None]] = {
 }
 
 
-def main() -> None:
+def main(parts: dict[str, Callable[[Path], None]]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", nargs="?", choices=PARTS, help="all of them unless one is given")
+    parser.add_argument("part", nargs="?", choices=parts, help="all of them unless one is given")
     if not (part := parser.parse_args().part):
-        for part in PARTS:  # each in a process of its own, which has loaded nothing yet
-            subprocess.run([sys.executable, __file__, part], check=True)
+        for part in parts:  # each in a process of its own, which has loaded nothing yet
+            subprocess.run([sys.executable, sys.argv[0], part], check=True)
         return
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CONFIG_HOME"] = scratch  # leaves the user's own layout and recent sets alone
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the annotator command does
-        PARTS[part](Path(scratch))
+        parts[part](Path(scratch))
 
 
 if __name__ == "__main__":
-    main()
+    main(PARTS)

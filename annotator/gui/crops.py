@@ -22,9 +22,18 @@ class Crop:
     covered: QRectF  # where `image` lies; less than the frame at the image's edge
 
     def draw(
-        self, painter: QPainter, target: QRectF, sketch: Sketch, points: Points | None, finding: Finding | None
+        self,
+        painter: QPainter,
+        target: QRectF,
+        sketch: Sketch,
+        points: Points | None,
+        finding: Finding | None,
+        nearby: bool = False,
     ) -> None:
-        """With the labelled points, and the finding with its fix; with `points` None, the bare picture."""
+        """With the labelled points, and the finding with its fix; with `points` None, the bare picture.
+
+        `nearby`: the crop is of another frame than the finding's.
+        """
         shrink = min(max(target.width() / _FULL_MARKS, 0.78), 1)
         area = QRectF(0, 0, target.width() / shrink, target.width() / shrink)
         camera = Camera().placing(*self.frame.center().toTuple(), area.center(), area.width() / self.frame.width())
@@ -37,8 +46,10 @@ class Crop:
         painter.drawImage(QRectF(corner, self.covered.size() * camera.zoom), self.image)
         if points is not None:
             sheet = Sheet(painter, camera, area, worded=False)
-            sketch.draw(sheet, points, finding)
-            if finding:
+            sketch.draw(sheet, points, None if nearby else finding)
+            if finding and nearby:
+                sketch.draw_echo(sheet, finding, sketch.crop_radius(area.width()))
+            elif finding:
                 sketch.draw_finding(sheet, points, finding, sketch.crop_radius(area.width()))
         painter.restore()
 

@@ -95,7 +95,7 @@ class Desk(QMainWindow):
     def _start(self) -> None:
         """Show the first finding or image. The audit starts once that is on screen."""
         workspace = self.session.workspace
-        if not any(map(workspace.has_labels, workspace.names)):
+        if not any(map(workspace.has_labels, workspace.worth_checking())):
             noun = "frame" if workspace.dataset.sequence else "image"
             text = f"No labels were found for the {counted(len(workspace.names), noun)} here. Click to add points"
             offers = {}
@@ -196,7 +196,7 @@ class Desk(QMainWindow):
 
     def _tell_of_image(self) -> None:
         self.notices.post("image", self.review.stage.trouble if self.review.view.picture else "", trouble=True)
-        self.changed.emit()
+        self.session.note_move()
 
     def _show_image(self, name: str, xy: tuple[float, float] | None) -> None:
         self.turn_to("review")

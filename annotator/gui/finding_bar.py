@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QFrame, QLineEdit, QSizePolicy
 from annotator.gui import marks
 from annotator.gui.proposals import Proposals, Source
 from annotator.gui.reviewing import Reviewing
+from annotator.gui.sketches.poses import SIDES
 from annotator.gui.stage import Stage
 from annotator.gui.widgets import KeyButton, column, counted, label, percent, plain_tip, plural, row
 from annotator.labels.findings import Kind
@@ -125,6 +126,8 @@ class FindingBar(QFrame):
             reason = f"Note: {entry.note} — {reason}"
         if self._reviewing.nudged:
             reason = "Accept puts it where you have nudged it. Esc goes back to the proposed place."
+        elif finding.kind is Kind.SWAPPED:
+            reason += f" {SIDES}"
         elif finding.kind is Kind.MISMATCH and (finding.transform or finding.replacement):
             reason += " The yellow points show the fix."
         return f"{name}, {percent(entry.confidence)} sure", reason
@@ -151,7 +154,7 @@ class FindingBar(QFrame):
         if parked := self._reviewing.parked:
             since = self._session.index - workspace.index(parked.finding.image)
             title = f"{counted(abs(since), 'frame')} {'after' if since > 0 else 'before'} the finding"
-            return title, "Step back to its frame to decide it."
+            return title, "Return to its frame to decide it."
         hint = _HINTS[workspace.task]
         if workspace.is_done(name):
             return "This image is marked done", "It has no open findings, and training trusts its points."

@@ -79,7 +79,7 @@ def tag_size(painter: QPainter, text: str) -> QSizeF:
 
 def draw_tag(painter: QPainter, corner: QPointF, text: str, colour: str = "white") -> None:
     box = QRectF(corner, tag_size(painter, text))
-    painter.fillRect(box, SHADOW)
+    painter.fillRect(box, QColor(0, 0, 0, 205))
     painter.setPen(QColor(colour))
     painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
@@ -145,9 +145,14 @@ def _cross(centre: QPointF, arm: float, diagonal: bool) -> QPainterPath:
 
 
 def arrow(start: QPointF, end: QPointF, head: float) -> QPainterPath:
-    path = QPainterPath(start)
+    path = arrowhead(start, end, head)
+    path.moveTo(start)
     path.lineTo(end)
-    back = QLineF(end, start)
+    return path
+
+
+def arrowhead(start: QPointF, end: QPointF, head: float) -> QPainterPath:
+    path, back = QPainterPath(), QLineF(end, start)
     for turn in (-28, 28):
         path.moveTo(end)
         path.lineTo(end + QLineF.fromPolar(min(head, back.length()), back.angle() + turn).p2())

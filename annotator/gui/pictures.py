@@ -10,7 +10,8 @@ from annotator.gui.view.picture import Picture, Shade
 from annotator.gui.view.scene import OUTSIDE_SHADE
 from annotator.workflows.workspace import Workspace
 
-BUDGET_BYTES = 500_000_000  # seven pictures of 12 megapixels, or a hundred of one
+BUDGET_BYTES = 500_000_000  # seven pictures of 12 megapixels
+MOST_KEPT = 32  # however small they are
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Pictures:
         jobs = [(name, self._jobs.pop(name) if name in self._jobs else self._start(name)) for name in wanted]
         held = sum(map(_nbytes, self._jobs.values())) + sum(_nbytes(job) or largest for _, job in jobs)
         for name in list(self._jobs):
-            if held > BUDGET_BYTES:
+            if held > BUDGET_BYTES or len(self._jobs) + len(jobs) > MOST_KEPT:
                 held -= _nbytes(self._jobs.pop(name))
         self._jobs.update(reversed(jobs))
         return jobs[0][1]
@@ -60,6 +61,8 @@ def load(workspace: Workspace, name: str) -> Loaded:
         return Loaded(picture, None, sample.doubt)
     cells = np.zeros((*region.shape, 4), np.uint8)
     cells[..., 3] = ~region * np.uint8(OUTSIDE_SHADE)
+    edge = np.diff(region, axis=0, prepend=region[:1]) | np.diff(region, axis=1, prepend=region[:, :1])
+    cells[edge] = 150  # a pale line, for a shade alone hardly shows on a dark picture
     return Loaded(picture, Shade(cells, picture.width / region.shape[1]), sample.doubt)
 
 

@@ -64,6 +64,7 @@ class Proposals(QObject):
             self.changed.emit()
 
     def _ask(self, source: Source, name: str | None) -> None:
+        self._reviewing.stop_waiting()
         self.source, self._image, self.points = source, name, None
         self._follow()
 

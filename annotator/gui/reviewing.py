@@ -39,7 +39,7 @@ class Reviewing(QObject):
         self._waiting = False
         self._session.changed.connect(self._follow)
         self._view.nudge_asked.connect(self.nudge_to)
-        self._view.touched.connect(self._stop_waiting)
+        self._view.touched.connect(self.stop_waiting)
         stage.arrived.connect(self._draw)
 
     @property
@@ -122,6 +122,10 @@ class Reviewing(QObject):
         """On coming back from another page, pass a finding that was decided there."""
         if self.entry and not self._review.stands(self.entry):
             self._advance()
+
+    def stop_waiting(self) -> None:
+        """The user is at work on this image, so no finding is to come up unasked."""
+        self._waiting = False
 
     def restart(self) -> None:
         """Go to the top of the queue, as after a change of filter."""
@@ -252,9 +256,6 @@ class Reviewing(QObject):
                 self.entry = replace(self.entry, confidence=float(queue.confidence[row]))
             self._stage.expect(self._upcoming())
         self._draw()
-
-    def _stop_waiting(self) -> None:
-        self._waiting = False
 
     def _draw(self) -> None:
         self.stands = self.entry is not None and self._review.stands(self.entry)

@@ -53,7 +53,8 @@ class Rows(QTableView):
 
     def write(self, painter: QPainter, area: QRect, text: str, colour: str, side: Qt.AlignmentFlag = LEFT) -> None:
         painter.setPen(QColor(colour))
-        painter.drawText(area, side, self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideLeft, area.width()))
+        cut = Qt.TextElideMode.ElideMiddle if "/" in text else Qt.TextElideMode.ElideLeft  # names differ at their ends
+        painter.drawText(area, side, self.fontMetrics().elidedText(text, cut, area.width()))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         look, count, viewport = theme.current(), self._model.count, self.viewport()

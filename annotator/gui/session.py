@@ -21,7 +21,7 @@ from annotator.workflows.workspace import Workspace
 
 FIRST_FILTER = Filter(min_confidence=0.05)  # most findings are fainter, and nineteen in twenty of those are wrong
 LIST_DELAY_MS = 40  # lists and figures follow a key this much later, so that the image is painted first
-AUDIT_DELAY_MS = 400  # and they follow the audit of other images at this pace
+AUDIT_DELAY_MS = 400  # and they follow the audit of other images, and a playing video, at this pace
 
 
 class Session(QObject):
@@ -47,6 +47,7 @@ class Session(QObject):
         self.method = Method()  # as the user last chose it
         self.image: str | None = None  # the one in the image view
         self.auditing = True  # more findings may be on their way
+        self.playing = False  # frames fly by, so neither the lists nor the model keep up with each
         self._device, self._seed = device, seed
         self._queue: View | None = None
         self._figures: Overview | None = None
@@ -114,7 +115,7 @@ class Session(QObject):
 
     def note_move(self) -> None:
         """Have the lists follow the user to another finding or image."""
-        self._announce(LIST_DELAY_MS)
+        self._announce(AUDIT_DELAY_MS if self.playing else LIST_DELAY_MS, hurry=not self.playing)
 
     def show_image(self, name: str, xy: tuple[float, float] | None = None) -> None:
         self.image_asked.emit(name, xy)

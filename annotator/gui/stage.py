@@ -33,7 +33,6 @@ class Stage(QObject):
         self._job: Future[Loaded] | None = None
         self._aim: Callable[[], object] = view.fit
         self._upcoming: Sequence[str] = ()
-        self._held = False
         self._loaded: Loaded | None = None
         self._marked: Sequence[Entry] = ()
         self._prefetch = QTimer(self, singleShot=True, interval=PREFETCH_DELAY_MS)
@@ -66,11 +65,6 @@ class Stage(QObject):
     def prepare(self, names: Sequence[str]) -> Future[Loaded]:
         """Load images that will soon be shown. Returns the job of the first."""
         return self._pictures.want(names)
-
-    def hold_work(self, held: bool) -> None:
-        """While frames fly by, the model is not set to work on each."""
-        self._held = held
-        self._prefetch.start()
 
     def expect(self, upcoming: Sequence[str]) -> None:
         self._upcoming = upcoming
@@ -154,4 +148,4 @@ class Stage(QObject):
             return
         if self._upcoming:
             self._pictures.want([name, *self._upcoming] if self.view.picture else self._upcoming)
-        self.session.background.focus(None if self._held else name, upcoming=list(self._upcoming))
+        self.session.background.focus(None if self.session.playing else name, upcoming=list(self._upcoming))

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QRegularExpressionValidator
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
     QDialog,
-    QDoubleSpinBox,
     QFileDialog,
     QFormLayout,
     QLineEdit,
@@ -25,20 +25,17 @@ _AS_IN_USE = "Goes on from the model in use"
 _HEAT_MAP_LOSSES = {_NOISE_AWARE: "Squared error, weighted for shifted labels", "l2": "Plain squared error"}
 
 
-class _Setting(QDoubleSpinBox):
-    """A number that is worked out unless it is given. A step below the least one goes back to that."""
+class _Number(QLineEdit):
+    """Left empty, it is worked out."""
 
-    def __init__(self, unit: str, least: float, most: float, step: float, otherwise: str) -> None:
-        super().__init__(suffix=unit, decimals=1, singleStep=step)
-        self.setSpecialValueText(otherwise)
-        self.setRange(least - step, most)
-        self.set(None)
-
-    def set(self, value: float | None) -> None:
-        self.setValue(self.minimum() if value is None else value)
+    def __init__(self, value: float | None, otherwise: str, tip: str) -> None:
+        super().__init__(placeholderText=otherwise)
+        self.setToolTip(tip)
+        self.setValidator(QRegularExpressionValidator(r"\d{1,4}([.,]\d{0,3})?", self))
+        self.setText("" if value is None else f"{value:g}")
 
     def given(self) -> float | None:
-        return None if self.value() == self.minimum() else self.value()
+        return float(self.text().replace(",", ".")) if self.text() else None
 
 
 class TrainingOptions(QDialog):
@@ -52,23 +49,28 @@ class TrainingOptions(QDialog):
         self._nets, self._losses = {"": _AS_IN_USE, **NETS}, LOSSES if counting else _HEAT_MAP_LOSSES
         last, noise = session.method, session.workspace.noise()
         self.net, self.loss = _choice(self._nets, last.net), _choice(self._losses, last.loss)
-        self._about_net, self._about_loss = label(role="muted", wrap=True), label(role="muted", wrap=True)
+        self._about_net, self._about_loss = label(role="muted"), label(role="muted")
         self.trunk = QLineEdit(str(last.trunk or ""), placeholderText="From the model hub")
         self._browse = button("Choose…", self._choose_trunk)
         self.terms = {name: QCheckBox(words) for name, words in TERMS.items()}
         for name, box in self.terms.items():
             box.setChecked(name not in last.without)
-        measured = f"As estimated: {noise.shift:.1f} px" if noise else "Automatic"
-        self.shift = _Setting(" px", 0, 200, 0.5, measured)
-        self.rate = _Setting("%", 0, 50, 0.5, "As estimated" if noise else "Automatic")
-        self.kernel = _Setting(" px", 0.5, 200, 0.5, "Automatic")
-        self.minutes = _Setting(" min", 0.5, 1440, 0.5, "Automatic")
-        self.shift.set(last.shift)
-        self.rate.set(None if last.noise_rate is None else 100 * last.noise_rate)
-        self.kernel.set(last.kernel_width)
-        self.shift.setToolTip("The standard deviation of a click around the true place")
-        self.rate.setToolTip("The chance that a point is missing, and equally that it is doubled")
-        self.kernel.setToolTip("How widely each point is spread in the map that the network learns")
+        self.sigmoids = QCheckBox("From curves fitted to this data set, not the exact ones")
+        self.sigmoids.setChecked(last.sigmoids)
+        self.shift = _Number(
+            last.shift,
+            f"As estimated: {noise.shift:.1f}" if noise else "Automatic",
+            "The standard deviation of a click around the true place",
+        )
+        self.rate = _Number(
+            None if last.noise_rate is None else 100 * last.noise_rate,
+            "As estimated" if noise else "Automatic",
+            "The chance that a point is missing, and equally that it is doubled",
+        )
+        self.kernel = _Number(
+            last.kernel_width, "Automatic", "How widely each point is spread for the network to learn"
+        )
+        self.minutes = _Number(None, "Automatic", "Training may stop sooner, when more would not help")
         self.trouble = label(wrap=True)
         self.confirm = button("Retrain", self.accept, "primary")
         self.confirm.setDefault(True)
@@ -79,23 +81,24 @@ class TrainingOptions(QDialog):
             ("ImageNet weights", row(self.trunk, self._browse), counting),
             ("Loss", column(self.loss, self._about_loss, gap=2), True),
             ("Its terms", column(*self.terms.values(), gap=3), counting),
-            ("Assumed shift", row(self.shift), True),
-            ("Assumed mistakes", row(self.rate), counting),
-            ("Kernel width", row(self.kernel), counting),
-            ("Time, at most", row(self.minutes), True),
+            ("Its weights", row(self.sigmoids), counting),
+            ("Assumed shift, px", row(self.shift), True),
+            ("Assumed mistakes, %", row(self.rate), counting),
+            ("Kernel width, px", row(self.kernel), counting),
+            ("Minutes, at most", row(self.minutes), True),
         ):
             form.addRow(title, field)
             form.setRowVisible(field, offered)
         words = label("These hold for this run. The new model is used only if it passes its check.", "muted")
         buttons = row(STRETCH, button("Cancel", self.reject), self.confirm)
         self.setLayout(column(words, form, self.trouble, STRETCH, buttons, margin=18, gap=12))
-        self.resize(600, 0)
+        self.resize(720, 0)
         for listing in (self.net, self.loss):
             listing.currentIndexChanged.connect(self._follow)
         for term in self.terms.values():
             term.toggled.connect(self._follow)
         for setting in (self.shift, self.rate, self.kernel):
-            setting.valueChanged.connect(self._follow)
+            setting.textChanged.connect(self._follow)
         self._follow()
 
     def method(self) -> Method:
@@ -107,6 +110,7 @@ class TrainingOptions(QDialog):
             shift=self.shift.given(),
             kernel_width=self.kernel.given(),
             noise_rate=None if rate is None else rate / 100,
+            sigmoids=self.sigmoids.isEnabled() and self.sigmoids.isChecked(),
             trunk=(self.trunk.isEnabled() and self.trunk.text().strip()) or None,
         )
 
@@ -118,6 +122,7 @@ class TrainingOptions(QDialog):
             part.setEnabled(net not in ("", "default", "mcnn"))
         for box in self.terms.values():
             box.setEnabled(loss == _NOISE_AWARE)
+        self.sigmoids.setEnabled(loss in (_NOISE_AWARE, "weighted-generalized"))
         try:
             self.method()
             self.trouble.clear()

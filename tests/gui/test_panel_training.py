@@ -83,8 +83,8 @@ def test_the_options_reach_the_training_and_plain_retrain_asks_nothing(window, h
         term.click()
     assert not dialog.confirm.isEnabled()
     dialog.terms["cell"].click()
-    dialog.shift.setValue(8)
-    dialog.rate.setValue(5)
+    dialog.shift.setText("8")
+    dialog.rate.setText("5,0")
     hand.click_on(dialog.confirm)
     wanted = {"net": "csrnet", "without": ["point", "count"], "shift": 8, "noise_rate": 0.05, "kernel_width": None}
     assert {name: process.call_args.args[2][name] for name in wanted} == wanted

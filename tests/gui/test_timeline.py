@@ -71,12 +71,12 @@ def test_the_film_strip_stops_at_a_cut_and_a_click_goes_to_its_frame(window, han
 
 def test_the_chart_shows_counts_scrubs_zooms_and_goes_to_a_finding(window, qtbot):
     timeline, chart = window.review.timeline, window.review.timeline.chart
-    assert [key.text() for key in timeline.keys] == ["Labelled 2", "Predicted 3"]
+    assert [key.text() for key in timeline.keys] == ["Labelled: 2", "Predicted: 3"]
     QTest.mousePress(chart, LEFT, pos=on_chart(chart, 2))
     QTest.mouseMove(chart, on_chart(chart, 27))
     QTest.mouseRelease(chart, LEFT, pos=on_chart(chart, 27))
     qtbot.waitUntil(lambda: window.session.image == "27.bmp")
-    assert (timeline.position.text(), timeline.keys[0].text()) == ("Frame 28 of 30", "Labelled –")
+    assert (timeline.position.text(), timeline.keys[0].text()) == ("Frame 28 of 30", "Labelled: –")
     QTest.mouseClick(chart, LEFT, pos=on_chart(chart, CUT - 1, y=6))
     assert window.review.reviewing.entry.finding.image == f"{CUT - 1}.bmp"
     at, none = QPointF(on_chart(chart, 29)), (Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier)

@@ -14,6 +14,7 @@ from annotator.gui.marks import KIND_NAMES
 from annotator.gui.panels.panel import JudgingPanel
 from annotator.gui.panels.sheet_grid import Choice, SheetGrid, Tile
 from annotator.gui.session import Session
+from annotator.gui.sketches.poses import SIDES, Poses
 from annotator.gui.widgets import STRETCH, button, choice, column, counted, label, row
 from annotator.gui.worker import Worker
 from annotator.labels.findings import Finding, Kind
@@ -182,7 +183,8 @@ class ContactSheet(JudgingPanel):
         self._offer()
         wrong = sum(1 - tile.entry.confidence for tile in tiles if tile.stands)
         expected = f" Expect about {wrong:.0f} of these to be wrong." if wrong >= 1 else ""
-        self.hint.setText(_HINT + expected if tiles else "")
+        sides = f" {SIDES}" if isinstance(self.session.sketch, Poses) else ""
+        self.hint.setText(_HINT + expected + sides if tiles else "")
         self.skip.setEnabled(bool(tiles))
         self.invert.setEnabled(bool(tiles))
         self.back.setEnabled(any(page.left_open for page in self._turned))

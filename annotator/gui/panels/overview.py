@@ -78,10 +78,8 @@ class Overview(Panel):
     def _group_charts(self, cards: list[QWidget]) -> QLayout:
         self.groups = BarTable()
         title = f"Findings by {'joint' if self.workspace.task is Task.KEYPOINTS else 'track'}"
-        groups = card(
-            row(label(title, "heading"), STRETCH, label("In the queue's filter", "muted")), self.groups, STRETCH
-        )
-        return shared(row(groups, column(*cards, STRETCH, gap=10), gap=10), 1, 1)
+        groups = card(row(label(title, "heading"), STRETCH, label("In the queue's filter", "muted")), self.groups)
+        return shared(row(column(groups, STRETCH), column(*cards, STRETCH, gap=10), gap=10), 1, 1)
 
     def refresh(self) -> None:
         figures, look = self.session.figures, theme.current()

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF
-from PySide6.QtGui import QPainterPath, QPolygonF
+from PySide6.QtCore import QMarginsF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF
 
 from annotator.gui import marks, theme
 from annotator.gui.sketches.plain import Sheet, Sketch, accepted, ends, row_of, square_around
-from annotator.gui.view.camera import Camera
+from annotator.gui.view.camera import Camera, rows_inside
 from annotator.gui.view.colours import class_colour
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
 
+_MOST_BOLD = 12  # tracks in view; more get thin trails of their past only, or the picture would be lost in them
+_MOST_NUMBERED = 40  # boxes in view
 _HANDLE = 7  # logical pixels within which the mouse is on a corner
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 _OTHERS = 0.45  # the opacity of the tracks that a finding is not about
@@ -42,15 +44,16 @@ class Boxes(Sketch):
 
     def draw(self, sheet: Sheet, points: Points, finding: Finding | None = None) -> None:
         painter, chosen = sheet.painter, track_of(finding, points)
+        boxes = zip(_boxes(sheet, points), tracks(points).tolist(), strict=True)
+        seen = [(box, track) for box, track in boxes if box.adjusted(-4, -4, 4, 4).intersects(sheet.area)]
         numbered = sheet.worded and len(points) > 1
-        for box, track in zip(_boxes(sheet, points), tracks(points).tolist(), strict=True):
-            if box.adjusted(-4, -4, 4, 4).intersects(sheet.area):
-                painter.setOpacity(1 if chosen in (None, track) else _OTHERS)
-                marks.stroke(painter, _outline(box), class_colour(track), 1.4)
-                marks.draw_dot(painter, box.center(), class_colour(track), 3.5 if sheet.worded else 2.5)
-                if numbered and track >= 0 and box.width() >= 14:
-                    corner = box.topLeft() - QPointF(0, painter.fontMetrics().height() + 1)
-                    marks.draw_tag(painter, corner, str(track), class_colour(track))
+        for box, track in seen:
+            colour = class_colour(track)
+            painter.setOpacity(1 if chosen in (None, track) else _OTHERS)
+            _frame(painter, box, colour, 2 if len(seen) <= _MOST_BOLD or track == chosen else 1)
+            marks.draw_dot(painter, box.center(), colour, 3.5 if sheet.worded else 2.5)
+            if numbered and track >= 0 and (len(seen) <= _MOST_NUMBERED or track == chosen):
+                marks.draw_tag(painter, box.topLeft() - QPointF(1, painter.fontMetrics().height()), str(track), colour)
         painter.setOpacity(1)
 
     def draw_trails(self, sheet: Sheet, frames: Sequence[Points], now: int, finding: Finding | None) -> None:
@@ -58,16 +61,24 @@ class Boxes(Sketch):
         painter, chosen = sheet.painter, track_of(finding, frames[now])
         track, places = np.concatenate(list(map(tracks, frames))), np.concatenate([each.xy for each in frames])
         when, places = np.repeat(np.arange(len(frames)), list(map(len, frames))), sheet.camera.places(places)
-        shown = {*tracks(frames[now]).tolist(), -1 if chosen is None else chosen} - {-1}
+        here = (when == now) & (track >= 0)
+        shown = set(track[here][rows_inside(places[here], sheet.area)].tolist()) | {chosen} - {None, -1}
         for number in shown:
-            painter.setOpacity(0.9 if chosen in (None, number) else _OTHERS / 2)
-            for part, dashed in ((when <= now, False), (when >= now, True)):
+            own, colour = track == number, class_colour(number or 0)
+            dots = [QPointF(x, y) for x, y in places[own].tolist()]
+            past, to_come = int((when[own] <= now).sum()), int((when[own] < now).sum())
+            painter.setOpacity(0.9 if chosen in (None, number) else _OTHERS)
+            if number != chosen and len(shown) > _MOST_BOLD:
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                painter.setPen(QPen(QColor(colour), 0))
+                painter.drawPolyline(dots[:past])
+                continue
+            for part, dashed in ((dots[:past], False), (dots[to_come:], True)):
                 path = QPainterPath()
-                path.addPolygon(QPolygonF([QPointF(x, y) for x, y in places[part & (track == number)].tolist()]))
-                marks.stroke(painter, path, class_colour(number), 1, dashed)
-            if number == chosen or len(shown) == 1:
-                for x, y in places[track == number].tolist():
-                    marks.draw_dot(painter, QPointF(x, y), class_colour(number), 2)
+                path.addPolygon(QPolygonF(part))
+                marks.stroke(painter, path, colour, 1, dashed)
+            for dot in dots if number == chosen or len(shown) == 1 else ():
+                marks.draw_dot(painter, dot, colour, 2)
         painter.setOpacity(1)
 
     def draw_finding(self, sheet: Sheet, points: Points, finding: Finding, radius: float) -> None:
@@ -76,6 +87,9 @@ class Boxes(Sketch):
             marks.stroke(sheet.painter, _outline(box), theme.BRIGHT_KINDS[finding.kind], 2, dashed=True)
         super().draw_finding(sheet, points, finding, radius)
 
+    def draw_echo(self, sheet: Sheet, finding: Finding, radius: float) -> None:
+        """None, because the crops of other frames follow the track."""
+
     def radius(self, finding: Finding, zoom: float) -> float:
         return 10
 
@@ -83,7 +97,7 @@ class Boxes(Sketch):
         return 4.5
 
     def surroundings(self, finding: Finding, points: Points) -> QRectF:
-        return square_around(_corners(finding, points), 2.6, 120)
+        return square_around(_corners(finding, points), 2.2, 140)
 
     def close_up(self, finding: Finding, points: Points) -> QRectF:
         return square_around(_corners(finding, points), 1.4)
@@ -117,6 +131,16 @@ class Boxes(Sketch):
 def _boxes(sheet: Sheet, points: Points) -> list[QRectF]:
     extent = sizes(points) * sheet.camera.zoom
     return [QRectF(*box) for box in np.hstack([sheet.camera.places(points.xy) - extent / 2, extent]).tolist()]
+
+
+def _frame(painter: QPainter, box: QRectF, colour: str, width: int) -> None:
+    """As nested hairlines, which are many times as fast as one wide line."""
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    density = painter.device().devicePixelRatioF()
+    for ring, paint in enumerate([QColor(colour)] * round(width * density) + [marks.SHADOW]):
+        painter.setPen(QPen(paint, 0))
+        painter.drawRect(box + ring / density * QMarginsF(1, 1, 1, 1))
 
 
 def _outline(box: QRectF) -> QPainterPath:

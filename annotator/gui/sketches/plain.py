@@ -9,7 +9,7 @@ from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QPainter
 
 from annotator.errors import InputError
-from annotator.gui import marks
+from annotator.gui import marks, theme
 from annotator.gui.view.camera import Camera, rows_inside
 from annotator.labels.edits import FIRST_ADDED_ID, rows_of, with_states
 from annotator.labels.findings import Finding, Kind
@@ -49,6 +49,11 @@ class Sketch:
         partner = place_of(points, finding.partner_id)
         marks.draw_finding(sheet.painter, finding, sheet.camera.to_screen, radius, partner)
 
+    def draw_echo(self, sheet: Sheet, finding: Finding, radius: float) -> None:
+        """Its place, in another frame."""
+        ring = marks.shape(finding.kind, sheet.camera.to_screen(*ends(finding)[1]), radius)
+        marks.stroke(sheet.painter, ring, theme.BRIGHT_KINDS[finding.kind], 1, dashed=True)
+
     def radius(self, finding: Finding, zoom: float) -> float:
         """Of a finding's shape in the view, in logical pixels: wide enough to go around the object."""
         return min(max(0.55 * _room(finding) * zoom, 12 + 3 * zoom), 56)
@@ -66,7 +71,7 @@ class Sketch:
 
     def close_up_nearby(self, finding: Finding, points: Points, nearby: Points) -> QRectF:
         """The square to compare it with in a neighbouring frame, whose points are `nearby`."""
-        return _square(finding, max(1.5 * _SPACINGS_IN_CROP * _room(finding), LEAST_CROP), 3)
+        return _square(finding, max(1.25 * _SPACINGS_IN_CROP * _room(finding), LEAST_CROP), 3)
 
     def handle_at(self, camera: Camera, points: Points, place: QPointF) -> tuple[int, np.ndarray] | None:
         """The row of the box whose corner is at a place on screen, and its opposite corner in the picture."""

@@ -14,9 +14,12 @@ from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
 from annotator.labels.skeleton import Skeleton
 
-LEFT, RIGHT, MIDDLE = "#ff9f40", "#7fe3ff", marks.POINT_COLOUR
+LEFT, RIGHT, MIDDLE = "#ff8a2b", marks.POINT_COLOUR, "#f2f2f2"  # none is the colour of a pose's findings
+SIDES = "Left is orange, right is green."
 MOST_NAMED = 40  # joints in view that can all have their names beside them
 _OTHERS = 0.45  # the opacity of the instances that a finding is not about
+
+Place = tuple[float, float]
 
 
 def instances(points: Points) -> dict[int, dict[str, int]]:
@@ -62,10 +65,11 @@ class Poses(Sketch):
                 continue
             weight = min(max(body.width() / 220, 0.55), 1)
             painter.setOpacity(1 if chosen in (None, instance) else _OTHERS)
-            for colour, path in self._limbs(all_joints.get(instance, {}), places).items():
-                marks.stroke(painter, path, colour, 1.7 * weight)
+            for limb, colour in self._limbs(all_joints.get(instance, {}), places).items():
+                marks.stroke(painter, _line(*limb), colour, 1.7 * weight)
             if not self.skeleton.edges and len(all_joints) > 1:  # nothing else would show which joints go together
-                marks.stroke(painter, _spokes(places[rows]), MIDDLE, 0.8, dashed=True)
+                for place in places[rows].tolist():
+                    marks.stroke(painter, _line(places[rows].mean(axis=0).tolist(), place), MIDDLE, 0.8, dashed=True)
             for row in rows.tolist():
                 colour = MIDDLE if points.label is None else self.colour(points.label[row])
                 marks.draw_dot(painter, QPointF(*places[row]), colour, 1 + 3 * weight, hollow=hidden[row])
@@ -78,25 +82,27 @@ class Poses(Sketch):
         painter, camera, colour = sheet.painter, sheet.camera, theme.BRIGHT_KINDS[finding.kind]
         after, changed = accepted(finding, points)
         instance, then = _instance_of(finding, points), camera.places(after.xy)
-        joints = instances(after).get(-1 if instance is None else instance, {})
-        swapped = finding.kind is Kind.SWAPPED
-        for path in self._limbs(joints, then, only=set(changed.tolist())).values():
-            marks.stroke(painter, path, colour, 1.7, dashed=True)
+        places, swapped = camera.places(points.xy), finding.kind is Kind.SWAPPED
+        was, joints = (instances(each).get(-1 if instance is None else instance, {}) for each in (points, after))
+        for limb in self._limbs(joints, then).keys() - self._limbs(was, places).keys():
+            marks.stroke(painter, _line(*limb), colour, 1.7, dashed=True)
         if swapped and len(changed):
             _draw_swap(sheet, [QPointF(*place) for place in then[changed].tolist()], radius)
         else:
             super().draw_finding(sheet, points, finding, radius)
         if not sheet.worded or points.label is None or after.label is None:
             return
-        places, own = camera.places(points.xy), np.flatnonzero(owners(points) == instance)
+        own = np.flatnonzero(owners(points) == instance)
         names = Names(sheet, np.concatenate([places[rows_inside(places, sheet.area)], then[changed]]))
         middle = QPointF(*then[list(joints.values())].mean(axis=0)) if joints else QPointF()
         for row in changed.tolist():
             before = row_of(points, after.ids[row])
             text = f"{points.label[before]} → {after.label[row]}" if swapped else after.label[row]
             names.write(text, colour, QPointF(*then[row]), middle, 1.4 * radius + 4, needed=True)
-        # Those that lie too close for a name are left bare; the mouse names any joint.
-        self._name(names, points, places, own[~np.isin(points.ids[own], after.ids[changed])])
+        # Of the rest only those that share a limb with them, or the names would bury the fix. The mouse names any.
+        mended = {*after.label[changed], finding.label}
+        linked = {joint for edge in self.skeleton.edges if mended.intersection(edge) for joint in edge} - mended
+        self._name(names, points, places, own[np.isin(points.label[own], list(linked))])
 
     def radius(self, finding: Finding, zoom: float) -> float:
         return 13
@@ -116,17 +122,13 @@ class Poses(Sketch):
     def caption(self, points: Points, row: int) -> str:
         return super().caption(points, row) + (", hidden" if self.hidden(points)[row] else "")
 
-    def _limbs(
-        self, joints: dict[str, int], places: np.ndarray, only: set[int] | None = None
-    ) -> dict[str, QPainterPath]:
-        """By colour. With `only`, the limbs that end at one of these rows."""
-        paths: dict[str, QPainterPath] = defaultdict(QPainterPath)
-        for one, other in self.skeleton.edges:
-            if one in joints and other in joints and (only is None or only & {joints[one], joints[other]}):
-                path = paths[self.colour(one, other)]
-                path.moveTo(*places[joints[one]].tolist())
-                path.lineTo(*places[joints[other]].tolist())
-        return paths
+    def _limbs(self, joints: dict[str, int], places: np.ndarray) -> dict[tuple[Place, ...], str]:
+        """The two ends of each, with its colour."""
+        return {
+            tuple(sorted(tuple(places[joints[end]].tolist()) for end in edge)): self.colour(*edge)
+            for edge in self.skeleton.edges
+            if edge[0] in joints and edge[1] in joints
+        }
 
     def _name(self, names: Names, points: Points, places: np.ndarray, rows: np.ndarray) -> None:
         owner = owners(points)
@@ -148,11 +150,9 @@ def _body(finding: Finding, points: Points) -> np.ndarray:
     return np.concatenate([ends(finding), points.xy[owners(points) == _instance_of(finding, points)]])
 
 
-def _spokes(places: np.ndarray) -> QPainterPath:
-    path, middle = QPainterPath(), places.mean(axis=0).tolist()
-    for place in places.tolist():
-        path.moveTo(*middle)
-        path.lineTo(*place)
+def _line(start: Place, end: Place) -> QPainterPath:
+    path = QPainterPath(QPointF(*start))
+    path.lineTo(*end)
     return path
 
 
@@ -162,7 +162,11 @@ def _draw_swap(sheet: Sheet, places: list[QPointF], radius: float) -> None:
     radius = min(radius, max(between.length() / 2.5, 6)) if len(places) > 1 else radius
     for place in places:
         path.addPath(marks.shape(Kind.SWAPPED, place, radius))
-    if between.length() > 2.6 * radius + 14:
-        for end in (1.3 * radius / between.length(), 1 - 1.3 * radius / between.length()):
-            path.addPath(marks.arrow(between.center(), between.pointAt(end), head=7))
+    if between.length() > 3 * radius + 14:  # it bows out, to keep clear of the crossed limbs
+        bow = between.center() + QPointF(between.dy(), -between.dx()) * 0.3
+        tips = [QLineF(place, bow).pointAt(1.3 * radius / QLineF(place, bow).length()) for place in places]
+        path.moveTo(tips[0])
+        path.quadTo(bow, tips[1])
+        for tip in tips:
+            path.addPath(marks.arrowhead(bow, tip, 7))
     marks.stroke(sheet.painter, path, theme.BRIGHT_KINDS[Kind.SWAPPED], 2)

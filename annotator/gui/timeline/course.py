@@ -24,6 +24,7 @@ class Curve:
     values: np.ndarray  # one for each frame of the clip; NaN where there is none
     role: str  # its colour's name in the theme
     bridged: bool = False  # the line runs on through frames with no value
+    stretched: bool = False  # over the whole height, so that the scale is not its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,11 +141,11 @@ def _draw_curves(painter: QPainter, course: Course, axis: Axis, area: QRectF) ->
     everything = np.concatenate([np.zeros(0), *(values for _, values in thinned)])
     if np.isnan(everything).all():
         return None
-    low = math.floor(np.nanmin(everything))
-    high = max(math.ceil(np.nanmax(everything)), low + 1)
+    shared = _scale(everything)
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     for curve, (x, values) in zip(course.curves, thinned, strict=True):
         colour = QColor(getattr(theme.current(), curve.role))
+        low, high = _scale(values) if curve.stretched else shared
         places = np.column_stack([x, area.bottom() - (values - low) / (high - low) * area.height()])
         known = np.flatnonzero(~np.isnan(values))
         for run in np.split(known, [] if curve.bridged else np.flatnonzero(np.diff(known) > 1) + 1):
@@ -156,7 +157,12 @@ def _draw_curves(painter: QPainter, course: Course, axis: Axis, area: QRectF) ->
                 painter.setPen(QPen(colour, 0))  # a hairline, which is many times as fast as any other
                 painter.drawPolyline(line)
                 painter.drawPolyline(line.translated(0, 0.6))
-    return low, high
+    return None if any(curve.stretched for curve in course.curves) else shared
+
+
+def _scale(values: np.ndarray) -> tuple[int, int]:
+    low = math.floor(np.nanmin(values))
+    return low, max(math.ceil(np.nanmax(values)), low + 1)
 
 
 def _thinned(curve: Curve, clip: range, axis: Axis) -> tuple[np.ndarray, np.ndarray]:

@@ -86,7 +86,9 @@ class FilmStrip(QWidget):
         side = min(room, view.height() // 5, _SIDES[1])
         width, height = _PLACES * (side + _GAP) + _GAP, side + _GAP + self._foot
         self.setGeometry(INSET, view.height() - height - INSET, width, height)
-        self.setVisible(self._finding is not None and side >= _SIDES[0])
+        offered = self.wanted and side >= _SIDES[0] and len(self._session.clip) > 1
+        view.covered = height + INSET if offered else 0
+        self.setVisible(offered and self._finding is not None and not view.fitted)  # the whole image is to be seen
 
     @property
     def _foot(self) -> int:
@@ -106,9 +108,10 @@ class FilmStrip(QWidget):
                 on_screen = strip is not None and strip.index + offset == session.index
                 if strip and crop:
                     points = session.readable_points(session.workspace.names[strip.index + offset])
-                    finding = self._view.scene.current if self._reviewing.entry else strip.finding
-                    bare = self._view.bare
-                    crop.draw(painter, square, session.sketch, None if bare else points, None if offset else finding)
+                    finding = self._view.scene.current if on_screen and not offset else strip.finding
+                    crop.draw(
+                        painter, square, session.sketch, None if self._view.bare else points, finding, bool(offset)
+                    )
                 elif strip:
                     painter.setPen(QColor(look.muted))
                     beyond = "Cut" if strip.index + offset in session.clip else "End" if offset > 0 else "Start"

@@ -107,7 +107,8 @@ class Timeline(QFrame):
             if self._table is None or self._track is None:
                 return ()
             x, y = self._table.course(self._track, clip).T
-            return Curve(f"x of track {self._track}", x, "accent"), Curve(f"y of track {self._track}", y, "warn")
+            name = f"Track {self._track}"
+            return Curve(f"{name}, x", x, "accent", stretched=True), Curve(f"{name}, y", y, "warn", stretched=True)
         figures, part = self._session.figures, slice(clip.start, clip.stop)
         labelled = (figures.points[part] > 0) | (figures.done[part] & (figures.points[part] == 0))
         return (
@@ -192,7 +193,7 @@ def _show_key(key: QLabel, curve: Curve | None, at: int) -> None:
     if curve is None:
         key.clear()
         return
-    key.setText(f"{curve.title} {'–' if np.isnan(curve.values[at]) else f'{curve.values[at]:,.0f}'}")
+    key.setText(f"{curve.title}: {'–' if np.isnan(curve.values[at]) else f'{curve.values[at]:,.0f}'}")
     style = f"color: {getattr(theme.current(), curve.role)}"
     if key.styleSheet() != style:
         key.setStyleSheet(style)

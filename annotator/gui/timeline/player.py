@@ -33,7 +33,7 @@ class Player(QObject):
 
     @property
     def playing(self) -> bool:
-        return self._clock.isActive()
+        return self._session.playing
 
     @property
     def index(self) -> int:
@@ -46,7 +46,7 @@ class Player(QObject):
             return
         if self.index == self._session.clip[-1]:
             self._seek(self._session.clip.start)
-        self._stage.hold_work(True)
+        self._session.playing = True
         self._clock.start()
         self.set_speed(self._speed)
         self.changed.emit()
@@ -61,7 +61,9 @@ class Player(QObject):
         if self.playing:
             self._clock.stop()
             self._wanted = self._job = None
-            self._stage.hold_work(False)
+            self._session.playing = False
+            self._session.note_move()
+            self._stage.expect(())
             self.changed.emit()
 
     def step(self, frames: int) -> None:

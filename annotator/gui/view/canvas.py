@@ -44,6 +44,7 @@ class Canvas(QWidget):
         self.bare = False  # the marks are hidden
         self.message = ""
         self.fitted = True
+        self.covered = 0  # logical pixels along the bottom that an inset hides while a finding is on screen
         self._backdrop, self._dots = BackdropLayer(), DotLayer()
         self.set_backdrop(around=theme.current().canvas)
 
@@ -102,9 +103,10 @@ class Canvas(QWidget):
         return self.camera.covered(QRect(QPoint(), self._device_size()))
 
     def fit(self) -> None:
-        if self.picture:
-            self.centre_on(self.picture.width / 2, self.picture.height / 2, self._fitting_zoom())
         self.fitted = True
+        if self.picture:
+            x, y, middle = self.picture.width / 2, self.picture.height / 2, QRectF(self.rect()).center()
+            self._look(self.camera.placing(x, y, middle, self._fitting_zoom()), fitted=True)
 
     def keep_fitted(self) -> None:
         if self.fitted:
@@ -116,7 +118,7 @@ class Canvas(QWidget):
             self.fit()
             return
         around = self.sketch.surroundings(finding, self.scene.points)
-        self._frame_span(*around.center().toTuple(), around.width())
+        self._frame_span(*around.center().toTuple(), around.width(), self.covered)
 
     def reveal(self, x: float, y: float) -> None:
         """Centre on a place, near enough to tell its points apart."""
@@ -182,9 +184,10 @@ class Canvas(QWidget):
         if event.type() == QEvent.Type.PaletteChange:
             self.set_backdrop(around=theme.current().canvas)
 
-    def _frame_span(self, x: float, y: float, span: float) -> None:
-        zoom = min(min(self.width(), self.height()) / span, MOST_FINDING_ZOOM)
-        self.centre_on(x, y, max(zoom, self._fitting_zoom()))
+    def _frame_span(self, x: float, y: float, span: float, covered: int = 0) -> None:
+        zoom = min(min(self.width(), self.height() - covered) / span, MOST_FINDING_ZOOM)
+        zoom = max(zoom, self._fitting_zoom(covered))
+        self.centre_on(x, y + covered / 2 / zoom, zoom)
 
     def _centre(self, size: QSize) -> tuple[float, float]:
         return self.camera.to_picture(QPointF(size.width() / 2, size.height() / 2))
@@ -192,8 +195,9 @@ class Canvas(QWidget):
     def _device_size(self) -> QSize:
         return QSize(math.ceil(self.width() * self.camera.density), math.ceil(self.height() * self.camera.density))
 
-    def _fitting_zoom(self) -> float:
-        return min(self.width() / self.picture.width, self.height() / self.picture.height) if self.picture else 1.0
+    def _fitting_zoom(self, covered: int = 0) -> float:
+        picture = self.picture
+        return min(self.width() / picture.width, (self.height() - covered) / picture.height) if picture else 1.0
 
     def _held(self, camera: Camera) -> Camera:
         """The nearest camera from which the picture is not lost from view."""
@@ -204,8 +208,8 @@ class Canvas(QWidget):
         top = min(max(camera.top, kept - round(self.picture.height * camera.scale)), size.height() - kept)
         return replace(camera, left=left, top=top)
 
-    def _look(self, camera: Camera) -> None:
-        self.camera, self.fitted = camera, False
+    def _look(self, camera: Camera, fitted: bool = False) -> None:
+        self.camera, self.fitted = camera, fitted
         self.update()
         self.moved.emit()
 
