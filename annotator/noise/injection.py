@@ -30,6 +30,8 @@ class Injection:
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise InputError(f"There is no noise called {self.kind!r}. Choose from {', '.join(KINDS)}.")
+        if self.kind == "clean" and self.level:
+            raise InputError("Clean labels have no level of noise.")
         if self.kind in CHANCES and not 0 <= self.level <= 1:
             raise InputError(f"The share of {self.kind} points must lie between 0 and 1 (or 100%), not {self.level:g}.")
         if not 0 <= self.level < math.inf:

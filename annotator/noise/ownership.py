@@ -18,8 +18,11 @@ def gamma(density: Tensor, xy: Tensor, stride: float, width: float) -> Tensor:
 
 def gamma_without_background(density: Tensor, xy: Tensor, stride: float, width: float) -> Tensor:
     """γ as published: all mass goes to some point, however far. It needs a points × cells array."""
-    owner = torch.softmax(Grid.of(density, stride).squared_distances(xy) / (-2 * width**2), dim=-2)
-    return (owner @ density.flatten(-2)[..., None])[..., 0] * is_point(xy)
+    down, across = (
+        (squares / (-2 * width**2)).mT.contiguous() for squares in Grid.of(density, stride).squared_offsets(xy)
+    )
+    owner = torch.softmax((down[..., None, :] + across[..., None, :, :]).flatten(-3, -2), dim=-1)
+    return (density.flatten(-2)[..., None, :] @ owner)[..., 0, :] * is_point(xy)
 
 
 def bayesian_gamma(density: Tensor, xy: Tensor, stride: float, width: float, distance: float) -> Tensor:

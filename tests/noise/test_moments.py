@@ -21,6 +21,7 @@ def close(values):
 
 
 def test_the_floor():
+    assert moments.peak(NOISE.kernel_width, 8) == close(0.0707355)
     assert NOISE.cell_floor(8) == close(1.00070e-4)
 
 
@@ -56,6 +57,26 @@ def test_a_pair_12_apart_anywhere_in_the_crop(first):
     variance = moments.mass_variance(points(first, (first[0] + 12, first[1])), GRID, NOISE)
     assert variance.tolist() == close([0.036788] * 2)
     assert moments.point_weights(variance).tolist() == close([0.46231] * 2)
+
+
+@pytest.mark.parametrize(
+    ("xs", "expected"), [([30], 0.1), ([30, 30], 0.05), ([30, 42], 0.052999), ([30, 18, 42], 0.035441)]
+)
+def test_the_published_variance_of_gamma(xs, expected):
+    assert moments.published_mass_variance(points(*((x, 3) for x in xs)), GRID, NOISE)[0] == close(expected)
+
+
+def test_the_laplace_scale_of_a_point_alone():
+    assert moments.laplace_scale(moments.published_mass_variance(points((30, 3)), GRID, NOISE)) == close(0.22361)
+
+
+def test_both_variances_of_gamma_agree_with_simulated_mistakes():
+    xy = points((20, 20), (30, 24), (44, 12), (31, 25))
+    errors = np.random.default_rng(0).choice([-1, 0, 1], (200_000, 4), p=[0.05, 0.9, 0.05])
+    kernels = torch.exp(-torch.cdist(xy, xy).square() / 288).numpy()
+    published, neighbours = (errors @ mix.T for mix in (kernels / kernels.sum(1, keepdims=True), kernels - np.eye(4)))
+    assert moments.published_mass_variance(xy, GRID, NOISE).numpy() == approx(published.var(0), rel=0.03)
+    assert moments.mass_variance(xy, GRID, NOISE).numpy() == approx(neighbours.var(0), rel=0.03)
 
 
 def test_a_point_alone_has_full_weight():

@@ -1,9 +1,11 @@
 """The usual losses, which take the labels as right."""
 
+import math
+
 from torch import Tensor
 
 from annotator.learning.losses.base import DensityLoss, drawn, point_term
-from annotator.noise.kernels import Grid
+from annotator.noise.kernels import Grid, is_point
 from annotator.noise.moments import peak
 from annotator.noise.ownership import bayesian_gamma
 
@@ -29,13 +31,27 @@ class BayesianLoss(DensityLoss):
     """The loss of Ma et al. (2019): each point's |γ − 1|, and the mass of the background.
 
     The background wins beyond half of `background_distance` px from every point. That is 15% of the shorter side of
-    the uncropped image; left out, the map is taken to cover a whole image.
+    the uncropped image; left out, the map is taken to cover a whole image. With `trimmed`, the tenth of the points
+    that fit worst do not count (Lin et al., 2022).
     """
 
-    def __init__(self, stride: float = 8, kernel_width: float = 8.0, background_distance: float | None = None) -> None:
+    def __init__(
+        self,
+        stride: float = 8,
+        kernel_width: float = 8.0,
+        background_distance: float | None = None,
+        *,
+        trimmed: bool = False,
+    ) -> None:
         super().__init__(stride)
-        self.kernel_width, self.background_distance = kernel_width, background_distance
+        self.kernel_width, self.background_distance, self.trimmed = kernel_width, background_distance, trimmed
 
     def _labelled(self, density: Tensor, xy: Tensor, grid: Grid) -> Tensor:
         distance = self.background_distance or BACKGROUND_SHARE * min(grid.rows, grid.columns) * self.stride
-        return point_term(density, xy, bayesian_gamma(density, xy, self.stride, self.kernel_width, distance))
+        owned = bayesian_gamma(density, xy, self.stride, self.kernel_width, distance)
+        return point_term(density, xy, owned, _best_fitting(owned, is_point(xy)) if self.trimmed else 1.0)
+
+
+def _best_fitting(owned: Tensor, real: Tensor) -> Tensor:
+    ranks = (owned - 1).abs().masked_fill(~real, math.inf).argsort(-1).argsort(-1)
+    return 10 * ranks < 9 * real.sum(-1, keepdim=True)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from annotator.learning.losses.base import DensityLoss, noise_weights
-from annotator.noise.kernels import Grid, is_point
+from annotator.noise.kernels import Grid, in_double, is_point
 from annotator.noise.moments import Noise
 from annotator.noise.sigmoids import SigmoidWeights
 
@@ -53,29 +53,54 @@ def transport_cost(xy: Tensor, grid: Grid) -> Tensor:
 def transport(mass: Tensor, xy: Tensor, grid: Grid) -> tuple[Tensor, Tensor, Tensor]:
     """The potentials of the cells, (B, P), and of the points, (B, N), and the plan for each unit of mass, (B, N, P)."""
     real = is_point(xy)
-    xy = torch.where(real[..., None], xy, grid.stride / 2)  # on the first cell, so that it widens no bounding box
+    # Padding is put on one of the image's points, where it changes neither the bounding box nor the cheapest moves.
+    anchor = xy.take_along_dim(xy[..., :1].argmax(1, keepdim=True), 1).clamp(min=-grid.stride)
+    xy = torch.where(real[..., None], xy, anchor)
     real = real | ~real.any(-1, keepdim=True)  # an image with no points must still give numbers
-    cost = transport_cost(xy, grid)
-    log_cells, log_points = mass.clamp(min=_LEAST_DENSITY).log(), real.to(mass.dtype).log()
-
-    def updated(of_cells: Tensor, of_points: Tensor, heat: Tensor) -> tuple[Tensor, Tensor]:
-        damping, falloff = -heat * _REACH / (_REACH + heat), -1 / heat[..., None]
-        return (
-            damping * torch.addcmul((log_points + of_points / heat)[..., None], cost, falloff).logsumexp(1),
-            damping * torch.addcmul((log_cells + of_cells / heat)[:, None], cost, falloff).logsumexp(2),
-        )
-
+    cost, log_points = transport_cost(xy, grid), real.to(mass.dtype).log()
     centres, longer = grid.centres(xy.device), max(grid.rows, grid.columns)
     box = xy.amax(1).maximum(centres[-1]) - xy.amin(1).minimum(centres[0])
     span = (box.norm(dim=-1, keepdim=True) / (longer * grid.stride)).clamp(min=_BLUR)
-    cold = torch.full_like(span, _BLUR)
-    # Every image takes as many rounds as the widest box could need, and sits out those below the last temperature.
     halvings = math.ceil(math.log2(math.hypot(grid.rows + 2, grid.columns + 2) / longer / _BLUR))
-    of_cells, of_points = updated(torch.zeros_like(log_cells), torch.zeros_like(log_points), span)
-    for heat in (span, *(span / 2**halving for halving in range(halvings)), cold):
-        step = 0.5 * (heat >= cold).to(heat.dtype)
-        for potentials, new in zip((of_cells, of_points), updated(of_cells, of_points, heat), strict=True):
-            potentials.lerp_(new, step)
-    of_cells, of_points = updated(of_cells, of_points, cold)
-    plan = (of_cells[:, None] + of_points[..., None]).sub_(cost).div_(_BLUR).add_(log_points[..., None]).exp_()
+    given = map(in_double, (cost, mass.clamp(min=_LEAST_DENSITY).log(), log_points, span))
+    of_cells, of_points = (potentials.to(mass) for potentials in _potentials(*given, halvings=halvings))
+    plan = cost.sub_(of_cells[:, None]).sub_((of_points + log_points)[..., None]).div_(-_BLUR).exp_()
     return of_cells, of_points, plan
+
+
+def _potentials(
+    cost: Tensor, log_cells: Tensor, log_points: Tensor, span: Tensor, *, halvings: int
+) -> tuple[Tensor, Tensor]:
+    """Sinkhorn's rounds, as the temperature halves from `span` down to the blur.
+
+    Halving it squares exp(−cost / temperature), so a round is two products with that matrix and no exponential of it.
+    This needs the range of float64. Every image takes `halvings` rounds, and sits out those below the blur.
+    """
+    cold, kernel = torch.full_like(span, _BLUR), torch.empty_like(cost)
+
+    def summed(logs: Tensor, matrix: Tensor) -> Tensor:
+        top = logs.amax(-1, keepdim=True)
+        return ((logs - top).exp()[:, None] @ matrix)[:, 0].clamp(min=1e-300).log() + top
+
+    def updated(of_cells: Tensor, of_points: Tensor, heat: Tensor) -> tuple[Tensor, Tensor]:
+        damping = -heat * _REACH / (_REACH + heat)
+        return (
+            damping * (summed(log_points + of_points / heat, kernel) - cheapest / heat),
+            damping * summed(log_cells + (of_cells - cheapest) / heat, kernel.mT),
+        )
+
+    def averaged(heat: Tensor) -> None:
+        for old, new in zip(potentials, updated(*potentials, heat), strict=True):
+            old.lerp_(new, 0.5 * (heat >= cold).double())
+
+    # Each cell's cheapest move is taken out, so that a cell far from every point does not underflow.
+    cheapest = cost.amin(1)
+    torch.sub(cheapest[:, None], cost, out=kernel).div_(span[..., None]).exp_()
+    potentials = updated(torch.zeros_like(log_cells), torch.zeros_like(log_points), span)
+    averaged(span)
+    for halving in range(halvings):
+        averaged(span / 2**halving)
+        kernel.square_()
+    torch.sub(cheapest[:, None], cost, out=kernel).div_(_BLUR).exp_()
+    averaged(cold)
+    return updated(*potentials, cold)

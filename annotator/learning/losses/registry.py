@@ -26,11 +26,13 @@ def make_loss(
     *,
     without: Collection[str] = (),
     sigmoids: bool = False,
+    trimmed: bool = False,
 ) -> DensityLoss:
     """`labelled` holds the points and the size of each training image, at the scale that the network sees.
 
     It sets the Bayesian loss's background, and the sigmoid weights are fitted to it. The weighted generalized loss
     always has those; the noise-aware loss has them with `sigmoids`, and leaves out the terms in `without`.
+    `trimmed` is for the Bayesian loss, and the others ignore it.
     """
     _check(name, without, sigmoids)
     noise, images = noise or Noise(), list(labelled or ())
@@ -50,7 +52,7 @@ def make_loss(
             return L2Loss(stride, noise.kernel_width)
         case "bayesian":
             shorter = float(np.median([min(size) for _, size in images])) if images else None
-            return BayesianLoss(stride, background_distance=shorter and BACKGROUND_SHARE * shorter)
+            return BayesianLoss(stride, background_distance=shorter and BACKGROUND_SHARE * shorter, trimmed=trimmed)
         case _:
             return GeneralizedLoss(stride, noise if name == "weighted-generalized" else None, sigmoids=fitted)
 

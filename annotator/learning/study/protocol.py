@@ -38,7 +38,7 @@ class Setting:
 
     device: "torch.device"
     net: str
-    cache: Path  # a folder for what is worth keeping between studies
+    cache: Path  # a folder for what is worth keeping between studies with this trunk
     on_progress: Callable[[int, int], object]  # images prepared, and of how many; it raises CancelledError to stop
     points: Mapping[Example, Points]  # with all their columns
     clips: Mapping[Example, str]  # a name that the frames of one video or folder share
@@ -55,8 +55,13 @@ class Run(NamedTuple):
     measure: Callable[[], Mapping[str, float]]  # on the untouched test labels; the first figure is the headline
 
 
+class Outcome(NamedTuple):
+    figures: Mapping[str, float]
+    step_seconds: float  # with the cutting of its batch
+
+
 class Subject(Protocol):
-    """The attributes are the defaults of a study."""
+    """The attributes belong to the class, and are the defaults of a study."""
 
     losses: Sequence[str]
     noises: Sequence[Injection]

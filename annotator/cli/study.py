@@ -1,0 +1,77 @@
+"""`annotator study`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from annotator.cli import options, viewing
+from annotator.cli.output import check_writable, list_problems, progress
+
+
+def study(
+    dataset: options.DatasetArgument,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A folder for the results.", show_default=False)],
+    test: Annotated[
+        Path | None, typer.Option(metavar="DATASET", help="Measure on this, not on locked folders or the last fifth.")
+    ] = None,
+    loss: Annotated[list[str] | None, typer.Option(metavar="L,…", help="The losses, as `train` names them.")] = None,
+    noise: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N,…", help="Such as clean, shift:16, mixed:64, missing:0.2, duplicate:0.2."),
+    ] = None,
+    assume: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,…", help="What the losses assume: default, matched, shift:4, rate:0.1, width:8."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="How many, counting up from --seed.")] = 3,
+    steps: Annotated[int | None, typer.Option(metavar="N", min=1, help="For each training.")] = None,
+    net: Annotated[
+        str | None, typer.Option(metavar="N", help="frozen, a quick head on a fixed trunk, or a network of `train`.")
+    ] = None,
+    trunk: Annotated[Path | None, typer.Option(metavar="FILE", help="ImageNet weights, in place of the hub's.")] = None,
+    project: options.ProjectOption = None,
+    input_format: options.InputFormatOption = None,
+    images: options.ImagesOption = None,
+    exif: options.ExifOption = None,
+    task: viewing.TaskOption = None,
+    sequence: viewing.SequenceOption = None,
+    device: options.DeviceOption = options.Device.AUTO,
+    seed: options.SeedOption = 0,
+) -> None:
+    """Compare losses on labels with noise put in. Run it again to go on where it stopped."""
+    from annotator.workflows.study import studying
+    from annotator.workflows.workspace import Workspace
+
+    design = studying.Design(_listed(loss), _listed(noise), _listed(assume), range(seed, seed + seeds), steps, net)
+    with ExitStack() as stack:
+
+        def opened(path: Path, project: Path | None = None, images: Path | None = None) -> Workspace:
+            workspace = Workspace.open(
+                path,
+                project=project,
+                input_format=input_format,
+                images=images,
+                exif=exif,
+                task=task,
+                sequence=sequence,
+                read_only=True,
+            )
+            stack.enter_context(workspace)
+            check_writable(out / "study.csv", workspace)
+            return workspace
+
+        training, testing = opened(dataset, project, images), opened(test) if test else None
+        with progress("Study") as show:
+            studied = studying.study(
+                training, out, design, test=testing, device=device.value, trunk=trunk, on_progress=show
+            )
+        list_problems([*training.problems(), *(testing.problems() if testing else ())])
+    typer.echo(studied.text)
+    typer.echo(f"Wrote study.md, study.svg and study.csv in {out}.")
+
+
+def _listed(given: list[str] | None) -> list[str]:
+    """An option may be repeated, or hold a list with commas."""
+    return [part.strip() for text in given or () for part in text.split(",") if part.strip()]

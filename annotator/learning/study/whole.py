@@ -1,0 +1,63 @@
+"""The study of a whole counter, trained from ImageNet weights with the crops and the objective of `train`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from annotator.learning.examples import Example
+from annotator.learning.lessons import Lesson
+from annotator.learning.model import Model, Settings, placed
+from annotator.learning.network import Network
+from annotator.learning.networks import build
+from annotator.learning.prediction import predict_at
+from annotator.learning.pretrained import imagenet_trunk
+from annotator.learning.recipe import chances, recipe_for
+from annotator.learning.starting import assumed_noise, chosen_loss
+from annotator.learning.study.counting import CountingSubject, count_errors, lessons, method_of
+from annotator.learning.study.protocol import Run, Setting, Trial
+
+_SCALE = Settings.usual_scale  # at which the published networks see the images at their own size
+_FROM_SCRATCH: dict[str, Any] = {"trunk_rate": 2e-4, "head_rate": 2e-3, "brief": False, "thrifty": False}
+
+
+class WholeSubject(CountingSubject):
+    steps = 5000
+
+    def __init__(self, train: Sequence[Example], test: Sequence[Example], setting: Setting) -> None:
+        self.setting = setting
+        self._untrained()  # weights that cannot be had are reported before the images are read
+        ready = [replace(lesson, scale=_SCALE) for lesson in lessons([*train, *test], setting)]
+        self.train, self.test = ready[: len(train)], ready[len(train) :]
+
+    def prepare(self, trial: Trial) -> Run:
+        rng, method, model = trial.noise_rng(), method_of(trial), self._untrained()
+        spoiled, network = [_spoiled(lesson, trial, rng) for lesson in self.train], model.network
+        recipe = recipe_for(self.setting.net, self.setting.device)
+        if isinstance(network, Network):  # its usual recipe only adjusts a trained model, and doubts the labels
+            recipe = replace(recipe, doubt=0.0, crowding=0.0, **_FROM_SCRATCH)
+        loss = chosen_loss(model, method, assumed_noise(network, method, None, _SCALE), spoiled)
+
+        def measure() -> dict[str, float]:
+            counts = [predict_at(model, lesson.pixels, _SCALE).count for lesson in self.test]
+            return count_errors(counts, [len(lesson.xy) for lesson in self.test])
+
+        objective = recipe.objective(network, loss)
+        batches = recipe.batches(network, spoiled, chances(spoiled), trial.seed)
+        return Run(objective, recipe.optimiser(network), batches, measure)
+
+    def _untrained(self) -> Model:
+        """Never the shipped model, which has seen clean labels."""
+        network: Any = build(self.setting.net)
+        if isinstance(network, Network):
+            network.counter.trunk = imagenet_trunk(self.setting.trunk)
+        else:
+            network.counter.pretrain(self.setting.trunk)
+        return Model(placed(network, self.setting.device), Settings(self.setting.net))
+
+
+def _spoiled(lesson: Lesson, trial: Trial, rng: np.random.Generator) -> Lesson:
+    height, width = lesson.pixels.shape[:2]
+    xy = trial.injection.apply(lesson.xy, (width, height), rng).xy
+    return replace(lesson, xy=xy, trusted=np.zeros(len(xy), bool), suspect=np.zeros(len(xy), bool))

@@ -1,0 +1,1 @@
+"""The robustness study: running it, keeping its results, and showing them."""

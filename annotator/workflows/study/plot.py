@@ -1,0 +1,49 @@
+"""A study's headline figure against the level of each kind of noise."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from annotator.noise.injection import CHANCES
+from annotator.saving import replacing
+from annotator.workflows.study.results import Result, by_arm, spread
+
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")  # safe for colour-blind eyes
+_AXES = {
+    "clean": "Clean labels",
+    "shift": "Shift, px",
+    "mixed": "Largest shift, px",
+    "missing": "Missing, %",
+    "duplicate": "Duplicates, %",
+}
+
+
+def write_plot(results: Sequence[Result], path: Path) -> None:
+    """One panel for each kind, with clean labels at level 0. A bar is one standard deviation over the seeds."""
+    headline = next(iter(results[0].outcome.figures))
+    present = {result.trial.injection.kind for result in results}
+    kinds = [kind for kind in _AXES if kind in (present - {"clean"} or present)]
+    figure = Figure(figsize=(3 * len(kinds) + 2.2, 3.2), layout="constrained")
+    panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
+    legend = {}
+    for panel, kind in zip(panels, kinds, strict=True):
+        unit = 100 if kind in CHANCES else 1
+        for (arm, values), colour, marker in zip(by_arm(results, headline).items(), cycle(_COLOURS), cycle("osD^v")):
+            own = sorted(
+                (noise.level * unit, seeds) for noise, seeds in values.items() if noise.kind in (kind, "clean")
+            )
+            levels, means, bars = np.reshape(
+                [(level, np.mean(seeds), spread(seeds)) for level, seeds in own], (-1, 3)
+            ).T
+            legend[arm] = panel.errorbar(levels, means, bars, color=colour, marker=marker, markersize=4, capsize=3)
+        noises = {result.trial.injection for result in results}
+        panel.set(xlabel=_AXES[kind], xticks=[noise.level * unit for noise in noises if noise.kind in (kind, "clean")])
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(axis="y", alpha=0.3)
+    panels[0].set_ylabel(headline)
+    figure.legend(legend.values(), legend, loc="outside right upper", frameon=False)
+    with replacing(path) as draft:
+        figure.savefig(draft, metadata={"Date": None})
