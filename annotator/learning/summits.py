@@ -22,5 +22,7 @@ def summits(maps: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:
     places = []
     for index, step in [(columns, 1), (rows, width + 2)]:
         before, at, after = (logs.gather(1, middle + side * step) for side in (-1, 0, 1))
-        places.append(index + 0.5 + ((after - before) / (2 * (2 * at - before - after).clamp(min=1e-6))).clamp(-0.5, 0.5))
+        places.append(
+            index + 0.5 + ((after - before) / (2 * (2 * at - before - after).clamp(min=1e-6))).clamp(-0.5, 0.5)
+        )
     return torch.stack(places, -1).view(*leading, count, 2), heights.clamp(min=0).view(*leading, count)

@@ -1,0 +1,68 @@
+"""From a network's peaks to where a joint may be, by how far such peaks have proved to lie from the labels."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from annotator.audit.keypoints.shapes import TAILS, Guesses, log_scatter
+from annotator.learning.keypoints.sighting import Sightings
+
+_FAINT = 0.15  # of a joint's usual height: a peak this low is as likely to be nothing
+_HIDDEN = 4.0  # times the spread, for a joint that the labeller had to guess
+_BELIEF = 5  # each joint starts from the figures of all of them, which count as this many labels
+_APART = 3.0  # in usual errors, for left and right to be told apart
+
+
+class Looks(NamedTuple):
+    """What the images say about the joints of N poses."""
+
+    peaks: Guesses
+    log_elsewhere: np.ndarray  # (N, K) the density, for each px², of a joint at none of them
+    confusion: float  # the chance that the network has left and right the wrong way round
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.peaks.take(rows), self.log_elsewhere[rows], self.confusion)
+
+    def log_density(self, places: np.ndarray) -> np.ndarray:
+        """(N, K) of each joint being at its place; 0 where that is NaN."""
+        at = log_scatter(np.nan_to_num(places)[..., None] - self.peaks.places, self.peaks.spreads)
+        density = np.logaddexp(np.logaddexp.reduce(self.peaks.log_weights + at, 2), self.log_elsewhere)
+        return np.where(np.isfinite(places), density, 0)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Measured on instances that the network did not learn from. Medians pass over the labels' own mistakes."""
+
+    errors: list[float]  # of each joint's highest peak, in crop sides
+    heights: list[float]  # of that peak
+    confusion: float
+
+    @classmethod
+    def measured(cls, sightings: Sightings, poses: np.ndarray, opposites: list[int]) -> Self:
+        labelled, best, size = np.isfinite(poses), sightings.places[..., 0], sightings.size[:, None]
+
+        def medians(values: np.ndarray) -> np.ndarray:
+            overall = np.full((_BELIEF, poses.shape[1]), np.median(values[labelled]))
+            return np.nanmedian(np.vstack([np.where(labelled, values, np.nan), overall]), 0).clip(1e-3)
+
+        own, crossed = np.abs(best - poses) / size, np.abs(best - poses[:, opposites]) / size
+        errors = medians(own)
+        telling = np.abs(poses - poses[:, opposites]) / size > _APART * np.minimum(
+            errors, medians(np.fmin(own, crossed))
+        )
+        confused = (crossed + crossed[:, opposites] < own + own[:, opposites])[telling]
+        confusion = (confused.sum() + 1) / (len(confused) + 2)
+        return cls(errors.tolist(), medians(sightings.heights[..., 0]).tolist(), float(np.clip(confusion, 0.005, 0.5)))
+
+    def looks(self, sightings: Sightings, hidden: np.ndarray) -> Looks:
+        heights = sightings.heights / np.array(self.heights)[:, None]
+        errors = np.array(self.errors) * sightings.size[:, None]
+        spreads = (errors**2 / (2 ** (1 / TAILS) - 1) + 1) * np.where(hidden, _HIDDEN, 1)
+        weights = heights**2 + 1e-9
+        total = weights.sum(2) + _FAINT**2
+        peaks = Guesses(
+            sightings.places, spreads[..., None] / heights.clip(0.3, 1.2) ** 2, np.log(weights / total[..., None])
+        )
+        return Looks(peaks, np.log(_FAINT**2 / total / sightings.size[:, None] ** 2), self.confusion)

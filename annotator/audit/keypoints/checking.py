@@ -1,0 +1,92 @@
+"""The check on a pose network. Each image is held out from the head that judges it, so any may serve."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from annotator.audit.keypoints.appearance import Accuracy
+from annotator.audit.keypoints.finder import Finder
+from annotator.audit.keypoints.norms import Norms
+from annotator.audit.keypoints.trial import Ranked, trial
+from annotator.errors import InputError
+from annotator.labels.findings import Kind
+from annotator.learning.examples import Example
+from annotator.learning.keypoints.metrics import pose_figures
+from annotator.learning.keypoints.poses import Poses
+from annotator.learning.keypoints.sighting import Sightings
+
+_MOST_POSES = 400
+_FEWEST_POSES = 20  # however short the time
+
+
+class Result(NamedTuple):
+    finder: Finder | None  # with its accuracy and its lines
+    ranked: dict[Kind, Ranked]
+    located: dict[str, float]  # how close its joints come to the labels
+    poses: int
+
+    def mean_ap(self, rival: "Result") -> float:
+        precisions = [own.average_precision(rival.ranked[kind]) for kind, own in self.ranked.items()]
+        return float(np.mean(precisions)) if precisions else 0.0
+
+    def figures(self, rival: "Result") -> dict[str, float]:
+        return {"Average precision": self.mean_ap(rival), **self.located}
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    norms: Norms
+    examples: Mapping[str, Example]
+    poses: Poses  # those of one image come together
+    seconds: float  # that a network takes over them
+
+    @classmethod
+    def within(cls, seconds: float, norms: Norms, examples: Mapping[str, Example], finder: Finder) -> Self:
+        """With as many poses as `finder` gets through in that time. Images that cannot be read are passed over."""
+        poses, rows, each = norms.poses, list[int](), 0.0
+        for number, name in enumerate(dict.fromkeys(poses.image)):
+            own, began = np.flatnonzero(poses.image == name), time.monotonic()
+            with suppress(InputError):
+                pixels = examples[name].load()
+                if number < 2 or not each:  # the first look is slow
+                    finder.sight(name, pixels, norms.cleaned(poses.take(own)).wholes)
+                    each = (time.monotonic() - began) / len(own)
+                rows += own.tolist()
+            if len(rows) >= _MOST_POSES or (len(rows) >= _FEWEST_POSES and len(rows) * each > seconds):
+                break
+        if not rows:
+            raise InputError("There is nothing to train on: no image with a pose can be read.")
+        return cls(norms, examples, poses.take(np.array(rows)), len(rows) * each)
+
+    def of(self, finder: Finder | None) -> Result:
+        """With no finder, of shape alone."""
+        judge, poses = self.norms.judge, self.poses
+        if finder is None:
+            return Result(None, trial(judge, poses, None), {}, len(poses.places))
+        cleaned = self.norms.cleaned(poses)
+        sightings = Sightings.joined([
+            finder.sight(name, self.examples[name].load(), cleaned.wholes[poses.image == name])
+            for name in dict.fromkeys(poses.image)
+        ])  # fmt: skip
+        accuracy = Accuracy.measured(sightings, cleaned.places, finder.skeleton.opposites)
+        ranked = trial(judge, poses, accuracy.looks(sightings, poses.hidden))
+        finder = replace(finder, accuracy=accuracy, lines={kind: one.line() for kind, one in ranked.items()})
+        located = pose_figures(sightings, poses.places, poses.image, finder.skeleton.joints)
+        return Result(finder, ranked, located, len(poses.places))
+
+
+def verdict(before: Result, after: Result, steps: int) -> tuple[bool, str]:
+    """Whether the new model is the better, and that in words."""
+    if not steps:
+        return False, "There was no time to train, so the model in use stays."
+    old, new = before.mean_ap(after), after.mean_ap(before)
+    rival = "" if before.finder else " by shape alone"
+    poses = f"{after.poses} held-out pose{'s' * (after.poses > 1)}"
+    figures = f"average precision {new:.2f} against {old:.2f}{rival}, on mistakes planted in {poses}"
+    if new > old:
+        return True, f"The new model passed its check: {figures}."
+    return False, f"The new model is {'worse' if new < old else 'no better'}, so the one in use stays: {figures}."

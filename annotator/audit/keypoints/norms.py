@@ -1,0 +1,84 @@
+"""What is usual among a data set's poses, learnt from labels that have mistakes of their own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import logit
+
+from annotator.audit.keypoints.geometry import Geometry
+from annotator.audit.keypoints.judging import Judge
+from annotator.audit.keypoints.trial import Line, trial
+from annotator.audit.task import Survey
+from annotator.labels.findings import Kind
+from annotator.labels.skeleton import Skeleton
+from annotator.learning.keypoints.objective import OVERLOOKED
+from annotator.learning.keypoints.poses import Poses
+
+_MOST_JOINTS = 16_000  # in the poses that are fitted to
+_DOUBTED = 1.0  # log-odds from which a label is not learnt from
+_GROSS = 3.0  # and from which it has no say in where the crop lies
+_SUREST_UNSEEN = 0.95  # that a joint is in sight, with no look at the image
+
+
+class Cleaned(NamedTuple):
+    """All are (N, K)."""
+
+    places: np.ndarray  # with the likely swaps undone, and the likely slips left out
+    shown: np.ndarray  # bool: labelled, and not marked as hidden
+    wholes: np.ndarray  # every joint, roughly: a crop must neither follow a wild label nor cut off an unlabelled joint
+
+
+def some_poses(data: Survey, names: Sequence[str], skeleton: Skeleton) -> Poses:
+    """Of images in a random order that is always the same, until there are enough."""
+    parts, joints = [], 0
+    for row in np.random.default_rng(0).permutation(len(names)):
+        if (points := data.points(names[row])) is not None:
+            parts.append(Poses.of(names[row], points, skeleton))
+            if (joints := joints + parts[-1].places.size) >= _MOST_JOINTS:
+                break
+    return Poses.joined(parts, skeleton)
+
+
+@dataclass(frozen=True, eq=False)
+class Norms:
+    judge: Judge
+    poses: Poses  # that they were learnt from
+
+    @classmethod
+    def fitted(cls, poses: Poses, skeleton: Skeleton) -> Self:
+        """Each fit leaves out what the one before it doubts."""
+        norms = cls(Judge(Geometry.fitted(poses.places, poses.keys, skeleton, mixture=False)), poses)
+        for mixture in (False, True) if len(poses.places) else ():
+            norms = cls(
+                Judge(Geometry.fitted(norms.cleaned(poses).places, poses.keys, skeleton, mixture=mixture)), poses
+            )
+        return norms
+
+    @cached_property
+    def lines(self) -> dict[Kind, Line]:
+        """For the scores that come from shape alone."""
+        return {kind: ranked.line() for kind, ranked in trial(self.judge, self.poses, None).items()}
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """(K,) log-odds that a joint can be seen, from how often it is labelled."""
+        labelled = np.isfinite(self.poses.places) & ~self.poses.hidden
+        return logit(((labelled.sum(0) + 1) / (len(labelled) + 2) / (1 - OVERLOOKED)).clip(max=_SUREST_UNSEEN))
+
+    def cleaned(self, poses: Poses, trusted: np.ndarray | None = None) -> Cleaned:
+        """`trusted` (N, K) joints stay as they are."""
+        keys, verdicts = poses.keys, self.judge.verdicts(poses.places, poses.keys)
+        free = np.ones(poses.places.shape, bool) if trusted is None else ~trusted
+        swapped = (verdicts.swapped > _DOUBTED) & free & free[:, self.judge.opposites]
+
+        def without(odds: float) -> np.ndarray:
+            dropped = (verdicts.shifted > odds) & free
+            enough = (np.isfinite(poses.places) & ~dropped).sum(1, keepdims=True) > 1
+            return self.judge.undone(poses.places, dropped & enough, swapped)
+
+        shown = np.isfinite(poses.places) & ~poses.hidden
+        shown = np.where(swapped, shown[:, self.judge.opposites], shown)
+        return Cleaned(without(_DOUBTED), shown, self.judge.geometry.completed(without(_GROSS), keys))

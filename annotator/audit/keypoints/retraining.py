@@ -1,0 +1,124 @@
+"""Training a pose network on labels that have mistakes, and checking it on what each head never saw."""
+
+import copy
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from annotator.audit.keypoints.checking import Check, verdict
+from annotator.audit.keypoints.finder import Finder
+from annotator.audit.keypoints.norms import Norms, some_poses
+from annotator.audit.task import Retrained, Run, Survey
+from annotator.errors import InputError
+from annotator.learning.examples import Example
+from annotator.learning.keypoints.framing import body_axis, frame_round
+from annotator.learning.keypoints.network import STRIDE, fold_of
+from annotator.learning.keypoints.poses import Poses
+from annotator.learning.keypoints.recipe import LOSSES, Recipe, recipe_for, starting_trunk
+from annotator.learning.keypoints.sampling import Instance
+from annotator.learning.method import Method
+from annotator.learning.model import Model, Settings
+from annotator.learning.training import Budget, train
+
+_TRUSTED_WEIGHT = 2.0
+_READING_SHARE = 0.15  # of the time, for going through the labels; training would not reach more of them
+_CHECKING_SHARE = 0.05  # for each look at the poses of the check
+_WINDING_UP = 1.0  # seconds
+_AT_ONCE = 100  # images
+
+
+def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -> Retrained:
+    """Training ends by itself when it has been through the poses often enough, or else with the budget."""
+    assert data.skeleton
+    began, method, seconds = time.monotonic(), _method(run.choices), run.budget.seconds
+    allowed = math.inf if seconds is None else seconds
+    torch.manual_seed(run.seed)
+    old, by_name = Finder.of(start, data.skeleton), {example.name: example for example in examples}
+    skeleton = old.skeleton if old else data.skeleton
+    norms = Norms.fitted(some_poses(data, list(by_name), skeleton), skeleton)
+    if not len(norms.poses.places):
+        raise InputError("There is nothing to train on: no pose has two labelled joints.")
+
+    expected = len(norms.poses.places) * len(examples) // len(set(norms.poses.image))
+    recipe = recipe_for(expected, start.device)
+    further = recipe.continuing(start.settings.options) if old and not method.trunk else None
+    recipe, axis = (
+        (further, old.axis) if old and further else (recipe, body_axis(norms.cleaned(norms.poses).wholes, skeleton))
+    )
+    instances: list[Instance] = []
+    for group in _instances(examples, data, norms, recipe, axis, run.seed):
+        instances += group
+        enough = run.budget.steps is not None and len(instances) > run.budget.steps * recipe.batch * recipe.folds
+        late = time.monotonic() - began > _READING_SHARE * allowed or (run.should_stop and run.should_stop())
+        if instances and (enough or late):
+            break
+
+    sampler = recipe.sampler(instances, skeleton, run.seed)
+    network = (
+        copy.deepcopy(start.network) if further else recipe.network(starting_trunk(method.trunk), sampler, start.device)
+    )
+    settings = Settings("pose", recipe.options(len(skeleton.joints)), {"loss": method.loss or LOSSES[0]})
+    untrained = Finder(Model(network, settings), skeleton, axis)
+    check = Check.within(_CHECKING_SHARE * allowed, norms, by_name, untrained)
+    checking = time.monotonic()
+    before = check.of(old)
+    # A check is a look at each pose and a trial; the one before training had both only if there was a model.
+    reserve = 1.5 * (time.monotonic() - checking) + (0 if old else 1.2 * check.seconds) + _WINDING_UP
+
+    steps = run.budget.steps or recipe.steps(len(instances), len(skeleton.joints))
+    budget = Budget(None if seconds is None else seconds - (time.monotonic() - began) - reserve, steps)
+    zoom = recipe.side / float(np.median([abs(one.frame.across) for one in instances]))
+    shift = 0.0 if method.loss == "l2" else method.shift and method.shift * zoom
+    objective = recipe.objective(network, shift, method.kernel_width and max(method.kernel_width * zoom, STRIDE / 2))
+    steps = (
+        0
+        if budget.fraction(0, 0) >= 1
+        else train(
+            *(objective, recipe.optimiser(network), recipe.batches(network, sampler), budget),
+            checkpoint=run.checkpoint,
+            on_step=run.on_step,
+            should_stop=run.should_stop,
+        )
+    )
+
+    after = check.of(replace(untrained, model=Model(network, settings)))
+    assert after.finder
+    better, message = verdict(before, after, steps)
+    return Retrained(after.finder.stored(), steps, better, message, after.figures(before), before.figures(after))
+
+
+def _method(choices: Mapping[str, object]) -> Method:
+    method = Method(**choices)  # type: ignore[arg-type]
+    if method.net not in (None, "default"):
+        raise InputError(f"The {method.net} network counts objects. Poses have one network, the default.")
+    if method.loss not in (None, *LOSSES):
+        raise InputError(f"The {method.loss} loss is for counting. For poses, choose from: {', '.join(LOSSES)}.")
+    if method.without:
+        raise InputError("The loss for poses has the cell term alone, so there is no term to switch off.")
+    return method
+
+
+def _instances(
+    examples: Sequence[Example], data: Survey, norms: Norms, recipe: Recipe, axis: Sequence[float], seed: int
+) -> Iterator[list[Instance]]:
+    """A few images at a time, in random order, with the labels that their shape doubts left out."""
+    skeleton, order = norms.judge.geometry.skeleton, np.random.default_rng(seed).permutation(len(examples))
+    for first in range(0, len(order), _AT_ONCE):
+        group = {examples[row].name: examples[row] for row in order[first : first + _AT_ONCE]}
+        parts, trusted = [], [np.zeros((0, len(skeleton.joints)), bool)]
+        for name, example in group.items():
+            if (points := data.points(name)) is not None:
+                parts.append(Poses.of(name, points, skeleton))
+                vouched = example.trusted if example.trusted is not None else np.zeros(0, bool)
+                trusted.append(np.isin(parts[-1].rows, np.flatnonzero(vouched)))
+        poses, sure = Poses.joined(parts, skeleton), np.concatenate(trusted)
+        yield [
+            Instance(group[name].load, fold_of(name, recipe.folds), frame_round(whole, axis), pose, weight, shown)
+            for name, weight, pose, shown, whole in zip(
+                poses.image, np.where(sure, _TRUSTED_WEIGHT, 1), *norms.cleaned(poses, sure), strict=True
+            )
+        ]

@@ -1,0 +1,79 @@
+"""Planting mistakes in poses and seeing how they are ranked: the check on a model, and what makes its scores honest."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from annotator.audit.keypoints.appearance import Looks
+from annotator.audit.keypoints.judging import RATES, Judge
+from annotator.labels.findings import Kind
+from annotator.learning.keypoints.poses import Poses, extents
+
+Line = tuple[float, float]  # slope and offset, from raw log-odds to honest ones
+
+_JOINTS = 5000  # that a trial goes through, planting again where there are fewer
+_MOST_REPEATS = 30
+_SLIPS = (0.05, 0.6)  # of a pose's extent; lengths are spread evenly over the octaves between
+_LEAST_PLANTED = 0.25  # of all mistakes, the labels' own being the rest
+
+
+class Ranked(NamedTuple):
+    """The candidates of one kind."""
+
+    scores: np.ndarray
+    planted: np.ndarray
+    doubted: np.ndarray  # it was found wrong before anything was planted
+    repeats: int  # how often each label came up
+
+    def average_precision(self, rival: "Ranked") -> float:
+        """What both took for a mistake of the labels' own is no false alarm."""
+        fair = self.planted | ~(self.doubted & rival.doubted)
+        hits = self.planted[fair][np.argsort(-self.scores[fair], kind="stable")]
+        return float((hits.cumsum() / np.arange(1, len(hits) + 1))[hits].mean())
+
+    def line(self) -> Line:
+        """A logistic fit in which only a share of the mistakes were planted: the labels' own are no false alarms."""
+
+        def cost(values: np.ndarray) -> float:
+            slope, offset, share = values
+            chance = (share * expit(slope * self.scores + offset - np.log(share))).clip(1e-4, 1 - 1e-4)
+            misfit = -np.log(np.where(self.planted, chance, 1 - chance)).sum() / np.sqrt(self.repeats)
+            return misfit + 4 * (slope - 1) ** 2 + offset**2 + 2 * (1 - share)
+
+        slope, offset, _ = minimize(cost, [1.0, 0.0, 0.7], bounds=[(0.2, 2), (-4, 4), (_LEAST_PLANTED, 1)]).x
+        return float(slope), float(offset)
+
+
+def trial(judge: Judge, poses: Poses, looks: Looks | None) -> dict[Kind, Ranked]:
+    """The same poses get the same mistakes, whatever the `looks`. A kind of which none was planted is left out."""
+    count, joints = poses.places.shape
+    if not count:
+        return {}
+    rng, opposites = np.random.default_rng(0), judge.opposites
+    repeats = int(np.clip(_JOINTS / poses.places.size, 1, _MOST_REPEATS))
+    some = np.arange(min(count, _JOINTS // joints + 1))
+    by_shape = judge.verdicts(poses.places[some], poses.keys[some])
+    before = judge.verdicts(poses.places[some], poses.keys[some], looks.take(some)) if looks else by_shape
+    rows = np.tile(some, repeats)
+    places, keys, first = poses.places[rows], poses.keys[rows], np.arange(joints) < opposites
+    labelled = np.isfinite(places)
+
+    # Swapping a pair that is swapped already would mend it.
+    sound = by_shape.swapped[rows] < 0
+    swapped = (rng.random(places.shape) < judge.swap_rate) & first & sound & (labelled | labelled[:, opposites])
+    swapped |= swapped[:, opposites]
+    shifted = (rng.random(places.shape) < RATES[Kind.SHIFTED]) & labelled & ~swapped
+    slips = np.exp(rng.uniform(*np.log(_SLIPS), places.shape) + 2j * np.pi * rng.random(places.shape))
+    spoiled = np.where(swapped, places[:, opposites], places + shifted * slips * extents(places)[:, None])
+
+    verdicts = judge.verdicts(spoiled, keys, looks.take(rows) if looks else None)
+    results = {}
+    for kind, scores, planted, unplanted, candidates in [
+        (Kind.SHIFTED, verdicts.shifted, shifted, before.shifted, np.isfinite(verdicts.shifted)),
+        (Kind.SWAPPED, verdicts.swapped, swapped, before.swapped, np.isfinite(verdicts.swapped) & first),
+    ]:
+        if planted.any():
+            results[kind] = Ranked(scores[candidates], planted[candidates], unplanted[rows][candidates] > 0, repeats)
+    return results
