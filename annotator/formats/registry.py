@@ -24,19 +24,14 @@ EXPORT_FORMATS = (*CONVERSIONS, *density.WRITERS)  # beside the format that was 
 
 
 def read_dataset(
-    path: Path | str,
-    *,
-    input_format: str | None = None,
-    images: Path | str | None = None,
-    exif: str | None = None,
-    sequence: bool = False,
+    path: Path | str, *, input_format: str | None = None, images: Path | str | None = None, exif: str | None = None
 ) -> Dataset:
     """Open a folder, a label file, an image or a video.
 
-    `exif` is "apply" or "ignore", to settle how rotated photos are shown. `sequence` says that the images are
-    consecutive frames. Raises InputError only if nothing can be opened; anything less is among the problems.
+    `exif` is "apply" or "ignore", to settle how rotated photos are shown.
+    Raises InputError only if nothing can be opened; anything less is among the data set's problems.
     """
-    return assemble(_absolute(path), input_format, None if images is None else _absolute(images), exif, sequence)
+    return assemble(_absolute(path), input_format, None if images is None else _absolute(images), exif)
 
 
 def write_dataset(

@@ -1,6 +1,6 @@
 """Dense optical flow (Farnebäck, 2003)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -28,6 +28,10 @@ class Flow:
         """Where the (N, 2) points lie in the other frame."""
         columns, rows = np.clip(xy / self.cell, 0, np.subtract(self.values.shape[1::-1], 1)).astype(int).T
         return xy + self.values[rows, columns]
+
+    def part(self, left: int, top: int) -> "Flow":
+        """For a window whose corner lies there in the image."""
+        return replace(self, values=self.values[int(top / self.cell) :, int(left / self.cell) :])
 
     def on_grid(self, rows: int, columns: int, cell: float) -> np.ndarray:
         """(rows, columns, 2): its mean over each cell of another grid, in those cells. Nothing moves past the image."""

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _KEPT_FLOW_BYTES = 100_000_000
 _KEPT_THUMBNAILS = 512
+_STILL = 4  # grey levels by which noise alone may change a thumbnail
 _GAP = 3  # times the usual step between frame numbers; a longer one ends a clip
 
 
@@ -105,6 +106,11 @@ class Footage:
     def known_cuts(self) -> list[int]:
         """Those met so far."""
         return np.flatnonzero(self._cuts).tolist()
+
+    def moves(self, one: int, other: int) -> bool:
+        """Whether anything differs between two frames. It needs only their thumbnails."""
+        first, second = self._kept_look(one), self._kept_look(other)
+        return bool(first and second and np.abs(first[1].astype(int) - second[1]).max() > _STILL)
 
     def flow(self, start: int, end: int) -> "Flow":
         """Between two frames of one shot."""

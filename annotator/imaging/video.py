@@ -21,7 +21,7 @@ _SEEK_COST = 16  # frames that could be decoded in the time of opening a file an
 Frames = Generator[tuple[int, av.VideoFrame], None, None]
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Cursor:
     index: Index
     frames: Frames
@@ -50,23 +50,20 @@ def read_frame(path: Path, number: int) -> np.ndarray:
 
 
 def _decoded(index: Index, number: int) -> av.VideoFrame:
-    cursor, wanted = _cursor_before(index, number), None
-    for cursor.at, frame in cursor.frames:
+    frames = _decoder_before(index, number)
+    for at, frame in frames:
         with _lock:
-            _kept[index, cursor.at] = frame
-        if cursor.at >= number:
-            wanted = frame if cursor.at == number else None
+            _kept[index, at] = frame
+            if at >= number:
+                _idle[:] = [*_idle, _Cursor(index, frames, at)][-_CURSORS:]
+        if at == number:
+            return frame
+        if at > number:
             break
-    with _lock:
-        if cursor.frames.gi_frame:  # type: ignore[attr-defined]
-            _idle.append(cursor)
-        del _idle[:-_CURSORS]
-    if wanted is None:
-        raise InputError(f"{index.path}: frame {number} is damaged")
-    return wanted
+    raise InputError(f"{index.path}: frame {number} is damaged")
 
 
-def _cursor_before(index: Index, number: int) -> _Cursor:
+def _decoder_before(index: Index, number: int) -> Frames:
     """An open decoder that gets there soonest by going on, or else a new one. It is the caller's alone."""
     key = index.key_before(number)
     start = index.keys[key].number
@@ -74,7 +71,8 @@ def _cursor_before(index: Index, number: int) -> _Cursor:
         usable = [one for one in _idle if one.index is index and start - _SEEK_COST <= one.at < number]
         if nearest := max(usable, key=lambda one: one.at, default=None):
             _idle.remove(nearest)
-    return nearest or _Cursor(index, _timed(index, key) if index.timed else _counted(index, key), -1)
+            return nearest.frames
+    return _timed(index, key) if index.timed else _counted(index, key)
 
 
 def _timed(index: Index, key: int) -> Frames:

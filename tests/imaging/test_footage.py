@@ -12,8 +12,7 @@ from .films import texture, write_film
 
 
 def footage_of(path, sequence=True):
-    dataset = read_dataset(path, sequence=sequence)
-    return Footage(dataset.samples, dataset.sequence)
+    return Footage(read_dataset(path).samples, sequence)
 
 
 def panning(seed, count, step=3):

@@ -1,6 +1,8 @@
 """From a path to a data set."""
 
+from contextlib import suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +20,14 @@ from annotator.formats.parsing.document import Document
 from annotator.formats.xy_text import XyText
 from annotator.labels.dataset import Problem, Sample
 from annotator.labels.points import Points
+from annotator.labels.skeleton import Skeleton
 
 NO_LABELS = "none"  # the format of a folder of bare images
+_DECLARING_FILES = 20
 _EXIF = {"apply": True, "ignore": False}
 
 
-def assemble(
-    path: Path, input_format: str | None, images: Path | None, exif: str | None, sequence: bool
-) -> StoredDataset:
+def assemble(path: Path, input_format: str | None, images: Path | None, exif: str | None) -> StoredDataset:
     if exif is not None and exif not in _EXIF:
         raise InputError(f"--exif is {exif!r}; choose apply or ignore")
     if not path.exists():
@@ -53,7 +55,7 @@ def assemble(
         problems += [Problem(name, "has no labels") for name in sorted(bare, key=natural_key)]
     elif not videos:
         problems.append(Problem(path.name, f"no labels were found for its {len(bare):,} image{'s' * (len(bare) > 1)}"))
-    return _dataset(placing, bare, videos, problems, _EXIF.get(exif or ""), sequence)
+    return _dataset(placing, bare, videos, problems, _EXIF.get(exif or ""))
 
 
 def _best_placing(listing: Listing, forced: Format | None) -> tuple[Placing, list[Problem]]:
@@ -92,12 +94,7 @@ def _nothing_to_open(path: Path, listing: Listing, problems: list[Problem]) -> s
 
 
 def _dataset(
-    placing: Placing,
-    bare: list[str],
-    videos: dict[str, int],
-    problems: list[Problem],
-    upright: bool | None,
-    sequence: bool,
+    placing: Placing, bare: list[str], videos: dict[str, int], problems: list[Problem], upright: bool | None
 ) -> StoredDataset:
     listing, places = placing.listing, placing.places
 
@@ -132,6 +129,7 @@ def _dataset(
     samples.sort(key=lambda one: (file_key(one.name.removesuffix(f"#{one.frame}")), one.frame or 0))
     orienter.samples = samples
     format = placing.format.name if places else NO_LABELS
+    skeleton, most_instances = _declared(placing)
     return StoredDataset(
         listing.root,
         format,
@@ -139,6 +137,21 @@ def _dataset(
         tuple(problems),
         read_points,
         read_region,
-        sequence or placing.sequence or bool(videos),
+        placing.sequence or bool(videos),
+        skeleton,
+        most_instances,
         placing=placing,
     )
+
+
+def _declared(placing: Placing) -> tuple[Skeleton | None, int | None]:
+    """The joints that the first label files declare, and the poses or tracks that one image can have."""
+    skeletons, most = [], placing.format.most_instances
+    if placing.format.skeleton is not Document.skeleton:  # other formats' files stay unopened
+        for place in islice({place.file: place for place in placing.places.values()}.values(), _DECLARING_FILES):
+            with suppress(InputError):  # told when its points are read
+                document, _ = open_place(placing, place)
+                with document.file.read_as(document.title):
+                    skeletons.append(document.skeleton())
+                most = document.most_instances and max(document.most_instances, most or 0)
+    return Skeleton.joined([one for one in skeletons if one]), most

@@ -1,0 +1,77 @@
+"""`annotator adapt`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from annotator.cli import STARTED, options
+from annotator.cli.output import check_writable, counted, list_problems, progress
+from annotator.cli.viewing import TaskOption
+
+
+class Recipe(StrEnum):
+    DEFAULT = "default"
+    PUBLISHED = "published"
+    NO_ERROR_HEAD = "no-error-head"
+
+
+def adapt(
+    video: Annotated[
+        Path, typer.Argument(metavar="VIDEO", help="A video file, or a folder of frames or videos.", show_default=False)
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="M", help="Write the model here, and leave the active one as it is.")
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="At most, for the whole command. Five on a CPU.")
+    ] = None,
+    start: Annotated[
+        Path | None, typer.Option("--from", metavar="M", help="Start from this model, not from the active one.")
+    ] = None,
+    recipe: Annotated[
+        Recipe, typer.Option(help="Beside the default: EDIREC-Net as published, and its ablation.")
+    ] = Recipe.DEFAULT,
+    gap: Annotated[
+        int | None, typer.Option(metavar="D", help="Compare frames this far apart. By default, what the flow allows.")
+    ] = None,
+    project: options.ProjectOption = None,
+    input_format: options.InputFormatOption = None,
+    images: options.ImagesOption = None,
+    task: TaskOption = None,
+    device: options.DeviceOption = options.Device.AUTO,
+    seed: options.SeedOption = 0,
+) -> None:
+    """Adapt a model to a new camera, with no labels. It becomes active if it passes the check."""
+    from annotator.workflows import adapting
+    from annotator.workflows.workspace import Workspace
+
+    with Workspace.open(
+        video, project=project, input_format=input_format, images=images, task=task, read_only=True, keep_results=True
+    ) as workspace:
+        check_writable(out, workspace)
+        with progress("Adapting") as show:
+            adapted = adapting.adapt(
+                workspace,
+                out=out,
+                minutes=minutes,
+                start=start,
+                recipe=recipe.value,
+                gap=gap,
+                device=device.value,
+                seed=seed,
+                started=STARTED,
+                on_device=lambda name: typer.echo(f"Adapting on: {name}", err=True),
+                on_step=lambda step: show(
+                    step.fraction, f"step {step.step:,}" if step.step else "reading frames", step.seconds_left
+                ),
+            )
+        if workspace.dataset.samples[0].frame is not None:  # a folder of frames only has problems with its labels
+            list_problems(workspace.problems())
+        typer.echo(adapted.message)
+        if adapted.better:
+            typer.echo(f"Wrote {adapted.path} after {counted(adapted.steps, 'step')}.")
+        elif out:
+            typer.echo(f"Wrote the starting model to {adapted.path}.")
+        typer.echo(f"Active: {workspace.models.active.title}.")

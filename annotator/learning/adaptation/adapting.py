@@ -1,0 +1,185 @@
+"""One adaptation from start to end: read the footage, learn from it under guard, and hand back the best that passed."""
+
+import copy
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+import torch
+
+from annotator.imaging.footage import Footage
+from annotator.learning.adaptation import pool
+from annotator.learning.adaptation.guard import Check, Guard
+from annotator.learning.adaptation.objective import Objective, Student
+from annotator.learning.adaptation.pool import Reading, Triple
+from annotator.learning.adaptation.recipes import Recipe
+from annotator.learning.adaptation.sampling import chosen_gap, spread_triples
+from annotator.learning.model import Model
+from annotator.learning.scaling import TOLERANCE, size_key, working_scale
+from annotator.learning.training import Budget, Step, train
+
+_FEWEST_TRIPLES = 4
+_HELD_OUT = (1, 6, 11, 16)  # places among the triples, in the order of reading
+_READING_SHARE = 0.55  # of the time
+_MOST_BYTES = 800_000_000
+_FEWEST_OBJECTS = 0.5  # in a frame, on average
+_SCALE_VOTES = 3
+_CHECK_EVERY = 100  # steps with a frozen trunk; three times as many without, where a check costs more
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model  # the starting model itself, unless the adapted one passed its check
+    steps: int = 0
+    gap: int = 0
+    before: Check | None = None
+    after: Check | None = None  # of `model`, where that is the adapted one
+    trouble: str = ""  # why adaptation did not start, or was stopped
+
+
+def rescaled(model: Model, gain: float) -> Model:
+    """A copy whose counts are `gain` times as high."""
+    network = copy.deepcopy(model.network)
+    network.counter.unit *= gain
+    return Model(network, model.settings)
+
+
+def adapt(
+    start: Model,
+    footage: Footage,
+    usable: Sequence[int],
+    recipe: Recipe,
+    budget: Budget,
+    *,
+    seed: int = 0,
+    on_step: Callable[[Step], None] | None = None,
+    should_stop: Callable[[], bool] | None = None,
+) -> Outcome:
+    """Learn from the frames around those in `usable`. `budget.seconds` covers the whole call.
+
+    While the footage is being read, `on_step` is told of step 0.
+    """
+    began, rng = time.monotonic(), np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    tell, stopped = on_step or (lambda _: None), should_stop or (lambda: False)
+    gap = recipe.gap or chosen_gap(footage, usable)
+    start_at_scale, readings = _pinned(start, footage, usable), []
+    for done in _read(start_at_scale, footage, usable, replace(recipe, gap=gap), rng, readings):
+        spent = time.monotonic() - began
+        done = max(done, spent / (_READING_SHARE * budget.seconds + 1e-9) if budget.seconds is not None else 0)
+        if stopped():
+            return Outcome(start, trouble="it was stopped while the footage was being read")
+        if done >= 1:
+            break
+        tell(Step(0, 0.0, _READING_SHARE * done, spent / (_READING_SHARE * done) - spent))
+    else:
+        if len(readings) < _FEWEST_TRIPLES:
+            return Outcome(start, trouble="the footage is too short, or nothing in it moves")
+    if len(readings) < _FEWEST_TRIPLES:
+        return Outcome(start, trouble="there was too little time to read the footage")
+    if np.mean([float(one.start.density[0].sum()) for one in readings if one.start]) < _FEWEST_OBJECTS:
+        return Outcome(start, trouble="the model sees no objects in this footage; label a few frames and retrain")
+
+    if budget.seconds is not None:
+        spent = time.monotonic() - began
+        last_check = 1.5 + spent * (0.06 if recipe.frozen_trunk else 0.4)
+        budget = replace(budget, seconds=max(budget.seconds - spent - last_check, 0))
+    outcome = learn(
+        start_at_scale,
+        readings,
+        recipe,
+        replace(budget, steps=budget.steps or recipe.steps * len(readings) // recipe.triples),
+        rng,
+        lambda step: tell(replace(step, fraction=_READING_SHARE + (1 - _READING_SHARE) * step.fraction)),
+        stopped,
+    )
+    return replace(outcome, gap=gap, model=outcome.model if outcome.after else start)
+
+
+def learn(
+    start: Model,
+    readings: Sequence[Reading],
+    recipe: Recipe,
+    budget: Budget,
+    rng: np.random.Generator,
+    on_step: Callable[[Step], None],
+    should_stop: Callable[[], bool],
+) -> Outcome:
+    stride, one = start.network.counter.stride, 1.0
+    if recipe.taught:
+        one = pool.mass_of_one(readings, stride)
+        readings = pool.taught(readings, stride, one)
+    held_out = [reading for at, reading in enumerate(readings) if at in _HELD_OUT]
+    triples = [reading.triple for at, reading in enumerate(readings) if at not in _HELD_OUT]
+    guard = Guard(held_out, stride, recipe.frozen_trunk, one)
+    objective = Objective(rescaled(start, 1 / one).network.counter, recipe)
+    # A start that only needed its counts put right has gained already.
+    best = (guard.start, copy.deepcopy(objective.anchor)) if one != 1 else None
+    trouble, unchecked = "", 0
+
+    def check() -> None:
+        nonlocal best, trouble, unchecked
+        now, unchecked = guard.check(objective.anchor.counter), 0
+        trouble = guard.trouble(now)
+        if not recipe.guarded or (not trouble and now.fault < (best[0] if best else guard.start).fault):
+            best = now, copy.deepcopy(objective.anchor)
+
+    def batches() -> Iterator[Triple]:
+        nonlocal unchecked
+        for crop in pool.crops(triples, stride, recipe, rng):
+            if recipe.guarded and unchecked == _CHECK_EVERY * (1 if recipe.frozen_trunk else 3):
+                check()
+            if trouble:
+                return
+            yield crop
+            objective.move_anchor()
+            unchecked += 1
+
+    steps = train(objective, objective.optimiser(), batches(), budget, on_step=on_step, should_stop=should_stop)
+    if unchecked:
+        check()
+    before = guard.start._replace(count=guard.start.count * one)
+    if best is None:
+        return Outcome(start, steps, before=before, trouble=trouble)
+    after, model = best[0], _with(start, best[1])
+    if recipe.taught and steps:  # absolute errors favour the median, which counts too few
+        after, model = after._replace(count=after.expected), rescaled(model, after.expected / after.count)
+    return Outcome(model, steps, before=before, after=after, trouble=trouble)
+
+
+def _with(start: Model, student: Student) -> Model:
+    network, options = copy.deepcopy(start.network), dict(start.settings.options)
+    network.counter = student.counter.requires_grad_(True)
+    if student.error_head:
+        network.motion_error, options["error_head"] = student.error_head, True
+    return Model(network, replace(start.settings, options=options))
+
+
+def _pinned(model: Model, footage: Footage, usable: Sequence[int]) -> Model:
+    """One camera has one working scale. Chosen frame by frame, it would make the counts jump."""
+    sizes, votes = set(), []
+    for middle, _, _ in islice(spread_triples(footage, usable, 1, np.random.default_rng(0)), _SCALE_VOTES):
+        sizes.add(size_key(pixels := footage.pixels(middle)))
+        votes.append(working_scale(model.gauge, pixels))
+    if len(sizes) != 1 or np.ptp(np.log2(votes)) > TOLERANCE:
+        return model
+    scales = model.settings.scales | {sizes.pop(): float(np.median(votes))}
+    return Model(model.network, replace(model.settings, scales=scales))
+
+
+def _read(
+    model: Model,
+    footage: Footage,
+    usable: Sequence[int],
+    recipe: Recipe,
+    rng: np.random.Generator,
+    readings: list[Reading],
+) -> Iterator[float]:
+    """Adds to `readings`, and after each yields how full the pool is."""
+    counter = model.frozen.counter
+    for frames in spread_triples(footage, usable, recipe.gap or 1, rng):
+        scale = working_scale(model.gauge, footage.pixels(frames[0])) * counter.magnification
+        readings.append(pool.read(counter, footage, frames, scale, recipe, rng, len(readings) in _HELD_OUT))
+        yield max(len(readings) / recipe.triples, sum(one.triple.nbytes for one in readings) / _MOST_BYTES)
