@@ -114,7 +114,7 @@ class Traits(NamedTuple):
 TRAITS = {
     Task.COUNTING: Traits("annotator.audit.counting", 2, {}),
     Task.KEYPOINTS: Traits(
-        "annotator.audit.keypoints.task", 0, {Kind.SHIFTED: 0.05, Kind.SWAPPED: 0.02, Kind.MISSING: 0.02}
+        "annotator.audit.keypoints.task", 0, {Kind.SHIFTED: 0.05, Kind.SWAPPED: 0.02, Kind.MISSING: 0.05}
     ),
     Task.TRACKS: Traits("annotator.audit.tracks.task", 15, {Kind.SHIFTED: 0.05, Kind.MISSING: 0.01}),
 }
