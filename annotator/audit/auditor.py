@@ -1,13 +1,17 @@
 """The audit of one image: from a prediction and the labels to findings in the image's own pixels."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 
 from annotator.audit import critic_finder, density_finder, mismatch, reasons
+from annotator.audit.sequence.evidence import Neighbour
+from annotator.audit.sequence.fusion import fuse
+from annotator.audit.sequence.matching import Frame
 from annotator.audit.signals import Box
 from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects, local_scale
 from annotator.labels.findings import Finding, ImageAudit
@@ -24,15 +28,28 @@ GAMMA_WIDTH = 8.0  # px at the working scale
 
 
 def audit_image(
-    model: Model, prediction: Prediction, name: str, points: Points, finder: str = "critic", window: Box | None = None
+    model: Model,
+    prediction: Prediction,
+    name: str,
+    points: Points,
+    finder: str = "critic",
+    window: Box | None = None,
+    frames: tuple[Frame, Sequence[Neighbour]] | None = None,
 ) -> ImageAudit:
-    """With a `window`, only the findings inside it, which is quick enough to follow every edit."""
+    """With a `window`, only the findings inside it, which is quick enough to follow every edit.
+
+    `frames` are the image itself and the labelled frames around it, whose evidence is then weighed in.
+    """
     gamma = _gamma(prediction, points.xy)
     whole, agreement = (None, math.nan) if window else mismatch.check(prediction, name, points.xy)
     if whole:
         return ImageAudit((whole,), gamma, prediction.count, agreement)
     found = suspects(model, prediction, points.xy, finder, window)
-    findings = tuple(_worded(found, prediction, name, points, gamma))
+    remarks = [""] * len(found.score)
+    if frames and len(points):
+        found, remarks = fuse(found, frames[0], points.xy, frames[1], CERTAIN)
+    worded = zip(_worded(found, prediction, name, points, gamma), remarks, strict=True)
+    findings = tuple(replace(one, reason=f"{one.reason} {remark}") if remark else one for one, remark in worded)
     if window:
         left, top, right, bottom = window
         findings = tuple(one for one in findings if left <= one.x <= right and top <= one.y <= bottom)
@@ -48,7 +65,8 @@ def suspects(
     rows, outside = np.flatnonzero(~beyond), np.flatnonzero(beyond)
     low, high = np.reshape(window or (0, 0, *size), (2, 2)).clip(0, size) * scale
     inner = size * scale - 1e-3
-    found = FINDERS[finder if model.has_critic else "density"](model, prediction, (xy[rows] * scale).clip(0, inner), (*low, *high))
+    find = FINDERS[finder if model.has_critic else "density"]
+    found = find(model, prediction, (xy[rows] * scale).clip(0, inner), (*low, *high))
     original = np.append(rows, -1)
     found = found._replace(
         row=original[found.row], partner=original[found.partner], place=(found.place / scale).clip(0, size)
