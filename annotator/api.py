@@ -5,7 +5,9 @@ from annotator.labels.findings import Finding, Kind, LabelNoise
 from annotator.labels.points import Points
 from annotator.labels.skeleton import Skeleton
 from annotator.labels.task import Task
+from annotator.workflows.adapting import adapt
 from annotator.workflows.auditing import audit, write_findings
+from annotator.workflows.carrying import carried
 from annotator.workflows.counting import count, write_counts
 from annotator.workflows.describing import describe
 from annotator.workflows.exporting import export, write_back
@@ -14,11 +16,13 @@ from annotator.workflows.injecting import inject
 from annotator.workflows.overview import overview
 from annotator.workflows.ranking import Entry, Filter, View
 from annotator.workflows.report import write_report
+from annotator.workflows.study.studying import Design, study
 from annotator.workflows.training import train
 from annotator.workflows.workspace import Workspace
 
 __all__ = [
     "CancelledError",
+    "Design",
     "Entry",
     "Filter",
     "Finding",
@@ -30,7 +34,9 @@ __all__ = [
     "Task",
     "View",
     "Workspace",
+    "adapt",
     "audit",
+    "carried",
     "changes",
     "count",
     "decisions",
@@ -38,6 +44,7 @@ __all__ = [
     "export",
     "inject",
     "overview",
+    "study",
     "train",
     "write_back",
     "write_counts",

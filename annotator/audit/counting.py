@@ -1,35 +1,61 @@
 """Counting as a task: one point for each object."""
 
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 
 import numpy as np
+from cachetools import LRUCache, cachedmethod
 
 from annotator.audit import retraining
 from annotator.audit.auditor import audit_image
 from annotator.audit.held_out import HeldOut
+from annotator.audit.sequence.evidence import Neighbour
+from annotator.audit.sequence.fusion import CELL
+from annotator.audit.sequence.matching import Frame
 from annotator.audit.signals import Box
-from annotator.audit.task import Retrained, Run, ShouldStop, Survey
+from annotator.audit.task import TRAITS, Retrained, Run, ShouldStop, Survey
+from annotator.errors import InputError
 from annotator.labels.findings import ImageAudit
 from annotator.labels.points import Points
+from annotator.labels.task import Task
 from annotator.learning.examples import Example
 from annotator.learning.method import Method
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction, predict
 
+_KEPT_FRAMES = 16
 
-@dataclass(frozen=True)
+
 class CountingExaminer:
-    model: Model
-    data: Survey
-    finder: str = "critic"
+    """Any thread may call it."""
+
+    def __init__(self, model: Model, data: Survey, finder: str = "critic") -> None:
+        self._model, self._data, self._finder = model, data, finder
+        self._frames: LRUCache[tuple[str, float], Frame] = LRUCache(_KEPT_FRAMES)
+        self._lock = threading.Lock()
 
     def look(self, name: str, pixels: np.ndarray, should_stop: ShouldStop) -> Prediction:
-        points = self.data.points(name)
-        return predict(self.model, pixels, points.xy if points else None, should_stop)
+        points = self._data.points(name)
+        return predict(self._model, pixels, points.xy if points else None, should_stop)
 
     def find(self, name: str, sight: Prediction, points: Points, window: Box | None = None) -> ImageAudit:
-        return audit_image(self.model, sight, name, points, self.finder, window)
+        frames = self.frames(name, sight.scale / CELL) if self._finder == "critic" else None
+        return audit_image(self._model, sight, name, points, self._finder, window, frames)
+
+    def frames(self, name: str, zoom: float) -> tuple[Frame, list[Neighbour]] | None:
+        """The frame with the labelled ones around it, if there are any."""
+        shot, around = self._data.around(name, TRAITS[Task.COUNTING].reach), []
+        for offset, other in enumerate(shot, -shot.index(name)):
+            if offset and (points := self._data.points(other)):
+                with suppress(InputError):  # it is among the problems, and says nothing of this frame
+                    frame = self._frame(other, zoom)
+                    around.append(Neighbour(frame, points.xy, offset, self._frame(name, zoom).shift_to(frame)))
+        return (self._frame(name, zoom), around) if around else None
+
+    @cachedmethod(lambda self: self._frames, lock=lambda self: self._lock)
+    def _frame(self, name: str, zoom: float) -> Frame:
+        return Frame(self._data.pixels(name), zoom)
 
 
 examiner = CountingExaminer

@@ -10,12 +10,14 @@ from typing import Annotated
 import typer
 
 from annotator import __version__
+from annotator.cli.adapt import adapt
 from annotator.cli.audit import audit
 from annotator.cli.count import count
 from annotator.cli.export import export
 from annotator.cli.info import info
 from annotator.cli.inject import inject
 from annotator.cli.report import report
+from annotator.cli.study import study
 from annotator.cli.train import train
 from annotator.cli.window import demo, open_window
 from annotator.errors import NO_MEMORY, InputError
@@ -62,9 +64,11 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "audit": audit,
     "train": train,
     "count": count,
+    "adapt": adapt,
     "export": export,
     "report": report,
     "inject": inject,
+    "study": study,
     "serve-training": _serve_training,
 }
 for _name, _command in COMMANDS.items():

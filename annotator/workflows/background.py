@@ -13,6 +13,7 @@ import numpy as np
 from annotator.errors import CancelledError, InputError
 from annotator.labels.edits import Verdict
 from annotator.labels.findings import Map
+from annotator.labels.points import Points
 from annotator.workflows.calibrating import recalibrate
 from annotator.workflows.checking import can_audit, check, needs_audit
 from annotator.workflows.events import Event, Topic
@@ -105,6 +106,12 @@ class Background:
         made = self._products.get(name, "proposals")
         self._wake()
         return cast(np.ndarray | None, made)
+
+    def carried(self, name: str) -> Points | None:
+        """Those of the frame before that this one lacks. None while they are being moved: ask again on Topic.MAPS."""
+        made = self._products.get(name, "carried")
+        self._wake()
+        return cast(Points | None, made)
 
     def pause(self, paused: bool = True) -> None:
         """Hold the audit. The image on screen is still served."""
@@ -333,7 +340,8 @@ class Background:
                 return partial(self._catch_up, name)
             if not self._error and (stale := self._predictions.among(self._pending)):
                 return partial(self._catch_up, stale)
-        request = next((request for request in self._products.wanted if request[0] in self._predictions), None)
+        recalled = (request for request, asked in self._products.wanted.items() if asked)
+        request = next((request for request in recalled if request[0] in self._predictions), None)
         return partial(self._make, *request) if request and not self._error else None
 
     def _catch_up(self, name: str) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 from cachetools import LRUCache
 
 from annotator.labels.findings import Map
+from annotator.labels.points import Points
+from annotator.workflows.carrying import carried
 from annotator.workflows.events import Topic
 from annotator.workflows.maps import MapKind, make_map
 from annotator.workflows.workspace import Workspace
@@ -18,7 +20,8 @@ if TYPE_CHECKING:
 KEPT_PREDICTION_BYTES = 500_000_000
 _KEPT_PRODUCTS = 8
 
-Product = MapKind | Literal["proposals"]
+Product = MapKind | Literal["proposals", "carried"]
+Made = Map | np.ndarray | Points
 
 
 class Predictions:
@@ -60,15 +63,15 @@ class Predictions:
 
 
 class Products:
-    """Maps and proposals, each good for one model and one state of the labels."""
+    """Maps, proposals and carried points, each good for one model and one state of the labels."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = threading.Lock()
-        self._made: LRUCache[tuple, Map | np.ndarray] = LRUCache(_KEPT_PRODUCTS)
+        self._made: LRUCache[tuple, Made] = LRUCache(_KEPT_PRODUCTS)
         self.wanted: dict[tuple[str, Product], bool] = {}  # whether the cache on disk has been asked
 
-    def get(self, name: str, product: Product) -> Map | np.ndarray | None:
+    def get(self, name: str, product: Product) -> Made | None:
         key = self._key(name, product)
         with self._lock:
             if key not in self._made:
@@ -79,7 +82,10 @@ class Products:
             return self._made.get(key)
 
     def recall(self, name: str, product: Product) -> None:
-        """Take a map from an earlier visit, which needs no model."""
+        """Take a map from an earlier visit, or carry points on: neither needs a model."""
+        if product == "carried":
+            self._deliver(self._key(name, product), carried(self._workspace, name))
+            return
         with self._lock:
             if (name, product) in self.wanted:
                 self.wanted = self.wanted | {(name, product): True}
@@ -105,7 +111,7 @@ class Products:
         with self._lock:
             self.wanted = {request: asked for request, asked in self.wanted.items() if request[0] != name}
 
-    def _deliver(self, key: tuple, made: Map | np.ndarray) -> None:
+    def _deliver(self, key: tuple, made: Made) -> None:
         with self._lock:
             self._made[key] = made
             self.wanted = {request: asked for request, asked in self.wanted.items() if request != key[:2]}
@@ -116,6 +122,9 @@ class Products:
         if isinstance(product, MapKind) and product.follows_labels and name not in workspace.broken:
             basis = workspace.queue.basis(name)
             labels = (basis.labels.file.digest, basis.edit)
+        elif product == "carried":
+            before = workspace.names[max(workspace.index(name) - 1, 0)]
+            labels = (f"{workspace.labels.readings}", max(map(workspace.edit_number, (before, name))))
         return name, product, labels, workspace.queue.model
 
     def _disk_key(self, key: tuple, image_digest: str) -> str:

@@ -14,10 +14,10 @@ from annotator.workflows.checking import can_audit, nothing_usable
 from annotator.workflows.workspace import Workspace
 
 
-def snapshot(workspace: Workspace) -> list[Example]:
-    """Every labelled image that can be read and is not in a locked folder."""
+def snapshot(workspace: Workspace, *, locked_too: bool = False) -> list[Example]:
+    """Every labelled image that can be read and is not in a locked folder, which only a test may ask for."""
     usable = [name for name in workspace.names if can_audit(workspace, name)]
-    free = [name for name in usable if not workspace.is_locked(name)]
+    free = [name for name in usable if locked_too or not workspace.is_locked(name)]
     if usable and not free:
         raise InputError(f"{workspace.dataset.root}: every labelled image is in a locked folder. Unlock one to train.")
     examples = []

@@ -130,7 +130,7 @@ def run_training(workspace: Workspace, job: str, work: "Callable[[Model, Run], R
                 "Close other programs, or choose another device with --device."
             ) from error
         checkpoint.unlink(missing_ok=True)
-        if not new.steps and not out:
+        if not out and (new.model is model or not (new.steps or new.better)):
             return Trained(weights, None, False, new.message, 0)
         path = Path(out) if out else workspace.models.next_path()
         save_model(new.model, path)

@@ -142,7 +142,7 @@ def serve(text: str) -> None:
                 on_device=lambda device: _tell("starting", device=device),
                 on_step=lambda step: _tell(
                     "training" if step.fraction < 1 else "checking",
-                    step=[step.step, step.loss],
+                    step=[step.step, step.loss] if step.step else None,  # before the first, there is no loss
                     fraction=step.fraction,
                     seconds_left=step.seconds_left,
                 ),

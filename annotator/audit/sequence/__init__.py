@@ -1,0 +1,1 @@
+"""What the frames before and after say about the points of a frame."""

@@ -1,0 +1,17 @@
+"""Proposals for a frame from the points of the frame before."""
+
+from annotator.labels.points import Points
+from annotator.workflows.workspace import Workspace
+
+
+def carried(workspace: Workspace, name: str) -> Points:
+    """The points of the frame before that this one lacks, each moved to where its object now is.
+
+    There are none after a cut. `workspace.edit.add_points` takes them on.
+    """
+    from annotator.audit.sequence.carrying import carry
+
+    survey, before = workspace.survey, workspace.survey.around(name, 1)[0]
+    if before == name or (points := survey.points(before)) is None:
+        return Points.at([])
+    return carry(points, survey.pixels(before), survey.pixels(name), workspace.points(name), workspace.task)

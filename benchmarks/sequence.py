@@ -1,0 +1,138 @@
+"""What the frames around add to an audit, on Mall. See docs/figures.md.
+
+ANNOTATOR_DATA names the data's folder. The yardstick that plants and scores mistakes, bench/qa_bench.py, is beside it.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from unittest import mock
+
+import cv2
+import numpy as np
+from cachetools import cached
+from finder import DATA, YARDSTICK, planted, python
+from scipy.optimize import minimize
+from scipy.spatial import KDTree
+from scipy.special import expit
+
+from annotator.api import Points, Task, Workspace, audit, write_findings
+from annotator.audit import counting, held_out
+from annotator.audit.auditor import CERTAIN, suspects
+from annotator.audit.sequence import fusion
+from annotator.audit.sequence.carrying import carry
+from annotator.audit.sequence.evidence import Neighbour
+from annotator.audit.sequence.matching import Frame
+from annotator.audit.suspects import KINDS, MISSING, local_scale
+from annotator.bundled import SHIPPED_MODEL
+from annotator.learning.prediction import predict
+from annotator.noise.planting import plant
+from annotator.workflows.inspecting import ready_model
+
+MALL = DATA / "mall" / "train"
+FITTED_ON = 100  # the first frames
+OFFSETS = (-2, -1, 1, 2)
+ON_ITS_HEAD = 8  # px
+
+
+def gain(seed: int, work: Path) -> dict[str, object]:
+    """The yardstick's figures with and without the evidence, on all frames and on those that no weight has seen."""
+    folder, figures = planted(MALL, work, "--seed", seed), {}
+    later = work / "later"
+    later.mkdir()
+    for file in ("truth.json", "repair.json"):
+        (later / file).write_text(json.dumps(dict(list(json.loads((folder / file).read_text()).items())[FITTED_ON:])))
+    # Both audits see the same predictions, which are made once.
+    once = cached({}, key=lambda _, pixels, *__: hash(pixels.tobytes()))(counting.predict)
+    for sequence in (False, True):
+        began = time.perf_counter()
+        with mock.patch.object(counting, "predict", once), Workspace.open(folder / "data", sequence=sequence) as opened:
+            write_findings(audit(opened), work / "findings.csv")
+        figures["with time" if sequence else "without"] = {
+            "seconds": round(time.perf_counter() - began),
+            "all frames": json.loads(python(YARDSTICK, "score", folder, work / "findings.csv")),
+            "later frames": json.loads(python(YARDSTICK, "score", later, work / "findings.csv")),
+        }
+    return figures
+
+
+def carried() -> dict[str, float]:
+    """The share of a frame's points that land on a point of the next, on the frames that no setting was chosen on."""
+    landed: dict[str, list[bool]] = {"left in place": [], "by flow": [], "carried": []}
+    with Workspace.open(MALL, read_only=True) as mall:
+        for index in range(FITTED_ON, len(mall.names) - 1, 2):
+            before, after = mall.names[index : index + 2]
+            points = mall.points(before)
+            moved = carry(points, mall.pixels(before), mall.pixels(after), Points.at([]), Task.COUNTING)
+            ways = (points.xy, mall.footage.flow(index, index + 1).carry(points.xy), moved.xy)
+            for hits, xy in zip(landed.values(), ways, strict=True):
+                hits += (KDTree(mall.points(after).xy).query(xy)[0] < ON_ITS_HEAD).tolist()
+    return {way: round(float(np.mean(hits)), 3) for way, hits in landed.items()}
+
+
+def lessons() -> Iterator[tuple[fusion.Weighed, np.ndarray]]:
+    """Suspects with whether each is right, among frames as they are, six times as far apart, and all but the same."""
+    rng, model = np.random.default_rng(5), ready_model(SHIPPED_MODEL, "auto", 0)
+    with Workspace.open(MALL, read_only=True) as mall:
+        pictures, clean = zip(
+            *((mall.pixels(name), mall.points(name).xy) for name in mall.names[:FITTED_ON]), strict=True
+        )
+    size, zoom = pictures[0].shape[1::-1], model.settings.usual_scale / fusion.CELL
+    frames, scales = [Frame(pixels, zoom) for pixels in pictures], [local_scale(xy * 1.5) / 1.5 for xy in clean]
+    rounds = [[plant(xy, rng, held_out.RATES, size, at) for xy, at in zip(clean, scales, strict=True)] for _ in (0, 1)]
+
+    def slow_motion(index: int, xy: np.ndarray) -> Iterator[tuple[Frame, np.ndarray, int]]:
+        """The camera drifts, and a quarter of the frames repeat this one's mistakes."""
+        drift = np.hstack([rng.normal(0, 0.006, (2, 2)), rng.normal(0, 6, (2, 1))])
+        for offset in OFFSETS:
+            matrix = np.eye(2, 3) + offset * drift
+            own = xy if rng.random() < 0.25 else plant(clean[index], rng, held_out.RATES, size).xy
+            pixels = cv2.warpAffine(pictures[index], matrix, size, borderMode=cv2.BORDER_REPLICATE)
+            yield Frame(pixels, zoom), own @ matrix[:, :2].T + matrix[:, 2] + rng.normal(0, 1.5, own.shape), offset
+
+    for index, frame in enumerate(frames):
+        prediction = predict(model, pictures[index], clean[index])
+        for labels, steps in zip(rounds, ((1, 6), (1, 0)), strict=True):
+            own = labels[index]
+            found = suspects(model, prediction, own.xy)
+            for step in steps:
+                near = ((index + offset * step, offset) for offset in OFFSETS)
+                others = ((frames[at], labels[at].xy, offset) for at, offset in near if 0 <= at < FITTED_ON)
+                others = others if step else slow_motion(index, own.xy)
+                weighed = fusion.weigh(
+                    found, frame, own.xy, [Neighbour(*one, frame.shift_to(one[0])) for one in others]
+                )
+                order = np.argsort(-weighed.suspects.score)
+                yield weighed, held_out._hits(weighed.suspects.take(order), own, scales[index])[np.argsort(order)]
+
+
+def weights() -> list[list[float]]:
+    """A logistic fit on top of the finder's score. A point next door may only count for an object, never against."""
+    rows = [(one.suspects.kind, one.suspects.score, one.terms, hits) for one, hits in lessons()]
+    kinds, scores, terms, hits = map(np.concatenate, zip(*rows, strict=True))
+    for_an_object, fitted = np.array([1, -1, 1, 1]), []
+    for kind in range(len(KINDS)):
+        chosen = (kinds == kind) & (scores < CERTAIN)
+
+        def cost(weight: np.ndarray, chosen: np.ndarray = chosen) -> tuple[float, np.ndarray]:
+            odds = scores[chosen] + terms[chosen] @ weight
+            loss = np.logaddexp(0, np.where(hits[chosen], -odds, odds)).sum()
+            return loss + weight @ weight / 18, terms[chosen].T @ (expit(odds) - hits[chosen]) + weight / 9
+
+        signs = [0, 0, 0, *(for_an_object if kind == MISSING else -for_an_object), *for_an_object]
+        bounds = [(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in signs]
+        fitted.append((minimize(cost, np.zeros(len(signs)), jac=True, bounds=bounds).x.round(2) + 0).tolist())
+    return fitted
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", nargs="?", default="gain", choices=["gain", "carried", "weights"])
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        jobs = {"gain": lambda: gain(options.seed, Path(scratch)), "carried": carried, "weights": weights}
+        print(json.dumps(jobs[options.what]()))

@@ -1,0 +1,162 @@
+"""Auditing and training on poses, as a user does."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from annotator import api
+from annotator.api import InputError, Kind
+from annotator.audit.keypoints import retraining
+from annotator.audit.keypoints.appearance import Accuracy
+from annotator.audit.keypoints.norms import Norms
+from annotator.audit.keypoints.shapes import Shapes
+from annotator.labels.skeleton import Skeleton
+from annotator.learning.keypoints import recipe
+from annotator.learning.keypoints.poses import UNLABELLED, Poses
+from annotator.learning.keypoints.sighting import Sightings
+from annotator.learning.model import load_model
+from annotator.scenes.figures import JOINTS, figure_scene
+
+SKELETON = Skeleton.of(JOINTS)
+AT = {name: joint for joint, name in enumerate(JOINTS)}
+TINY = replace(recipe.LIGHT, side=32, width=8, batch=2)
+
+
+@pytest.fixture(scope="module")
+def scenes():
+    rng = np.random.default_rng(3)
+    return [figure_scene(rng, 200, 150) for _ in range(30)]
+
+
+@pytest.fixture(scope="module")
+def poses(scenes):
+    places = np.concatenate([scene.poses for scene in scenes])
+    return Poses(places, places, np.zeros(places.shape, bool), np.arange(len(places)), np.full(len(places), "a"))
+
+
+@pytest.fixture(scope="module")
+def norms(poses):
+    return Norms.fitted(poses, SKELETON)
+
+
+def opened(folder, scenes, spoil=lambda pose: pose, joints=JOINTS):
+    """`spoil` changes the first pose of the first image."""
+    folder.mkdir(exist_ok=True)
+    annotations = []
+    for number, scene in enumerate(scenes):
+        Image.fromarray(scene.pixels).save(folder / f"{number}.png")
+        for pose in scene.poses:
+            pose = pose if annotations else spoil(pose.copy())
+            triples = np.nan_to_num(np.column_stack([pose.real, pose.imag, 2 * np.isfinite(pose)]))
+            own = {"id": len(annotations), "image_id": number, "category_id": 1}
+            annotations.append(own | {"keypoints": triples.ravel().tolist()})
+    images = [{"id": number, "file_name": f"{number}.png"} for number in range(len(scenes))]
+    labels = {"images": images, "annotations": annotations, "categories": [{"id": 1, "keypoints": joints}]}
+    (folder / "poses.json").write_text(json.dumps(labels))
+    return api.Workspace.open(folder)
+
+
+def exchanged(pose, *parts):
+    pose = pose.copy()
+    for part in parts:
+        pair = [AT[f"left_{part}"], AT[f"right_{part}"]]
+        pose[..., pair] = pose[..., pair[::-1]]
+    return pose
+
+
+def test_leaving_a_joint_out_by_formula_is_the_same_as_unlabelling_it(poses):
+    shapes, pose = Shapes.fitted(poses.places, 2), poses.places[:1].copy()
+    pose[0, 5] = UNLABELLED
+    without = pose.copy()
+    without[0, 2] = UNLABELLED
+    for by_formula, directly in zip(shapes.guesses(pose), shapes.guesses(without), strict=True):
+        assert np.allclose(by_formula[0, 2], directly[0, 2])
+
+
+def test_a_pose_is_judged_the_same_wherever_and_however_it_lies(poses):
+    shapes, pose = Shapes.fitted(poses.places), poses.places[:1]
+    turn = 3 * np.exp(2j)
+    assert np.allclose(shapes.guesses(pose * turn + 500).places, shapes.guesses(pose).places * turn + 500)
+
+
+def test_shape_alone_blames_the_wild_joint_and_not_its_neighbours(poses, norms):
+    spoiled = poses.places.copy()
+    spoiled[:, AT["left_knee"]] += 0.8 * np.ptp(spoiled.imag, axis=1)
+    sure = norms.judge.verdicts(spoiled, poses.keys).shifted > 0
+    assert sure[:, AT["left_knee"]].mean() > 0.9
+    assert np.delete(sure, AT["left_knee"], 1).mean() < 0.02
+
+
+def test_only_the_image_tells_a_figure_whose_every_side_is_swapped(poses, norms):
+    rng, count = np.random.default_rng(0), len(poses.places)
+    peaks = poses.places[..., None] + rng.normal(0, 1, (count, len(JOINTS), 3, 2)) @ [1, 1j]
+    sightings = Sightings(peaks, np.broadcast_to([0.6, 0, 0], peaks.shape), peaks.real[..., 0], np.full(count, 150.0))
+    looks = Accuracy.measured(sightings, poses.places, SKELETON.opposites).looks(sightings, poses.hidden)
+    spoiled = poses.places[:, SKELETON.opposites]
+    assert (norms.judge.verdicts(spoiled, poses.keys).swapped > 0).mean() < 0.05
+    assert (norms.judge.verdicts(spoiled, poses.keys, looks).swapped[:, 2:] > 0).mean() > 0.9
+    sound = norms.judge.verdicts(poses.places, poses.keys, looks)
+    assert (np.maximum(sound.shifted, sound.swapped) > 0).mean() < 0.005
+
+
+def test_doubted_labels_are_not_learnt_from_unless_a_person_vouched_for_them(poses, norms):
+    spoiled = exchanged(poses.places[:1], "hip", "knee")
+    spoiled[0, AT["neck"]] += 70
+    one = poses.take(slice(1))._replace(places=spoiled)
+    expected = np.where(np.arange(len(JOINTS)) == AT["neck"], UNLABELLED, poses.places[:1])
+    assert np.array_equal(norms.cleaned(one).places, expected, equal_nan=True)
+    assert np.array_equal(norms.cleaned(one, np.ones(spoiled.shape, bool)).places, spoiled)
+
+
+def test_each_kind_is_found_before_any_training_and_accepting_mends_the_pose(tmp_path, scenes):
+    def spoil(pose):
+        pose[AT["head"]] += 45 + 60j
+        pose[AT["left_hip"]] = UNLABELLED
+        return exchanged(pose, "shoulder")
+
+    with opened(tmp_path, scenes, spoil) as workspace:
+        own = [entry for entry in api.audit(workspace) if entry.finding.image == "0.png"][:3]
+        assert {(entry.finding.kind, entry.finding.label, entry.finding.instance) for entry in own} == {
+            (Kind.SHIFTED, "head", 0),
+            (Kind.SWAPPED, "left_shoulder", 0),
+            (Kind.MISSING, "left_hip", 0),
+        }
+        for entry in own:
+            workspace.review.accept(entry)
+        mended = Poses.of("0.png", workspace.points("0.png"), SKELETON).places[0]
+        assert np.abs(mended - scenes[0].poses[0]).max() < 8
+
+
+def test_one_image_with_a_pose_of_one_joint_can_be_audited(tmp_path, scenes):
+    with opened(tmp_path, scenes[:1], lambda pose: np.append(pose[:1], [UNLABELLED] * 13)) as workspace:
+        assert all(entry.confidence < 0.5 for entry in api.audit(workspace))
+
+
+@pytest.mark.parametrize(("tuned", "bf16"), [(False, False), (False, True), (True, True)])
+def test_a_trained_model_is_checked_stored_used_and_trained_further(tmp_path, scenes, monkeypatch, tuned, bf16):
+    monkeypatch.setattr(retraining, "recipe_for", lambda *_: replace(TINY, tuned=tuned, trunk_rate=1e-3))
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)
+    monkeypatch.setattr("annotator.audit.keypoints.trial._JOINTS", 300)
+    first, second = tmp_path / "first.safetensors", tmp_path / "second.safetensors"
+    with opened(tmp_path / "data", scenes[:3]) as workspace:
+        trained = api.train(workspace, steps=2, out=first, loss="l2")
+        assert trained.figures.keys() == {"Average precision", "PCKh@0.5", "PCKh@0.1", "OKS AP"}
+        assert not trained.better
+        assert all(np.isfinite(entry.finding.score) for entry in api.audit(workspace, first))
+        api.train(workspace, steps=1, start=first, out=second, seed=1)
+    old, new = (load_model(path, torch.device("cpu")).network for path in (first, second))
+    assert torch.allclose(old.heads[0].places, new.heads[0].places, atol=0.01)
+    assert torch.equal(old.eyes[0].trunk[0][0][0].weight, new.eyes[0].trunk[0][0][0].weight) != tuned
+    with opened(tmp_path / "other", scenes[:1], joints=["nose", *JOINTS[1:]]) as workspace:
+        with pytest.raises(InputError, match="knows the joints head, neck"):
+            api.audit(workspace, first)
+
+
+@pytest.mark.parametrize("choice", [{"net": "vgg19"}, {"loss": "bayesian"}, {"without": ["cell"]}])
+def test_what_is_for_counting_alone_is_refused(tmp_path, scenes, choice):
+    with opened(tmp_path, scenes[:1]) as workspace, pytest.raises(InputError, match="(?i)poses"):
+        api.train(workspace, steps=1, **choice)
