@@ -21,6 +21,7 @@ from annotator.learning.keypoints.sighting import Sightings
 
 _MOST_POSES = 400
 _FEWEST_POSES = 20  # however short the time
+_WORTH_IT = 0.02  # of average precision: a network that sees nothing scores about as shape alone does
 
 
 class Result(NamedTuple):
@@ -87,6 +88,6 @@ def verdict(before: Result, after: Result, steps: int) -> tuple[bool, str]:
     rival = "" if before.finder else " by shape alone"
     poses = f"{after.poses} held-out pose{'s' * (after.poses > 1)}"
     figures = f"average precision {new:.2f} against {old:.2f}{rival}, on mistakes planted in {poses}"
-    if new > old:
+    if new > old + (0 if before.finder else _WORTH_IT):
         return True, f"The new model passed its check: {figures}."
-    return False, f"The new model is {'worse' if new < old else 'no better'}, so the one in use stays: {figures}."
+    return False, f"The new model is {'worse' if new < old - 0.005 else 'no better'}, so the one in use stays: {figures}."

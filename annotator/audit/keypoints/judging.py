@@ -25,7 +25,8 @@ NEAR = 0.1  # of a pose's extent: the scale of a slip, and how close a proposed 
 _SLIP_TAILS = 0.5  # so heavy that one slip in ten is longer than the pose
 _ROUNDS = 4
 _WORTH_UNDOING = -1.0  # log-odds
-_TOGETHER = 0.1  # how much rarer it is to swap several pairs at once than one
+_TOGETHER = 0.1  # how much rarer it is to swap two pairs at once than one
+_MIRRORED = 0.5  # and to swap them all, as a labeller does who takes the viewer's left for the body's
 _SOFT = 4.0  # log-odds beyond which the shape's evidence for a swap grows only as its logarithm
 _SUREST = 14.0
 
@@ -135,7 +136,8 @@ class Judge:
             gains = looks.log_density(poses[:, self.opposites]) - looks.log_density(poses)
             seen, wrong = (gains @ self.swaps.T)[rows, swaps], logit(looks.confusion)
             evidence += np.logaddexp(seen, wrong) - np.logaddexp(seen + wrong, 0)
-        odds[rows, swaps] = evidence + logit(self.swap_rate * np.where(sizes > 2, _TOGETHER, 1))[swaps]
+        rarity = np.select([sizes == 2, sizes == sizes.max()], [1, _MIRRORED], _TOGETHER)
+        odds[rows, swaps] = evidence + logit(self.swap_rate * rarity)[swaps]
         return odds
 
 

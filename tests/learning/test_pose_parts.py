@@ -1,0 +1,108 @@
+"""Crops, peaks, batches and figures for poses."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from annotator.labels.points import Points
+from annotator.labels.skeleton import Skeleton
+from annotator.learning.keypoints.framing import body_axis, frame_round
+from annotator.learning.keypoints.metrics import oks_average_precision, pckh
+from annotator.learning.keypoints.network import Eyes
+from annotator.learning.keypoints.poses import UNLABELLED, Poses
+from annotator.learning.keypoints.sampling import Instance, Sampler
+from annotator.learning.summits import summits
+from annotator.learning.windows import Window
+
+SKELETON = Skeleton.of(["snout", "left_ear", "right_ear", "tail"])
+POSE = np.array([100 + 40j, 80 + 60j, 120 + 60j, 100 + 160j])
+
+
+def spot(place, width, shape):
+    y, x = np.indices(shape) + 0.5
+    return np.exp(-(np.abs(x + 1j * y - place) ** 2) / (2 * width**2))
+
+
+def centre_of(values):
+    y, x = np.indices(values.shape) + 0.5
+    return ((x + 1j * y) * values).sum() / values.sum()
+
+
+@pytest.mark.parametrize(("step", "mirrored"), [(0.5, False), (1.2j, True), (3 * np.exp(0.7j), True)])
+def test_a_window_moves_pixels_and_places_alike(step, mirrored):
+    place, window = 210.3 + 190.8j, Window(200 + 195j, step, 80, mirrored)
+    pixels = np.repeat(255 * spot(place, 3, (400, 400))[..., None], 3, 2).astype(np.uint8)
+    inside = window.from_image(np.array(place))
+    assert abs(centre_of(window.cut(pixels)[..., 0].astype(float)) - inside) < 0.05
+    assert window.to_image(inside) == pytest.approx(place)
+
+
+def test_a_window_beyond_the_image_is_blank():
+    assert np.ptp(Window(-500j, 2, 16).cut(np.zeros((50, 50, 3), np.uint8)), axis=(0, 1)).max() == 0
+
+
+def test_peaks_are_placed_between_cells_the_highest_first():
+    heat = 0.4 * spot(3.8 + 9.1j, 1, (16, 20)) + spot(14.3 + 5.6j, 1, (16, 20))
+    xy, heights = summits(torch.from_numpy(heat)[None], 2)
+    assert np.allclose(xy[0], [[14.3, 5.6], [3.8, 9.1]], atol=0.01)
+    assert heights[0, 0] > 2 * heights[0, 1]
+
+
+def test_bodies_that_lie_every_way_are_turned_alike_whatever_their_ears_are_called():
+    poses = POSE * np.exp(1j * np.arange(12))[:, None]
+    axis = body_axis(poses, SKELETON)
+    inside = [frame_round(pose[[0, 2, 1, 3]], axis).window(128).from_image(pose) for pose in poses]
+    assert np.allclose(inside, frame_round(POSE, axis).window(128).from_image(POSE))
+    assert body_axis(np.tile(POSE, (12, 1)), SKELETON) == []
+
+
+def test_points_are_gathered_by_instance_and_name():
+    names = ["tail", "snout", "snout", "flea", "left_ear", "tail"]
+    points = replace(
+        Points.at(np.arange(12)),
+        label=np.array(names, object),
+        instance=np.array([7, 3, 7, 7, 3, 9]),
+        visibility=np.array([1.0, 2, 2, 2, 2, 2]),
+    )
+    poses = Poses.of("a", points, replace(SKELETON, hidden=1))
+    assert (poses.instance.tolist(), poses.rows.tolist()) == ([3, 7], [[1, 4, -1, -1], [2, -1, -1, 0]])
+    assert np.argwhere(poses.hidden).tolist() == [[1, 3]]
+    assert not len(Poses.of("a", replace(points, instance=None), SKELETON).places)
+
+
+def test_a_crop_keeps_its_labels_on_their_joints_and_a_mirror_exchanges_their_names():
+    pixels = 255 * np.dstack([spot(place, 3, (200, 200)) for place in POSE[:3]])
+    instance = Instance(lambda: pixels.astype(np.uint8), -1, frame_round(POSE, []), POSE, np.ones(4), np.ones(4, bool))
+    batch = next(Sampler([instance], SKELETON, 64, 1, seed=0).of_pixels(12))
+    orders = set()
+    for crop, xy in zip(batch.inputs[0][0].numpy(), batch.xy[0].numpy(), strict=True):
+        columns, rows = xy[:3].astype(int).T
+        orders.add(tuple(crop[rows, columns].argmax(1).tolist()))
+        assert xy[1, 0] < xy[2, 0]
+    assert orders == {(0, 1, 2), (0, 2, 1)}
+
+
+@pytest.mark.parametrize("folds", [[0, 1, 2], [1]])
+def test_no_head_learns_from_its_own_fold(folds):
+    blank, frame = np.zeros((200, 200, 3), np.uint8), frame_round(POSE, [])
+    instances = [Instance(lambda: blank, fold, frame, POSE, np.full(4, fold + 1), np.ones(4, bool)) for fold in folds]
+    sampler = Sampler(instances, SKELETON, 32, 3, seed=0)
+    for batch in (next(sampler.of_pixels(8)), next(sampler.of_features(Eyes().eval(), 8))):
+        learnt = [set((batch.weight[head].amax(1) - 1)[batch.counts[head] > 0].tolist()) for head in range(3)]
+        assert learnt == [set(folds) - {head} for head in range(3)]
+
+
+def test_pckh_goes_by_the_head_and_passes_over_unlabelled_joints():
+    labels = np.array([POSE, [*POSE[:3], UNLABELLED]])  # the head is 40 px across
+    found = POSE + np.array([[0, 3, 19, 21], [0, 0, 5, 99]])
+    assert pckh(found, labels, SKELETON.joints, 0.5) == pytest.approx(6 / 7)
+    assert pckh(found, labels, SKELETON.joints, 0.1) == pytest.approx(4 / 7)
+
+
+def test_oks_average_precision_counts_the_thresholds_that_are_met(capsys):
+    offset = np.sqrt(-np.log(0.72) * 8 * (0.53 * 40 * 120) * 0.079**2)  # a similarity of 0.72 meets five of the ten
+    labels, images = np.array([POSE, POSE + 300]), np.array(["a", "a"])
+    assert oks_average_precision(labels + offset, np.ones(2), labels, images, SKELETON.joints) == pytest.approx(0.5)
+    assert not capsys.readouterr().out
