@@ -11,28 +11,30 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
-from annotator.audit.held_out import fitted_lines
+from annotator.audit.held_out import trial
 from annotator.formats.registry import read_dataset
 from annotator.imaging.decoding import read_image
 from annotator.learning.devices import pick_device
 from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
+from annotator.learning.losses import NoiseAwareLoss
 from annotator.learning.model import Model, Settings, load_model, placed, save_model
 from annotator.learning.network import Network
 from annotator.learning.prediction import predict_at
+from annotator.learning.pretrained import PICO, imagenet_trunk
 from annotator.learning.recipe import Recipe, chances
-from annotator.learning.training import Budget, Step, train
-from annotator.learning.trunk import Trunk
+from annotator.learning.training import Budget, Step, draw_back, train
+from annotator.noise.maps import STRIDE
+from annotator.noise.moments import Noise
 from annotator.scenes.crowd import crowd_scene
 from annotator.scenes.objects import object_scene
 
-TRUNK = "timm/convnext_pico.d1_in1k"
 KNOWN_WRONG = {"part_B": {"IMG_108", "IMG_202", "IMG_296", "IMG_396"}}  # reported mistakes, kept for testing
 HELD_OUT_EVERY = 20
 SHARES = {"part_A": 0.42, "part_B": 0.40, "crowds": 0.03, "objects": 0.15}
 OBJECT_SIZE = 19.0  # px at the working scale
+LOSS = NoiseAwareLoss(STRIDE, Noise(rate=0.02), cell_weight=30.0)
 RECIPE = Recipe(
     side=384, batch=48, trunk_rate=6e-4, head_rate=1.4e-3, decay=0.1, doubt=0.08, workers=os.cpu_count() // 2
 )
@@ -73,33 +75,12 @@ def mixture(folder: Path, scenes: int, seed: int) -> tuple[list[Lesson], np.ndar
     return [lesson for group in groups.values() for lesson in group], weights, held_out
 
 
-def pretrain(trunk: Trunk, file: Path | None) -> None:
-    """Load ImageNet weights from timm's file."""
-    if file is None:
-        from huggingface_hub import hf_hub_download
-
-        file = Path(hf_hub_download(TRUNK, "model.safetensors"))
-    weights = load_file(file)
-    parts = {"spread": "conv_dw", "mix.0": "norm", "mix.1": "mlp.fc1", "mix.3": "mlp.fc2", "gain": "gamma"}
-
-    def theirs(name: str) -> str:
-        stage, block, rest = name.split(".", 2)
-        if block == "0":
-            return f"stem.{rest}" if stage == "0" else f"stages.{stage}.downsample.{rest}"
-        part = next(part for part in parts if rest.startswith(part))
-        return f"stages.{stage}.blocks.{int(block) - 1}.{rest.replace(part, parts[part])}"
-
-    trunk.load_state_dict({name: weights[theirs(name)].view_as(ours) for name, ours in trunk.state_dict().items()})
-
-
 def fit(network: Network, recipe: Recipe, lessons: list[Lesson], weights: np.ndarray, args: argparse.Namespace) -> int:
-    objective = recipe.objective(network)
+    objective = recipe.objective(network, LOSS)
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high")
     if args.compile:
-        network.counter.compile(dynamic=False)
-        network.critic.maps.compile(dynamic=False)
-        objective.relit = torch.compile(objective.relit, dynamic=False)
+        objective.compile_parts()
     shown = set()
 
     def show(step: Step) -> None:
@@ -107,7 +88,7 @@ def fit(network: Network, recipe: Recipe, lessons: list[Lesson], weights: np.nda
             shown.add(int(step.fraction * 20))
             print(f"step {step.step}: loss {step.loss:.3f}, {step.seconds_left:.0f} s left", flush=True)
 
-    batches, budget = recipe.batches(lessons, weights, args.seed, pick_device()), Budget(seconds=60 * args.minutes)
+    batches, budget = recipe.batches(network, lessons, weights, args.seed), Budget(seconds=60 * args.minutes)
     checkpoint = args.out.with_suffix(".checkpoint")
     steps = train(objective, recipe.optimiser(network), batches, budget, checkpoint=checkpoint, on_step=show)
     checkpoint.unlink(missing_ok=True)
@@ -116,17 +97,16 @@ def fit(network: Network, recipe: Recipe, lessons: list[Lesson], weights: np.nda
 
 @torch.no_grad()
 def average(network: Network, other: Network, lessons: list[Lesson], weights: np.ndarray) -> None:
-    """Move half-way back to where a run began. That undoes much of its overfitting, and keeps most of its gain."""
-    for own, theirs in zip(network.parameters(), other.parameters(), strict=True):
-        own.lerp_(theirs, 0.5)
+    """With the weights that the run began with. The batch statistics are then estimated again."""
+    draw_back(network, other, 0.5)
     recipe = replace(RECIPE, side=320, batch=16, workers=0)
-    objective = recipe.objective(network)
+    objective = recipe.objective(network, LOSS)
     network.counter.trunk.eval()
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.reset_running_stats()
             layer.momentum = None
-    for batch in islice(recipe.batches(lessons, weights, 3, pick_device()), 36):
+    for batch in islice(recipe.batches(network, lessons, weights, 3), 36):
         objective(batch.to(pick_device()))
 
 
@@ -138,7 +118,7 @@ def calibrated(network: Network, held_out: dict[str, list[Lesson]]) -> Model:
     seen = {part: [(one, predict_at(model, one.pixels, one.scale)) for one in held_out[part]] for part in held_out}
     # Part B's images hold a quarter as many points, so they are planted more often.
     lessons, predictions = zip(*seen["part_A"], *seen["part_B"] * 4, strict=True)
-    return Model(network, Settings(lines=fitted_lines(model, lessons, predictions, rounds=2)))
+    return Model(network, Settings(lines=trial(model, lessons, predictions, rounds=2).lines({})))
 
 
 def arguments() -> argparse.Namespace:
@@ -147,7 +127,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("out", type=Path)
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--from", dest="start", type=Path, help="a model to go on from")
-    parser.add_argument("--trunk", type=Path, help=f"the weights of {TRUNK}, where the model hub cannot be reached")
+    parser.add_argument("--trunk", type=Path, help=f"the weights of timm/{PICO}, where the model hub cannot be reached")
     parser.add_argument("--scenes", type=int, default=4500)
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
@@ -161,8 +141,9 @@ def main() -> None:
     if args.start:
         network = load_model(args.start, pick_device()).network
     else:
-        network = placed(Network(), pick_device())
-        pretrain(network.counter.trunk, args.trunk)
+        network = Network()
+        network.counter.trunk = imagenet_trunk(args.trunk)
+        network = placed(network, pick_device())
     fit(network, RECIPE, lessons, weights, args)
     if args.start:
         average(network, load_model(args.start, pick_device()).network, lessons, weights)

@@ -6,6 +6,7 @@ import torch
 from scipy.spatial import KDTree
 
 from annotator.audit.critic_finder import LEAST_SCORE, SAME_OBJECT
+from annotator.audit.lines import rescored
 from annotator.audit.peaks import peaks, strongest
 from annotator.audit.signals import Box
 from annotator.audit.suspects import DUPLICATE, MISSING, SHIFTED, Suspects, local_scale
@@ -25,11 +26,13 @@ WEIGHTS = {
 }
 
 
-def find(_: Model, prediction: Prediction, xy: np.ndarray, box: Box) -> Suspects:
+def find(model: Model, prediction: Prediction, xy: np.ndarray, box: Box) -> Suspects:
     found = Suspects.joined(
         suspects._replace(score=WEIGHTS[kind][0] + evidence @ WEIGHTS[kind][1:])
         for kind, (suspects, evidence) in weighed(prediction, xy).items()
     )
+    if not model.has_critic:  # otherwise its lines are the critic's
+        found = rescored(found, model.settings.lines, prediction, xy)
     at = np.where(found.row[:, None] < 0, found.place, np.append(xy, [[0, 0]], 0)[found.row])
     return found.take((found.score > LEAST_SCORE) & ((at >= box[:2]) & (at < box[2:])).all(1)).one_for_each_point()
 

@@ -1,36 +1,36 @@
 """One-click retraining: fit a model to a data set without learning its mistakes, then check it on held-out images."""
 
 import copy
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice, takewhile
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from annotator.audit.cleaning import cleaned
-from annotator.audit.held_out import HeldOut, fitted_lines, judged, trial
-from annotator.audit.syllabus import syllabus
-from annotator.learning.crops import Batch
+from annotator.audit.course import Course
+from annotator.audit.held_out import HeldOut, judged, trial
+from annotator.audit.syllabus import TRIAL_POINTS, Syllabus, reviewed, syllabus
+from annotator.learning.devices import can_compile, free_memory
 from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
 from annotator.learning.method import Method
 from annotator.learning.model import Model
-from annotator.learning.network import Network
 from annotator.learning.prediction import Prediction, predict_at
-from annotator.learning.recipe import Recipe, chances
-from annotator.learning.training import Budget, Step, train
+from annotator.learning.recipe import recipe_for
+from annotator.learning.sharpening import fitted_blur
+from annotator.learning.starting import assumed_noise, chosen_loss, starting_model
+from annotator.learning.training import Budget, Step, draw_back, train
 
-CPU_RECIPE = Recipe(side=192, batch=4, trunk_rate=1e-4, head_rate=4e-4, decay=0.01, doubt=0.4, crowding=0.8, brief=True)
-GPU_RECIPE = replace(CPU_RECIPE, side=320, batch=12)
-MOST_PASSES = 30  # over the data; beyond this a network only learns the labels by heart
-CLEAN_EVERY = 3  # passes
-RAW_SHARE = 0.3  # of the crops keep the labels as they are, or a false finding would never meet the evidence against it
-_READING_SHARE = 0.1  # of the time, that one look at all the chosen images may take
-_MOST_AREA = 1e9  # px at the working scale; this bounds memory
-_TRIAL_POINTS = 8000  # labels that the held-out check goes through, planting again where there are fewer
+MOST_PASSES = 30  # over the data; beyond this the default network only learns the labels by heart
+MOST_PLAIN_PASSES = 300  # the others start from much less
+DRAWN_BACK = 0.25  # of the way to the starting weights, which had learnt none of these labels' habits
+CLEAR_GAIN = 0.01  # in average precision; a smaller one is within the check's own noise
+_READING_SHARE = 0.15  # of the time, for decoding the images and finding their scales
+_LOOKING_SHARE = 0.1  # of the time, that the counter's look at all the chosen images may take
+_LONG_RUN = Budget(seconds=600, steps=20_000)  # from which compiling earns its time back
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Outcome:
 
 
 def default_seconds(device: torch.device) -> float:
-    return {"cpu": 300.0, "mps": 120.0}.get(device.type, 45.0)
+    return {"cpu": 300.0, "mps": 120.0}.get(device.type, 40.0)
 
 
 def retrain(
@@ -59,69 +59,99 @@ def retrain(
     on_step: Callable[[Step], None] | None = None,
     should_stop: Callable[[], bool] | None = None,
 ) -> Outcome:
-    """`budget.seconds` covers the whole call. When `should_stop` says so, what was learnt is checked and kept."""
-    began, check = time.monotonic(), should_stop or (lambda: False)
+    """`budget.seconds` covers the whole call. When `should_stop` says so, what was learnt is checked and kept.
+
+    `estimate` is the data set's own noise: its shift in the images' pixels, and its rate of mistakes.
+    """
+    began, check, method = time.monotonic(), should_stop or (lambda: False), method or Method()
+    seconds = math.inf if budget.seconds is None else budget.seconds
     torch.manual_seed(seed)
-    recipe = CPU_RECIPE if start.device.type == "cpu" else GPU_RECIPE
-    plan = syllabus(start, examples, _affordable_area(start, recipe, budget), check)
+    fresh = starting_model(start, method)
+    network, net, first = fresh.network, fresh.settings.net, copy.deepcopy(fresh.network)
+    plan = syllabus(start, examples, _affordable_area(fresh, budget), check, _READING_SHARE * seconds)
+    noise = assumed_noise(network, method, estimate, plan.settings.usual_scale)
+    recipe = recipe_for(net, start.device)
+    objective = recipe.objective(network, chosen_loss(fresh, method, noise, plan.lessons))
+    recipe = recipe.fitted(objective, plan.lessons, free_memory(start.device))
 
     checking = time.monotonic()
-    rounds = int(np.clip(_TRIAL_POINTS / sum(len(lesson.xy) + 100 for lesson in plan.held_out), 1, 8))
-    predictions = _predictions(start, plan.held_out)
-    before = judged(trial(start, plan.held_out, predictions, rounds), plan.held_out, predictions)
+    rounds = int(np.clip(TRIAL_POINTS / sum(len(lesson.xy) + 100 for lesson in plan.held_out), 1, 8))
+    before = _checked(start, plan.held_out, rounds)
     if budget.seconds is not None:
-        now = time.monotonic()
-        budget = replace(budget, seconds=budget.seconds - (now - began) - 2.2 * (now - checking) - 6)
-    passes = MOST_PASSES * sum(lesson.area for lesson in plan.lessons) / recipe.area
-    budget = replace(budget, steps=budget.steps or max(300, round(passes)))
+        closing = 1.3 * (time.monotonic() - checking) + min(6, 2 + seconds / 50)
+        if not fresh.has_critic:  # it is looked through twice, and at a pace of its own
+            closing += 2 * _pace(fresh) * sum(lesson.area for lesson in plan.held_out)
+        budget = replace(budget, seconds=seconds - (time.monotonic() - began) - closing)
+    if can_compile(start.device) and _LONG_RUN.fraction(budget.steps or 0, budget.seconds or 0) >= 1:
+        objective.compile_parts()
 
-    network = copy.deepcopy(start.network)
-    batches = _batches(network, plan.lessons, recipe, seed, check)
-    objective, optimiser = recipe.objective(network), recipe.optimiser(network)
+    course = Course(network, plan, recipe, seed, budget.seconds, check)
+    passes = (MOST_PASSES if fresh.has_critic else MOST_PLAIN_PASSES) * (plan.rest.helpings if plan.rest else 1)
+    budget = replace(budget, steps=budget.steps or max(300, round(passes * course.steps_a_pass)))
     steps = train(
-        objective, optimiser, batches, budget, checkpoint=checkpoint, on_step=on_step, should_stop=should_stop
+        *(objective, recipe.optimiser(network), course, budget),
+        checkpoint=checkpoint,
+        on_step=on_step,
+        should_stop=should_stop,
+        lighten=course.lighten,
     )
+    network.zero_grad()
+    if fresh.has_critic:
+        draw_back(network, first, DRAWN_BACK)
 
-    model = Model(network, plan.settings)
+    notes = {"loss": method.loss or "noise-aware", "without": list(method.without), "noise": asdict(noise)}
+    model = _focused(Model(network, replace(plan.settings, net=net, options={}, notes=notes)), plan.held_out)
     predictions = _predictions(model, plan.held_out)
-    after = judged(trial(model, plan.held_out, predictions, rounds), plan.held_out, predictions)
-    model = Model(network, replace(plan.settings, lines=fitted_lines(model, plan.held_out, predictions, rounds)))
+    results = trial(model, plan.held_out, predictions, rounds)
+    after = judged(results, plan.held_out, predictions)
+    model = Model(network, replace(model.settings, lines=results.lines(fresh.settings.lines)))
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
-    better = steps > 0 and after.mean_ap > before.mean_ap
+    better = steps > 0 and after.mean_ap > before.mean_ap + _margin(plan)
     return Outcome(model, before, after, better, _verdict(before, after, better, steps), steps)
 
 
-def _affordable_area(model: Model, recipe: Recipe, budget: Budget) -> float:
-    """How many pixels to take in: no more than training will get through a couple of times."""
-    area = _MOST_AREA if budget.steps is None else min(_MOST_AREA, budget.steps * recipe.area / 2)
+def _affordable_area(model: Model, budget: Budget) -> float:
+    """How many pixels to take in at once: no more than training gets through twice, or than can be looked over."""
+    step = recipe_for(model.settings.net, model.device).area / model.network.counter.magnification**2
+    area = math.inf if budget.steps is None else budget.steps * step / 2
     if budget.seconds is None:
         return area
-    blank = np.zeros((512, 512, 3), np.uint8)
-    predict_at(model, blank, 1)
-    began = time.monotonic()
-    predict_at(model, blank, 1)
-    return min(area, _READING_SHARE * budget.seconds * 512**2 / (time.monotonic() - began))
+    # A step costs three looks, so that even with no cleaning there is no use for more than this.
+    share = _LOOKING_SHARE if model.has_critic else 1 / 3
+    return min(area, share * budget.seconds / _pace(model))
+
+
+def _pace(model: Model) -> float:
+    """Seconds that a prediction takes for each pixel at the working scale."""
+    blank, now = np.zeros((480, 480, 3), np.uint8), Model(model.network)
+    predict_at(now, blank, 1)
+    began = time.perf_counter()
+    predict_at(now, blank, 1)
+    return (time.perf_counter() - began) / 480**2
 
 
 def _predictions(model: Model, lessons: Sequence[Lesson]) -> list[Prediction]:
     return [predict_at(model, lesson.pixels, lesson.scale) for lesson in lessons]
 
 
-def _batches(
-    network: Network, lessons: list[Lesson], recipe: Recipe, seed: int, should_stop: Callable[[], bool]
-) -> Iterator[Batch]:
-    """Crops of the labels as the network under training would repair them, looked over again every few passes."""
-    drawn, weights = lessons * 2, np.outer([1 - RAW_SHARE, RAW_SHARE], chances(lessons))
-    source = iter(recipe.batches(drawn, weights.ravel(), seed, Model(network).device))  # it sees changes to both
-    steps = max(round(CLEAN_EVERY * sum(lesson.area for lesson in lessons) / recipe.area), 30)
-    while True:
-        now = Model(network)
-        seen = (predict_at(now, one.pixels, one.scale) for one in takewhile(lambda _: not should_stop(), lessons))
-        repaired = cleaned(now, lessons, seen)
-        drawn[: len(lessons)] = [new or old for new, old in zip(repaired, lessons, strict=True)]
-        weights[:] = np.outer([1 - RAW_SHARE, RAW_SHARE], chances(lessons) * [new is not None for new in repaired])
-        yield from islice(source, steps)
+def _checked(model: Model, lessons: Sequence[Lesson], rounds: int) -> HeldOut:
+    model = Model(model.network, replace(model.settings, lines={}))  # as the new one is tried
+    predictions = _predictions(model, lessons)
+    return judged(trial(model, lessons, predictions, rounds), lessons, predictions)
+
+
+def _focused(model: Model, lessons: Sequence[Lesson]) -> Model:
+    """A plain counter is told how blurred its density is."""
+    if model.has_critic:
+        return model
+    blur = fitted_blur([seen.density for seen in _predictions(model, lessons)], [lesson.xy for lesson in lessons])
+    return Model(model.network, replace(model.settings, notes=model.settings.notes | {"blur": blur}))
+
+
+def _margin(plan: Syllabus) -> float:
+    """What a person's decisions have taught does not show in the check, so after a review any gain will do."""
+    return 0.0 if any(map(reviewed, plan.lessons)) else CLEAR_GAIN
 
 
 def _verdict(before: HeldOut, after: HeldOut, better: bool, steps: int) -> str:
@@ -131,5 +161,5 @@ def _verdict(before: HeldOut, after: HeldOut, better: bool, steps: int) -> str:
     figures = f"average precision {after.mean_ap:.2f} against {before.mean_ap:.2f} on mistakes planted in {images}"
     if better:
         return f"The new model passed its check: {figures}."
-    how = "worse" if after.mean_ap < before.mean_ap else "no better"
+    how = "worse" if after.mean_ap < before.mean_ap - CLEAR_GAIN else "not clearly better"
     return f"The new model is {how}, so the one in use stays: {figures}."

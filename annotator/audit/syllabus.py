@@ -1,9 +1,11 @@
 """Choosing what a retraining run learns from: which images, at what scale, and which are held out."""
 
 import math
+import time
 import zlib
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -20,10 +22,17 @@ from annotator.learning.prediction import predict_at
 from annotator.learning.scaling import SCALE_RANGE, TOLERANCE, size_key, working_scale
 
 HELD_OUT_SHARE = 0.12
+TRIAL_POINTS = 8000  # labels that the held-out check goes through, planting again where there are fewer
+MOST_BYTES = 1e9  # of pixels in one helping
+_FEWEST_CHECKED = 8  # images, however crowded
+_AHEAD = 2  # images that are being decoded
+_ENOUGH_VOTES = 12  # that agree on the scale for one size of image; further images of that size are not asked
 _HELD_OUT_AREA = 0.2  # of the area that is trained on, at most
 _PIECE = 1600  # px a side at the working scale; larger images are cut up
 _FEWEST_IMAGES = 4  # with fewer, parts of the images are held out
 _TYPICAL_SPACING = 26.0  # px at the working scale, for objects whose size the model cannot judge
+
+_Voted = tuple[tuple[str, float], Lesson]  # with the size of its image, and the scale that it asked for
 
 
 @dataclass(frozen=True)
@@ -31,59 +40,62 @@ class Syllabus:
     lessons: list[Lesson]
     held_out: list[Lesson]
     settings: Settings
+    rest: "Reader | None" = None  # where the lessons are only the first helping of the data set
 
 
-def syllabus(model: Model, examples: Sequence[Example], most_area: float, check: Callable[[], object]) -> Syllabus:
+def syllabus(
+    model: Model, examples: Sequence[Example], most_area: float, check: Callable[[], object], seconds: float = math.inf
+) -> Syllabus:
     """Take images, the reviewed ones first, until they cover `most_area` pixels at the working scale."""
+    began = time.monotonic()
     # By name, so that every retraining holds out the same images and no earlier model has seen them.
     ranked = sorted(examples, key=lambda example: (not len(example.xy), zlib.crc32(example.name.encode())))
     labelled = sum(len(example.xy) > 0 for example in examples)
     held = math.ceil(HELD_OUT_SHARE * labelled) if labelled >= _FEWEST_IMAGES else 0
-    rest = sorted(ranked[held:], key=lambda example: (not _reviewed(example), zlib.crc32(example.name.encode())))
+    enough = int(np.searchsorted(np.cumsum([len(example.xy) for example in ranked[:held]]), TRIAL_POINTS)) + 1
+    rest = sorted(ranked[held:], key=lambda example: (not reviewed(example), zlib.crc32(example.name.encode())))
     scales = _Scales(model)
-    held_out = _read(ranked[:held], _HELD_OUT_AREA * most_area, scales, check)
-    lessons = _read(rest, most_area, scales, check)
+    checked = Reader(ranked[: min(held, max(enough, _FEWEST_CHECKED))], scales, _HELD_OUT_AREA * most_area, check)
+    trained = Reader(rest, scales, most_area, check)
+    held_out = checked.read(_HELD_OUT_AREA * seconds)
+    lessons = trained.read(seconds - (time.monotonic() - began))
     if not any(len(lesson.xy) for _, lesson in lessons + held_out):
         raise InputError("There is nothing to train on: no image that can be read has any points.")
 
-    settings = scales.settings()
-    pieces = [
-        [
-            piece
-            for key, lesson in part
-            for piece in _pieces(scales.settled(key, lesson), 1 if held_out and lessons else 2)
-        ]
-        for part in (lessons, held_out)
-    ]
     if held_out and lessons:
-        return Syllabus(pieces[0], pieces[1], settings)
+        more = trained if trained.taken < len(rest) else None
+        return Syllabus(scales.pieces(lessons, 1), scales.pieces(held_out, 1), scales.settings(), more)
     # The most crowded piece is trained on; with one point in all, it must serve for the check too.
-    every = sorted(pieces[0] + pieces[1], key=lambda piece: -len(piece.xy))
+    every = sorted(scales.pieces(lessons + held_out, 2), key=lambda piece: -len(piece.xy))
     aside = [piece for piece in every[1::8] if len(piece.xy)]
-    return Syllabus([piece for piece in every if piece not in aside], aside or every[:1], settings)
+    return Syllabus([piece for piece in every if piece not in aside], aside or every[:1], scales.settings())
 
 
-def _reviewed(example: Example) -> bool:
-    return example.done or bool(len(example.cleared)) or (example.trusted is not None and bool(example.trusted.any()))
+def reviewed(one: Example | Lesson) -> bool:
+    return one.done or bool(len(one.cleared)) or (one.trusted is not None and bool(one.trusted.any()))
 
 
 class _Scales:
     """Working scales, pooled over images of one size unless their objects clearly differ in size."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self.gauge = model, model.gauge
         self.agreements: list[float] = []
         self.votes: dict[str, list[float]] = defaultdict(list)
 
     def vote(self, pixels: np.ndarray, xy: np.ndarray) -> float:
-        scale = working_scale(self.model, pixels, xy)
+        votes = self.votes[size_key(pixels)]
+        if len(votes) >= _ENOUGH_VOTES and self._alike(votes):
+            votes.append(float(np.median(votes)))
+            return votes[-1]
+        scale = working_scale(self.gauge, pixels, xy)
         if len(xy) >= FEWEST_POINTS:
             if len(self.agreements) < 3:
                 self.agreements.append(self._agreement(pixels, xy, scale))
             if np.median(self.agreements) < FAMILIAR:
                 # Far-apart objects need not be large, so their spacing may shrink the image only a little.
                 scale = float(np.clip(_TYPICAL_SPACING / max(np.median(spacing(xy)), 1), scale / 1.5, SCALE_RANGE[1]))
-        self.votes[size_key(pixels)].append(scale)
+        votes.append(scale)
         return scale
 
     def _agreement(self, pixels: np.ndarray, xy: np.ndarray, scale: float) -> float:
@@ -92,14 +104,17 @@ class _Scales:
         centre = xy[np.linalg.norm(xy - np.median(xy, axis=0), axis=1).argmin()]
         left, top = (centre - reach).clip(0, np.array(pixels.shape[1::-1]) - 1).astype(int)
         part = pixels[top : top + int(2 * reach), left : left + int(2 * reach)]
-        return Agreement(predict_at(self.model, part, scale)).of(xy - (left, top))
+        return Agreement(predict_at(self.gauge, part, scale)).of(xy - (left, top))
 
     def settings(self) -> Settings:
         pooled = {key: float(np.median(votes)) for key, votes in self.votes.items() if self._alike(votes)}
         usual = float(np.median([vote for votes in self.votes.values() for vote in votes]))
         return replace(self.model.settings, usual_scale=usual, scales=pooled, lines={})
 
-    def settled(self, vote: tuple[str, float], lesson: Lesson) -> Lesson:
+    def pieces(self, lessons: Sequence[_Voted], fewest: int) -> list[Lesson]:
+        return [piece for vote, lesson in lessons for piece in _pieces(self._settled(vote, lesson), fewest)]
+
+    def _settled(self, vote: tuple[str, float], lesson: Lesson) -> Lesson:
         key, scale = vote
         pooled = np.median(self.votes[key]) if self._alike(self.votes[key]) else scale
         return replace(lesson, scale=float(lesson.scale * pooled / scale))
@@ -109,23 +124,43 @@ class _Scales:
         return bool(np.quantile(abs(np.log2(np.divide(votes, np.median(votes)))), 0.8) < TOLERANCE)
 
 
-def _read(
-    examples: Sequence[Example], area: float, scales: _Scales, check: Callable[[], object]
-) -> list[tuple[tuple[str, float], Lesson]]:
-    lessons = []
-    for example in examples:
-        check()
-        try:
-            pixels = example.load()
-        except InputError:
-            continue  # the data set lists it among its problems
-        scale = scales.vote(pixels, example.xy)
-        lesson = Lesson.of(example, pixels, scale)
-        lessons.append(((size_key(pixels), scale), lesson))
-        area -= lesson.area
-        if area <= 0 and any(len(one.xy) for _, one in lessons):
-            break
-    return lessons
+class Reader:
+    """Goes round the examples, a helping at a time, so that a data set need never be in memory at once."""
+
+    def __init__(self, examples: Sequence[Example], scales: _Scales, area: float, check: Callable[[], object]) -> None:
+        self.examples, self.scales, self.area, self.check = examples, scales, area, check
+        self.taken = 0
+
+    @property
+    def helpings(self) -> float:
+        """About how many there are, asked after the first."""
+        return len(self.examples) / self.taken
+
+    def more(self, seconds: float) -> list[Lesson]:
+        return self.scales.pieces(self.read(seconds), 1)
+
+    def read(self, seconds: float) -> list[_Voted]:
+        """Until the helping is full or the time is up, but not before it has a point."""
+        lessons: list[_Voted] = []
+        area, room, deadline = self.area, MOST_BYTES, time.monotonic() + seconds
+        order = [self.examples[(self.taken + step) % len(self.examples)] for step in range(len(self.examples))]
+        with ThreadPoolExecutor(_AHEAD) as pool:
+            coming = deque(pool.submit(example.load) for example in order[:_AHEAD])
+            for number, example in enumerate(order, _AHEAD):
+                self.check()
+                self.taken += 1
+                coming.extend(pool.submit(later.load) for later in order[number : number + 1])
+                try:
+                    pixels = coming.popleft().result()
+                except InputError:
+                    continue  # the data set lists it among its problems
+                scale = self.scales.vote(pixels, example.xy)
+                lesson = Lesson.of(example, pixels, scale)
+                lessons.append(((size_key(pixels), scale), lesson))
+                area, room = area - lesson.area, room - lesson.pixels.nbytes
+                if min(area, room, deadline - time.monotonic()) <= 0 and any(len(one.xy) for _, one in lessons):
+                    break
+        return lessons
 
 
 def _pieces(lesson: Lesson, fewest: int) -> list[Lesson]:

@@ -8,14 +8,18 @@ import typer
 
 from annotator.cli import STARTED, options
 from annotator.cli.output import check_writable, counted, list_problems, progress
+from annotator.cli.viewing import SequenceOption, TaskOption
+from annotator.workflows.choices import LOSSES, NETS, TERMS
+
+Net = StrEnum("Net", list(NETS))  # type: ignore[misc]
+Loss = StrEnum("Loss", list(LOSSES))  # type: ignore[misc]
+Term = StrEnum("Term", list(TERMS))  # type: ignore[misc]
+
+_METHOD = "Network and loss"
 
 
-class Net(StrEnum):
-    DEFAULT = "default"
-
-
-class Loss(StrEnum):
-    NOISE_AWARE = "noise-aware"
+def _choice(*names: str, text: str, metavar: str | None = None) -> typer.models.OptionInfo:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=_METHOD, show_default=False)
 
 
 def train(
@@ -32,12 +36,30 @@ def train(
     start: Annotated[
         Path | None, typer.Option("--from", metavar="M", help="Start from this model, not from the active one.")
     ] = None,
-    net: Annotated[Net, typer.Option(help="The network.")] = Net.DEFAULT,
-    loss: Annotated[Loss, typer.Option(help="The density loss.")] = Loss.NOISE_AWARE,
+    net: Annotated[Net | None, _choice(text="The network. By default, that of the starting model.")] = None,
+    trunk: Annotated[
+        Path | None, _choice(metavar="FILE", text="timm's ImageNet weights for a new network, in place of the hub's.")
+    ] = None,
+    loss: Annotated[Loss | None, _choice(text="The density loss. By default, noise-aware.")] = None,
+    without: Annotated[
+        list[Term] | None, _choice(text="Switch off a term of the noise-aware loss. It may be repeated.")
+    ] = None,
+    shift: Annotated[
+        float | None, _choice(metavar="PX", text="The deviation of a click. By default, the data set's own.")
+    ] = None,
+    noise_rate: Annotated[
+        float | None, _choice(metavar="Q", text="The chance of a missing or duplicate point. By default, its own.")
+    ] = None,
+    kernel_width: Annotated[float | None, _choice(metavar="PX", text="The deviation of a point's kernel.")] = None,
+    sigmoids: Annotated[
+        bool, _choice("--sigmoid-weights", text="Weights from curves fitted to the data set, not the exact ones.")
+    ] = False,
     project: options.ProjectOption = None,
     input_format: options.InputFormatOption = None,
     images: options.ImagesOption = None,
     exif: options.ExifOption = None,
+    task: TaskOption = None,
+    sequence: SequenceOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
@@ -46,7 +68,15 @@ def train(
     from annotator.workflows.workspace import Workspace
 
     with Workspace.open(
-        dataset, project=project, input_format=input_format, images=images, exif=exif, read_only=True, keep_results=True
+        dataset,
+        project=project,
+        input_format=input_format,
+        images=images,
+        exif=exif,
+        task=task,
+        sequence=sequence,
+        read_only=True,
+        keep_results=True,
     ) as workspace:
         check_writable(out, workspace)
         with progress("Training") as show:
@@ -63,9 +93,19 @@ def train(
                 on_step=lambda step: show(
                     step.fraction, f"step {step.step:,}, loss {step.loss:.3f}", step.seconds_left
                 ),
+                net=net and net.value,
+                trunk=trunk,
+                loss=loss and loss.value,
+                without=[term.value for term in without or ()],
+                shift=shift,
+                noise_rate=noise_rate,
+                kernel_width=kernel_width,
+                sigmoids=sigmoids,
             )
         list_problems(workspace.problems())
         typer.echo(trained.message)
+        for title, figure in trained.figures.items():
+            typer.echo(f"{title}: {figure:.3g}" if abs(figure) < 100 else f"{title}: {figure:,.0f}")
         if out or trained.model:
             typer.echo(f"Wrote {trained.path} after {counted(trained.steps, 'step')}.")
         typer.echo(f"Active: {workspace.models.active.title}.")

@@ -6,6 +6,7 @@ from typing import Self
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from annotator.labels.spacing import spacing
 from annotator.learning.counter import MEAN_COLOUR
@@ -45,7 +46,7 @@ class Lesson:
         trusted = np.zeros(len(kept), bool) if example.trusted is None else example.trusted
         shrink = min(scale, 1.0)
         return cls(
-            pixels=resized(pixels, shrink),
+            pixels=np.require(resized(pixels, shrink), requirements="CW"),  # as torch needs them
             scale=scale / shrink,
             xy=xy[kept] * shrink,
             trusted=trusted[kept] | example.done,
@@ -70,6 +71,11 @@ class Lesson:
     def spacing(self) -> np.ndarray:
         """Each point's spacing at the working scale."""
         return spacing(self.xy) * self.scale
+
+    @cached_property
+    def clearance(self) -> np.ndarray:
+        """Each point's distance from its nearest neighbour at the working scale."""
+        return KDTree(self.xy).query(self.xy, k=[2])[0][:, 0] * self.scale
 
     @property
     def area(self) -> float:

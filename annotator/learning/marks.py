@@ -8,6 +8,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from annotator.learning.devices import uploaded
 from annotator.noise.kernels import NOWHERE
 
 LINKS = 5
@@ -68,8 +69,8 @@ class Marks(NamedTuple):
             start += len(own)
         return cls(padded(points, each), *map(torch.from_numpy, (rows, joined, np.stack(edges))))
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
-        return type(self)(*(part.to(device, non_blocking=non_blocking) for part in self))
+    def to(self, device: torch.device) -> Self:
+        return type(self)(*(uploaded(part, device) for part in self))
 
     def listed(self, values: Tensor) -> Tensor:
         """(P, ...) from (B, N, ...)."""

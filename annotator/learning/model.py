@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from annotator.bundled import SHIPPED_MODEL
 from annotator.errors import InputError
 from annotator.labels.task import Task
 from annotator.learning.blocks import Conv
@@ -56,6 +57,11 @@ class Model(Generic[Net]):
             if isinstance(layer, Conv):
                 layer.fold_norm()
         return placed(network, self.device)
+
+    @cached_property
+    def gauge(self) -> "Model":
+        """The model that tells the size of an image's objects for this one. Only the default network has learnt to."""
+        return self if self.has_critic else Model(load_model(SHIPPED_MODEL, self.device).network, self.settings)
 
     def levels(self: "Model[Any]", pixels: np.ndarray) -> list[torch.Tensor]:
         """The trunk's features of one (H, W, 3) image, for prediction."""

@@ -1,12 +1,9 @@
 """Every network that a model file can name. Importing this does not import torch."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from annotator.labels.task import Task
-
-if TYPE_CHECKING:
-    from torch import nn
 
 
 class Entry(NamedTuple):
@@ -20,9 +17,14 @@ NETWORKS = {
     "csrnet": Entry("annotator.learning.classic:csrnet", Task.COUNTING),
     "mcnn": Entry("annotator.learning.classic:mcnn", Task.COUNTING),
     "man": Entry("annotator.learning.classic:man", Task.COUNTING),
+    "pose": Entry("annotator.learning.keypoints.network:PoseNet", Task.KEYPOINTS),
+    "tracker": Entry("annotator.learning.tracks.tracker:Tracker", Task.TRACKS),
 }
 
 
-def build(name: str, **options: Any) -> "nn.Module":
-    """The network, untrained."""
-    return resolve_name(NETWORKS[name].builder)(**options)
+def build(name: str, *, error_head: bool = False, **options: Any) -> Any:
+    """The network, untrained. A counter that is adapted to video has an `error_head`."""
+    network = resolve_name(NETWORKS[name].builder)(**options)
+    if error_head:
+        network.motion_error = network.counter.new_head()
+    return network

@@ -1,22 +1,23 @@
-"""What the default network is trained to do: count the objects, and undo the mistakes planted in their labels."""
+"""What a network is trained to do: count the objects and, with a critic, undo the mistakes planted in their labels."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from annotator.learning import critic
+from annotator.learning.batches import Batch, PlainBatch
+from annotator.learning.classic import Plain
 from annotator.learning.counter import ERROR_PATCH, Sight, counted_votes
 from annotator.learning.critic import Verdict
-from annotator.learning.crops import Batch
 from annotator.learning.devices import mixed_precision
 from annotator.learning.lighting import relit
-from annotator.learning.losses import NoiseAwareLoss
+from annotator.learning.losses import DensityLoss
 from annotator.learning.network import Network
 from annotator.noise.kernels import Grid, Kernels, is_point
 from annotator.noise.maps import STRIDE
-from annotator.noise.moments import Noise
 
 WEIGHTS = {
     "density": 0.07,
@@ -36,6 +37,45 @@ _NARROWEST_PEAK = 2.6  # px; the grid cannot show less
 _DOUBT_WIDTH = 7.0  # px around a suspect label in which nothing is learnt
 
 
+def _error_loss(density: Tensor, expected: Tensor, xy: Tensor, stride: int) -> Tensor:
+    """(B,) how badly a network foresaw the error of its count in each patch."""
+    labelled = Kernels.at(xy, Grid.of(density, stride), 1.5 * stride).normalised().draw()
+    side = ERROR_PATCH * STRIDE // stride
+    error, expected = (
+        functional.avg_pool2d(cells, side) * side**2 for cells in (density.detach() - labelled, expected)
+    )
+    return (error.abs() / (expected + 0.01) + (expected / 0.01).log1p()).mean((1, 2))
+
+
+def _compiled(*parts: nn.Module) -> Callable[[Tensor], Tensor]:
+    """Compile the parts whose shapes never change, and give the compiled lighting."""
+    torch._dynamo.config.suppress_errors = True  # with no C compiler at hand, training goes on uncompiled
+    for part in parts:
+        part.compile(dynamic=False)
+    return torch.compile(relit, dynamic=False)
+
+
+class PlainObjective(nn.Module):
+    """For a counter with no critic."""
+
+    def __init__(self, network: Plain, loss: DensityLoss) -> None:
+        super().__init__()
+        self.network, self.loss = network, loss
+        self.relit, self.replayable = relit, loss.replayable
+
+    def compile_parts(self) -> None:
+        self.relit = _compiled(self.network.counter.trunk)
+
+    def forward(self, batch: PlainBatch) -> Tensor:
+        pixels, counter = self.relit(batch.pixels), self.network.counter
+        with mixed_precision(pixels.device):
+            features, penalty = counter.penalised(pixels)
+            density = counter.density(features)
+            expected = self.network.error(features, density)
+        error = WEIGHTS["error"] * _error_loss(density, expected, batch.xy, counter.stride)
+        return (self.loss.gain * self.loss.each(density, batch.xy) + penalty + error).mean()
+
+
 class Objective(nn.Module):
     """`doubt` is the share of all mistakes in a crop that are the labels' own and not planted.
 
@@ -43,11 +83,13 @@ class Objective(nn.Module):
     its pull fades as the network grows sure. Reviewed labels get no such doubt.
     """
 
-    def __init__(self, network: Network, doubt: float) -> None:
+    def __init__(self, network: Network, loss: DensityLoss, doubt: float) -> None:
         super().__init__()
-        self.network, self.doubt = network, doubt
-        self.density_loss = NoiseAwareLoss(STRIDE, Noise(rate=0.02), cell_weight=30.0)
-        self.relit = relit
+        self.network, self.loss, self.doubt = network, loss, doubt
+        self.relit, self.replayable = relit, loss.replayable
+
+    def compile_parts(self) -> None:
+        self.relit = _compiled(self.network.counter, self.network.critic.maps)
 
     def forward(self, batch: Batch) -> Tensor:
         return torch.stack([WEIGHTS[name] * term for name, term in self.terms(batch).items()]).sum()
@@ -67,15 +109,10 @@ class Objective(nn.Module):
         return terms | self._points(verdict, batch, say**1.4) | {"zoom": zoom.mean()}
 
     def _counts(self, sight: Sight, batch: Batch, say: Tensor) -> dict[str, Tensor]:
-        xy, counted = batch.objects[..., :2], batch.counted[:, None, None]
-        labelled = Kernels.at(xy, Grid.of(sight.density, STRIDE), 6.0).normalised().draw()
-        error, expected = (
-            functional.avg_pool2d(cells, ERROR_PATCH) * ERROR_PATCH**2
-            for cells in (sight.density.detach() - labelled, sight.error)
-        )
+        xy = batch.objects[..., :2]
         return {
-            "density": (self.density_loss.each(sight.density, xy) * say).mean(),
-            "error": ((error.abs() / (expected + 0.01) + (expected / 0.01).log1p()) * counted).mean(),
+            "density": (self.loss.gain * self.loss.each(sight.density, xy) * say).mean(),
+            "error": (_error_loss(sight.density, sight.error, xy, STRIDE) * batch.counted).mean(),
         }
 
     def _maps(self, sight: Sight, verdict: Verdict, batch: Batch, say: Tensor) -> dict[str, Tensor]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -32,13 +31,6 @@ def load_imagenet(trunk: nn.Module, name: str, file: Path | None = None, theirs:
         raise InputError(f"{path}: cannot be read ({error.strerror or 'no such file'})") from error
     except (SafetensorError, RuntimeError) as error:
         raise InputError(f"{path}: is not the .safetensors file of timm/{name}. {_advice(name)}") from error
-
-
-def timm_trunk(name: str, **options: Any) -> nn.Module:
-    """timm's network with no classifier and no weights yet: `load_imagenet` or a model file fills it."""
-    import timm  # takes seconds
-
-    return timm.create_model(name, num_classes=0, **options)
 
 
 def shipped_trunk() -> Trunk:

@@ -1,50 +1,118 @@
 """The settings of a training run, and putting its parts together."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
+from torch import Tensor
 
-from annotator.learning.crops import Batch, Crops
+from annotator.learning.batches import Crops, Planner
+from annotator.learning.classic import Plain
+from annotator.learning.counter import DEEPEST_STRIDE
 from annotator.learning.lessons import Lesson
+from annotator.learning.losses import DensityLoss
 from annotator.learning.network import Network
-from annotator.learning.objective import Objective
+from annotator.learning.objective import Objective, PlainObjective
 from annotator.learning.training import adam
+from annotator.learning.trunk import Block
+
+_SMALLEST_SIDE = 192
+_STATE_COPIES = 4  # of the weights: their gradients, Adam's two moments, and a copy for prediction
+_HEADROOM = 2.5  # a step's peak, a dense crop and the predictions between steps, against what one crop keeps
 
 
 @dataclass(frozen=True)
 class Recipe:
-    side: int  # of a crop, px at the working scale
+    side: int  # of a crop, px as the network sees them
     batch: int
     trunk_rate: float  # peak learning rates
     head_rate: float
-    decay: float
-    doubt: float  # see Objective
-    crowding: float = 0.0  # see Crops
+    decay: float = 1e-4
+    doubt: float = 0.0  # see Objective
+    crowding: float = 0.0  # see Planner
     brief: bool = False  # a few small batches: they leave the batch statistics alone, and skip no blocks
-    workers: int = 0  # processes that cut crops
+    thrifty: bool = False  # the trunk's first stage and its wide filters, a third of a CPU's work, stay as they are
+    workers: int = 0  # see Crops
 
     @property
     def area(self) -> int:
         """Pixels in one step."""
         return self.batch * self.side**2
 
-    def objective(self, network: Network) -> Objective:
-        return Objective(network.train(not self.brief), self.doubt)
+    def objective(self, network: Network | Plain, loss: DensityLoss) -> Objective | PlainObjective:
+        network.train(not self.brief).requires_grad_()
+        if isinstance(network, Plain):
+            return PlainObjective(network, loss)
+        if self.thrifty:
+            trunk = network.counter.trunk
+            for part in [trunk[0], *(block.spread for block in trunk.modules() if isinstance(block, Block))]:
+                part.requires_grad_(False)
+        return Objective(network, loss, self.doubt)
 
-    def optimiser(self, network: Network) -> torch.optim.Optimizer:
+    def optimiser(self, network: Network | Plain) -> torch.optim.Optimizer:
         trunk = dict.fromkeys(network.counter.trunk.parameters())
-        heads = [parameter for parameter in network.parameters() if parameter not in trunk]
-        return adam([(trunk, self.trunk_rate), (heads, self.head_rate)], self.decay)
+        aside = dict.fromkeys(network.doubt.parameters() if isinstance(network, Plain) else ())
+        heads = [parameter for parameter in network.parameters() if parameter not in trunk | aside]
+        return adam([(trunk, self.trunk_rate), (heads, self.head_rate), (aside, 1e-2)], self.decay)
 
-    def batches(self, lessons: list[Lesson], chances: np.ndarray, seed: int, device: torch.device) -> Iterable[Batch]:
-        crops = Crops(lessons, chances, self.side, self.batch, self.crowding, seed, few_shapes=device.type == "cuda")
-        return DataLoader(crops, batch_size=None, num_workers=self.workers, pin_memory=True) if self.workers else crops
+    def batches(
+        self, network: Network | Plain, lessons: Sequence[Lesson], chances: np.ndarray, seed: int | Sequence[int]
+    ) -> Crops:
+        """The lessons are at the working scale."""
+        device, spoiled = network.counter.unit.device, isinstance(network, Network)
+        if not spoiled:
+            lessons = [replace(one, scale=one.scale * network.counter.magnification) for one in lessons]
+        planner = Planner(lessons, chances, self.side, self.batch, seed, spoiled, self.crowding, device.type == "cuda")
+        return Crops(planner, device, self.workers)
+
+    def fitted(self, objective: Objective | PlainObjective, lessons: Sequence[Lesson], memory: float) -> Self:
+        """With crops no larger than the images, and no more of them than `memory` bytes can train on."""
+        network = objective.network
+        longest = np.median([max(one.pixels.shape[:2]) * one.scale for one in lessons]) * network.counter.magnification
+        side = min(self.side, max(_SMALLEST_SIDE, math.ceil(longest / DEEPEST_STRIDE) * DEEPEST_STRIDE))
+        if memory == math.inf:
+            return replace(self, side=side)
+        probe = replace(self, side=_SMALLEST_SIDE, batch=1, workers=0).batches(network, lessons, chances(lessons), 0)
+        weights = sum(parameter.nbytes for parameter in network.parameters())
+        pixels = max(memory - _STATE_COPIES * weights, 0) / _HEADROOM / _kept(objective, probe) * _SMALLEST_SIDE**2
+        side = min(side, max(_SMALLEST_SIDE, int(math.sqrt(pixels)) // DEEPEST_STRIDE * DEEPEST_STRIDE))
+        return replace(self, side=side, batch=int(np.clip(pixels / side**2, 1, self.batch)))
 
 
-def chances(lessons: list[Lesson]) -> np.ndarray:
+def _kept(objective: torch.nn.Module, crops: Crops) -> int:
+    """The bytes that one batch keeps for the backward pass, leaving out the weights and their half-precision copies."""
+    kept: dict[int, Tensor] = {}
+    shapes = {tuple(sorted(parameter.shape)) for parameter in objective.parameters()}
+
+    def note(values: Tensor) -> None:
+        if tuple(sorted(values.shape)) not in shapes:
+            kept[values.untyped_storage().data_ptr()] = values.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda _: torch.empty(0)):
+        objective(next(iter(crops)).to(crops.shelf.device))
+    return sum(values.untyped_storage().nbytes() for values in kept.values())
+
+
+_DEFAULT = Recipe(192, 4, 1e-4, 4e-4, decay=0.01, doubt=0.4, crowding=0.8, brief=True, thrifty=True)
+CPU_RECIPES = {
+    "default": _DEFAULT,
+    "vgg19": Recipe(256, 1, 2e-5, 2e-5),
+    "csrnet": Recipe(256, 1, 2e-5, 2e-5),
+    "mcnn": Recipe(192, 1, 6e-4, 6e-4),
+    "man": Recipe(256, 1, 1e-5, 1e-5),
+}
+GPU_RECIPES = {net: replace(recipe, side=512, batch=8) for net, recipe in CPU_RECIPES.items()}
+GPU_RECIPES["default"] = replace(_DEFAULT, side=512, batch=12, thrifty=False)
+
+
+def recipe_for(net: str, device: torch.device) -> Recipe:
+    return (CPU_RECIPES if device.type == "cpu" else GPU_RECIPES)[net]
+
+
+def chances(lessons: Sequence[Lesson]) -> np.ndarray:
     """How often to cut from each lesson: more from large and crowded ones, though less than in proportion."""
     weights = np.array([(lesson.area * (len(lesson.xy) + 10)) ** (1 / 3) for lesson in lessons])
     return weights / weights.sum()

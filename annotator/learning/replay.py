@@ -1,47 +1,61 @@
 """Recording a training step as a CUDA graph. A step is thousands of small kernels, and a fast card outruns Python."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
 
 _REHEARSALS = 3  # plain steps first, in which the libraries choose their kernels and the optimiser makes its state
-
-
-def _tensors(batch: Any) -> Iterator[Tensor]:
-    if isinstance(batch, Tensor):
-        yield batch
-    else:
-        for part in batch:
-            yield from _tensors(part)
+_MOST_GRAPHS = 8  # recording takes as long as many steps, so batches of further shapes are run plainly
 
 
 class Replay:
-    """Stands in for `step`, with one graph for each shape of batch. A batch is a nested tuple of tensors with `to`."""
+    """Stands in for `step`, with one graph for each shape of batch. A batch is a nested tuple of tensors on the card.
+
+    A step that waits for the card, or whose batch holds anything else, cannot be recorded and is run plainly.
+    """
 
     def __init__(self, step: Callable[[Any], Tensor], device: torch.device) -> None:
+        torch.cuda.empty_cache()
         self.step, self.device = step, device
         self.stream, self.pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
         self.graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Any, Tensor]] = {}
-        self.rehearsed = 0
+        self.rehearsed, self.waits = 0, False
 
     def __call__(self, batch: Any) -> Tensor:
         if self.rehearsed < _REHEARSALS:
             self.rehearsed += 1
-            torch.cuda.synchronize(self.device)
-            with torch.cuda.stream(self.stream):
-                loss = self.step(batch)
-            torch.cuda.synchronize(self.device)
-            return loss
-        shapes = tuple(tensor.shape for tensor in _tensors(batch))
+            return self._rehearse(batch)
+        tensors = tree_leaves(batch)
+        if self.waits or not all(isinstance(tensor, Tensor) for tensor in tensors):
+            return self.step(batch)
+        shapes = tuple(tensor.shape for tensor in tensors)
         if shapes not in self.graphs:
-            graph, held = torch.cuda.CUDAGraph(), batch.to(self.device)
-            # Other threads go on using the card: one pins batches, another may be predicting.
+            if len(self.graphs) == _MOST_GRAPHS:
+                return self.step(batch)
+            graph, held = torch.cuda.CUDAGraph(), tree_map(torch.clone, batch)
+            # Another thread may go on using the card.
             with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
                 self.graphs[shapes] = graph, held, self.step(held)
         graph, held, loss = self.graphs[shapes]
-        for inside, given in zip(_tensors(held), _tensors(batch), strict=True):
-            inside.copy_(given, non_blocking=True)
+        for inside, given in zip(tree_leaves(held), tensors, strict=True):
+            inside.copy_(given)
         graph.replay()
         return loss.clone()
+
+    def _rehearse(self, batch: Any) -> Tensor:
+        """The last rehearsal tells whether the step waits for the card."""
+        torch.cuda.synchronize(self.device)
+        with torch.cuda.stream(self.stream), warnings.catch_warnings(record=True) as heard:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                loss = self.step(batch)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        self.waits = any("called a synchronizing" in str(warning.message) for warning in heard)
+        torch.cuda.synchronize(self.device)
+        return loss

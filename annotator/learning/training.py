@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from annotator.errors import InputError
 from annotator.learning.checkpoints import Checkpoint
-from annotator.learning.devices import fast_dtype
+from annotator.learning.devices import fast_dtype, is_out_of_memory
 from annotator.learning.replay import Replay
 
 _WARM_UP = 0.05  # of the budget
@@ -42,7 +42,7 @@ class Step:
 
 
 class Movable(Protocol):
-    def to(self, device: torch.device) -> Self: ...
+    def to(self, device: torch.device) -> Any: ...
 
 
 def adam(groups: Iterable[tuple[Iterable[nn.Parameter], float]], decay: float) -> torch.optim.AdamW:
@@ -51,11 +51,19 @@ def adam(groups: Iterable[tuple[Iterable[nn.Parameter], float]], decay: float) -
     for parameters, rate in groups:
         trained = [parameter for parameter in parameters if parameter.requires_grad]
         for decays in (True, False):
-            own = [parameter for parameter in trained if (parameter.ndim > 1) == decays]
+            if not (own := [parameter for parameter in trained if (parameter.ndim > 1) == decays]):
+                continue
             # The rate is a tensor so that a recorded step sees it change.
             now = torch.tensor(rate, device=own[0].device)
             settings.append({"params": own, "lr": now, "peak": rate, "weight_decay": decay * decays})
     return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True, capturable=now.is_cuda)
+
+
+@torch.no_grad()
+def draw_back(network: nn.Module, start: nn.Module, share: float) -> None:
+    """Go part of the way back to where a run began. That undoes much overfitting, and keeps most of the gain."""
+    for own, first in zip(network.parameters(), start.parameters(), strict=True):
+        own.lerp_(first, share)
 
 
 def train(
@@ -67,28 +75,18 @@ def train(
     checkpoint: Path | None = None,
     on_step: Callable[[Step], None] | None = None,
     should_stop: Callable[[], bool] | None = None,
+    lighten: Callable[[], bool] | None = None,
 ) -> int:
     """Lower `objective(batch)` until the budget is spent, and return the number of steps.
 
     The learning rate rises briefly and then falls to zero over the budget. An existing checkpoint is resumed at the
-    share of its budget that it had reached.
+    share of its budget that it had reached. When memory runs out, `lighten` is asked to make the coming batches
+    smaller, and says whether it could.
     """
     device = next(objective.parameters()).device
     saved = Checkpoint(checkpoint, objective, optimiser) if checkpoint else None
     first_step, done = saved.resume() if saved else (0, 0.0)
-    scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
-
-    def learn(batch: Movable) -> Tensor:
-        optimiser.zero_grad()
-        loss = objective(batch.to(device))
-        scaler.scale(loss).backward()
-        scaler.unscale_(optimiser)
-        nn.utils.clip_grad_norm_(objective.parameters(), _LARGEST_GRADIENT)
-        scaler.step(optimiser)
-        scaler.update()
-        return loss.detach()
-
-    take_step = Replay(learn, device) if device.type == "cuda" and not scaler.is_enabled() else learn
+    take_step: Callable[[Any], Tensor] | None = None
     started = reported = last_saved = time.monotonic()
     step, fraction, losses = first_step, done, []
     for batch in batches:
@@ -96,12 +94,19 @@ def train(
             break
         for group in optimiser.param_groups:
             group["lr"].fill_(group["peak"] * min(0.05 + fraction / _WARM_UP, (1 - fraction) / (1 - _WARM_UP)))
-        losses.append(take_step(batch))
+        take_step = take_step or _stepper(objective, optimiser, device)
+        try:
+            losses.append(take_step(batch.to(device)))
+        except (RuntimeError, MemoryError) as error:
+            if not (is_out_of_memory(error) and lighten and lighten()):
+                raise
+            take_step = None  # and with it the memory of its recorded steps
+            if step == first_step:
+                optimiser.state.clear()  # it may be half made
+            continue
 
         step, now = step + 1, time.monotonic()
-        if (
-            step == first_step + 1 and budget.seconds
-        ):  # it may have spent long compiling, which is no part of the schedule
+        if step == first_step + 1 and budget.seconds:  # it may have spent long compiling: no part of the schedule
             budget, started = replace(budget, seconds=budget.seconds - (now - started)), now
         fraction = min(1.0, done + budget.fraction(step - first_step, now - started))
         if now - reported < _REPORT_EVERY and fraction < 1:
@@ -116,3 +121,22 @@ def train(
             left = (now - started) * (1 - fraction) / (fraction - done) if now > started else budget.seconds or 0.0
             on_step(Step(step, mean, fraction, left))
     return step
+
+
+def _stepper(objective: nn.Module, optimiser: torch.optim.Optimizer, device: torch.device) -> Callable[[Any], Tensor]:
+    """One step on a batch that is on the device. An objective may say that it is not `replayable`."""
+    scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
+    trained = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+
+    def learn(batch: Any) -> Tensor:
+        optimiser.zero_grad()
+        loss = objective(batch)
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(trained, _LARGEST_GRADIENT)
+        scaler.step(optimiser)
+        scaler.update()
+        return loss.detach()
+
+    recordable = device.type == "cuda" and not scaler.is_enabled() and getattr(objective, "replayable", True)
+    return Replay(learn, device) if recordable else learn

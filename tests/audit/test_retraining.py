@@ -1,16 +1,25 @@
 from dataclasses import replace
+from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from annotator.audit import retraining
+from annotator.audit.auditor import suspects
 from annotator.audit.cleaning import cleaned
+from annotator.audit.course import Course
 from annotator.audit.retraining import retrain
-from annotator.audit.syllabus import syllabus
+from annotator.audit.suspects import DUPLICATE
+from annotator.audit.syllabus import Syllabus, syllabus
 from annotator.errors import InputError
 from annotator.labels.spacing import spacing
 from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
+from annotator.learning.method import Method
+from annotator.learning.model import Model, Settings
+from annotator.learning.networks import build
+from annotator.learning.prediction import predict
+from annotator.learning.recipe import CPU_RECIPES
 from annotator.learning.training import Budget
 from annotator.scenes.crowd import crowd_scene
 
@@ -25,9 +34,8 @@ def broken():
 
 
 def test_a_worse_model_is_said_to_be_worse(model, monkeypatch):
-    monkeypatch.setattr(
-        retraining, "CPU_RECIPE", replace(retraining.CPU_RECIPE, batch=1, trunk_rate=0.05, head_rate=0.05)
-    )
+    reckless = replace(CPU_RECIPES["default"], batch=1, trunk_rate=0.05, head_rate=0.05)
+    monkeypatch.setitem(CPU_RECIPES, "default", reckless)
     outcome = retrain(model, [example(number) for number in range(4)], Budget(steps=3))
     assert outcome.after.mean_ap < outcome.before.mean_ap
     assert not outcome.better and "worse" in outcome.message
@@ -69,3 +77,38 @@ def test_suspect_labels_are_set_aside_unless_a_person_settled_them(model, scene,
 def test_an_image_with_anothers_labels_is_left_out(model, scene, prediction):
     lessons = [Lesson.of(Example("", None, xy), scene.pixels, prediction.scale) for xy in (scene.xy, example(0).xy * 2)]
     assert [lesson is None for lesson in cleaned(model, lessons, [prediction] * 2)] == [False, True]
+
+
+def test_a_data_set_larger_than_memory_is_gone_through_in_helpings(model, monkeypatch):
+    monkeypatch.setattr("annotator.audit.syllabus.MOST_BYTES", 2 * 64 * 64 * 3)
+    images = [np.full((64, 64, 3), number, np.uint8) for number in range(8)]
+    examples = [Example(f"{row}", image.copy, np.ones((1, 2)), done=row == 6) for row, image in enumerate(images)]
+    plan = syllabus(Model(model.network, Settings(scales={"64x64": 1.5})), examples, np.inf, lambda: None)
+    course = Course(build("mcnn"), plan, CPU_RECIPES["mcnn"], 0, None, lambda: False)
+    hands = [{lesson.pixels[0, 0, 0] for lesson in order.source.lessons} for order in islice(course, 120)]
+    assert set().union(*hands) == set(range(8)) - {plan.held_out[0].pixels[0, 0, 0]}
+    assert max(map(len, hands)) <= 3 and all(6 in hand for hand in hands)
+
+
+def test_labels_are_looked_over_only_while_there_is_time(model, scene, prediction, monkeypatch):
+    clock = [0.0]
+
+    def slow_look(*_):
+        clock[0] += 3
+        return prediction
+
+    monkeypatch.setattr("annotator.audit.course.predict_at", slow_look)
+    monkeypatch.setattr("annotator.audit.course.time", SimpleNamespace(monotonic=lambda: clock[0]))
+    lessons = [Lesson.of(Example("", None, scene.xy), scene.pixels, prediction.scale) for _ in range(50)]
+    course = Course(model.network, Syllabus(lessons, [], model.settings), CPU_RECIPES["default"], 0, 20, lambda: False)
+    next(iter(course))
+    assert clock[0] == 6 and list(course.repaired)[-2:] == lessons[:2]
+
+
+def test_a_network_with_no_critic_trains_and_audits(model):
+    method = Method(net="mcnn", without=["count"], shift=2)
+    outcome = retrain(model, [example(number) for number in range(4)], Budget(steps=1), method=method)
+    settings, scene = outcome.model.settings, example(0)
+    assert not outcome.better and (settings.net, settings.notes["without"]) == ("mcnn", ["count"])
+    found = suspects(outcome.model, predict(outcome.model, scene.load()[:100]), np.array([(50.0, 50), (50.5, 50)]))
+    assert DUPLICATE in found.kind

@@ -1,16 +1,10 @@
 import itertools
 
-import numpy as np
 import pytest
 import torch
 
 from annotator.errors import CancelledError, InputError
 from annotator.learning import training
-from annotator.learning.crops import Batch, cut
-from annotator.learning.examples import Example
-from annotator.learning.lessons import Lesson
-from annotator.learning.network import Network
-from annotator.learning.objective import Objective
 from annotator.learning.training import Budget, adam, train
 
 
@@ -51,40 +45,15 @@ def test_a_damaged_checkpoint_starts_afresh(tmp_path):
     assert fit(Bowl(), Budget(steps=3), checkpoint=tmp_path / "run") == 3
 
 
+def test_the_checkpoint_of_another_network_starts_afresh(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_SAVE_EVERY", -1)
+    other = Bowl()
+    other.bias = torch.nn.Parameter(torch.zeros(3))
+    other.weight = torch.nn.Parameter(torch.zeros(3, 2))
+    fit(other, Budget(steps=2), checkpoint=tmp_path / "run")
+    assert fit(Bowl(), Budget(steps=3), checkpoint=tmp_path / "run") == 3
+
+
 def test_a_loss_that_is_no_number_stops_with_a_message():
     with pytest.raises(InputError, match="not a number"):
         fit(Bowl(), Budget(steps=3), value=torch.nan)
-
-
-def dotted(xy, scale=1.5, **more):
-    pixels = np.zeros((300, 400, 3), np.uint8)
-    for x, y in np.asarray(xy, int):
-        pixels[y - 3 : y + 3, x - 3 : x + 3] = 255
-    return Lesson.of(Example("dots", None, np.asarray(xy, float).reshape(-1, 2), **more), pixels, scale)
-
-
-@pytest.mark.parametrize("scale", [0.6, 1.5])
-def test_labels_stay_on_their_objects_in_every_crop(scale):
-    lesson, rng = (
-        dotted(list(itertools.product(range(30, 400, 40), range(30, 300, 40))), scale),
-        np.random.default_rng(0),
-    )
-    crops = [cut(lesson, 128, rng, crowding=0.5) for _ in range(60)]
-    under = np.concatenate([crop.pixels[*crop.objects[:, 1::-1].astype(int).T, 0] for crop in crops])
-    assert len(under) > 200 and (under > 100).mean() > 0.99
-
-
-def test_a_region_to_ignore_is_painted_out_with_its_points():
-    lesson = dotted([(50, 50), (200, 200)], ignore=[np.array([(0, 0), (100, 0), (100, 100), (0, 100)])])
-    assert lesson.xy.tolist() == [[200, 200]]
-    assert lesson.pixels[:100, :100].std(axis=(0, 1)).max() == 0
-
-
-def test_padding_a_batch_for_replay_does_not_change_its_loss():
-    rng = np.random.default_rng(1)
-    crops = [cut(dotted(xy), 96, rng) for xy in ([], [(200, 150)], rng.uniform(10, 290, (200, 2)))]
-    objective, losses = Objective(Network(), doubt=0.3).eval(), []
-    for few_shapes in (False, True):
-        torch.manual_seed(0)
-        losses.append(objective(Batch.of(crops, few_shapes)).item())
-    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
