@@ -1,0 +1,1 @@
+"""Finding shifted and missing boxes in tracks."""

@@ -1,0 +1,1 @@
+"""A compact template-matching tracker: its network, its training and its figures."""

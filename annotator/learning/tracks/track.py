@@ -1,0 +1,81 @@
+"""One target's boxes over a run of frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from annotator.labels.points import Points
+
+POINT_BOX = 24.0  # px a side, for a target that is marked by a point with no box
+_SMALLEST = 8.0  # px; a smaller target is looked at with its surroundings
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """Parallel arrays, one row a box, in the order of the frames."""
+
+    frames: np.ndarray  # (T,) int64
+    xy: np.ndarray  # (T, 2) the centres
+    size: np.ndarray  # (T, 2) width and height, NaN for a point
+    trusted: np.ndarray  # (T,) bool: a person placed or confirmed it
+    covered: np.ndarray  # (T,) the largest share of it that another target's box covers
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    @property
+    def extent(self) -> np.ndarray:
+        """(T,) px: the side of a square as large as the box, steadied over a few frames."""
+        return median_filter(np.sqrt(sides(self.size).prod(1)), 5, mode="nearest").clip(_SMALLEST)
+
+    def same_as(self, other: Self) -> bool:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return all(np.array_equal(mine, theirs, equal_nan=True) for mine, theirs in pairs)
+
+
+def tracks_in(frames: Sequence[Points | None], trusted: Sequence[np.ndarray | None] = ()) -> dict[int, Track]:
+    """By their numbers. Of several points that a track has in one frame, the first stands for it."""
+    parts = []
+    for frame, points in enumerate(frames):
+        if points is None or points.track is None or not len(points):
+            continue
+        numbers, rows = np.unique(points.track, return_index=True)
+        numbers, rows = numbers[numbers >= 0], rows[numbers >= 0]
+        xy, size = points.xy[rows], sizes_of(points)[rows]
+        shares = shared_area(xy[:, None], size[:, None], xy, size) / sides(size).prod(1)[:, None]
+        np.fill_diagonal(shares, 0)
+        sure = trusted[frame] if trusted else None
+        sure = np.zeros(len(rows), bool) if sure is None else sure[rows]
+        parts.append((numbers, np.full(len(rows), frame), xy, size, sure, shares.max(1, initial=0)))
+    if not parts:
+        return {}
+    numbers, *columns = map(np.concatenate, zip(*parts, strict=True))
+    return {number: Track(*columns).take(numbers == number) for number in np.unique(numbers).tolist()}
+
+
+def sizes_of(points: Points) -> np.ndarray:
+    return np.full((len(points), 2), np.nan) if points.size is None else points.size
+
+
+def sides(size: np.ndarray) -> np.ndarray:
+    """Widths and heights that can be reckoned with, whatever the file said."""
+    return np.abs(np.nan_to_num(size, nan=POINT_BOX)).clip(1)
+
+
+def shared_area(xy: np.ndarray, size: np.ndarray, other_xy: np.ndarray, other_size: np.ndarray) -> np.ndarray:
+    """Of boxes that are given by their centres and sizes, which broadcast."""
+    size, other_size = sides(size), sides(other_size)
+    common = np.minimum((size + other_size) / 2 - np.abs(xy - other_xy), np.minimum(size, other_size))
+    return common.clip(0).prod(-1)
+
+
+def overlap(xy: np.ndarray, size: np.ndarray, other_xy: np.ndarray, other_size: np.ndarray) -> np.ndarray:
+    """The intersection over the union."""
+    shared = shared_area(xy, size, other_xy, other_size)
+    return shared / (sides(size).prod(-1) + sides(other_size).prod(-1) - shared)
