@@ -23,12 +23,16 @@ _CLEARED_REACH = 10.0  # px at the working scale
 
 
 def cleaned(model: Model, lessons: Sequence[Lesson], predictions: Iterable[Prediction]) -> list[Lesson | None]:
-    """Each lesson with its likely mistakes repaired and marked as suspect; None where its labels are foreign."""
+    """Each lesson with its likely mistakes repaired and marked as suspect; None where its labels are foreign.
+
+    Where the predictions end early, so does the list.
+    """
     found, agreements = [], []
     for lesson, prediction in zip(lessons, predictions, strict=False):
         found.append(suspects(model, prediction, lesson.xy))
         agreements.append(Agreement(prediction).of(lesson.xy) if len(lesson.xy) >= FEWEST_POINTS else np.nan)
-    if len(found) < len(lessons) or not knows_objects(agreements):  # stopped early, or in no position to judge
+    lessons = lessons[: len(found)]
+    if not knows_objects(agreements):
         return list(lessons)
     foreign = [value < UNRELATED and not lesson.done for value, lesson in zip(agreements, lessons, strict=True)]
     if all(foreign):

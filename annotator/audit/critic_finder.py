@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
+from annotator.audit.lines import rescored
 from annotator.audit.peaks import strongest
 from annotator.audit.signals import Box, Signals, signals
 from annotator.audit.suspects import DUPLICATE, MISSING, SHIFTED, STRAY, Suspects, local_scale
@@ -11,17 +12,17 @@ from annotator.learning.marks import LINKS
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction
 
-LEAST_SCORE = -5.0  # a chance of 0.7%; a fainter doubt about a point is not listed
+LEAST_SCORE = -6.0  # a chance of 0.25%; a fainter doubt about a point is not listed
 SAME_OBJECT = 0.45  # in spacings: of two places this near, only the surer can be missing
 PEAK_SHARE = 0.5  # of a missing point's score; the rest comes from the chance of an object within reach
 PEAK_OFFSET = 0.6  # a peak is lower than its chance by about this much in log-odds, as its place is unsure
 _GAPS_A_POINT = 0.8  # missing points that are listed for each label, however faint
-_PLAUSIBLE = -2.5  # log-odds
+_PLAUSIBLE = -3.0  # log-odds
 
 
 def find(model: Model, prediction: Prediction, xy: np.ndarray, box: Box) -> Suspects:
     found = Suspects.joined(part for tile in signals(model, prediction, xy, box) for part in _suspects(tile, xy))
-    found = found.rescored(model.settings.lines, xy)
+    found = rescored(found, model.settings.lines, prediction, xy)
     return _both_readings(
         found.take((found.score > LEAST_SCORE) | (found.kind == MISSING)), len(xy)
     ).one_for_each_point()

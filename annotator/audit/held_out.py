@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from annotator.audit.auditor import suspects
-from annotator.audit.calibration import REFERENCE_RATES, fitted_line
-from annotator.audit.cleaning import cleaned
+from annotator.audit.calibration import REFERENCE_RATES
+from annotator.audit.lines import Lines, context, fit_lines
 from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects, local_scale
 from annotator.learning.lessons import Lesson
 from annotator.learning.model import Model
@@ -33,6 +33,7 @@ class Trial(NamedTuple):
 
     kind: np.ndarray
     score: np.ndarray
+    context: np.ndarray
     hit: np.ndarray  # whether it is a planted mistake
     planted: np.ndarray  # how many there were of each of KINDS
 
@@ -43,37 +44,29 @@ class Trial(NamedTuple):
     def mean_ap(self) -> float:
         return float(np.mean([self.average_precision(kind) for kind in _RANKED]))
 
+    def lines(self, start: Lines) -> dict[str, tuple[float, ...]]:
+        """For the model that was tried, which must have had none. With little to go on they stay near `start`."""
+        return dict(fit_lines(self.kind, self.score, self.context, self.hit, start))
+
 
 def trial(model: Model, lessons: Sequence[Lesson], predictions: Sequence[Prediction], rounds: int) -> Trial:
     """The same lessons get the same mistakes, whatever the model and its working scale."""
     rng = np.random.default_rng(0)
-    kinds, scores, hits, counts = [], [], [], np.zeros(len(KINDS), int)
+    parts, counts = [], np.zeros(len(KINDS), int)
     for lesson, prediction in zip(lessons, predictions, strict=True):
         scale = local_scale(lesson.xy * lesson.scale) / lesson.scale
         for _ in range(rounds):
             planted = plant(lesson.xy, rng, RATES, prediction.size, scale)
             found = suspects(model, prediction, planted.xy)
-            kinds.append(found.kind)
-            scores.append(found.score)
-            hits.append(_hits(found, planted, scale))
+            seen = found._replace(place=found.place * prediction.scale)
+            around = context(seen, prediction, planted.xy * prediction.scale)
+            parts.append((found.kind, found.score, around, _hits(found, planted, scale)))
             counts += [
                 len(planted.missing),
                 *((planted.kinds == fate).sum() for fate in (Fate.COPY, Fate.SHIFTED, Fate.STRAY)),
             ]
-    return Trial(np.concatenate(kinds), np.concatenate(scores), np.concatenate(hits), counts)
-
-
-def fitted_lines(
-    model: Model, lessons: Sequence[Lesson], predictions: Sequence[Prediction], rounds: int
-) -> dict[str, tuple[float, float]]:
-    """For each kind, the slope and offset that turn the model's scores into true log-odds."""
-    # The labels' own mistakes would pass for false findings, and make every confidence too low.
-    sound = [new or old for new, old in zip(cleaned(model, lessons, predictions), lessons, strict=True)]
-    results = trial(model, sound, predictions, rounds)
-    return {
-        name: fitted_line(results.score[results.kind == kind], results.hit[results.kind == kind])
-        for kind, name in enumerate(KINDS)
-    }
+    kind, score, around, hit = map(np.concatenate, zip(*parts, strict=True))
+    return Trial(kind, score, around, hit, counts)
 
 
 def judged(results: Trial, lessons: Sequence[Lesson], predictions: Sequence[Prediction]) -> HeldOut:

@@ -1,6 +1,6 @@
 """Likely mistakes as columns: what either finder produces, before they are put into words."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,11 +36,6 @@ class Suspects(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(column[rows] for column in self))
-
-    def rescored(self, lines: Mapping[str, tuple[float, ...]], xy: np.ndarray) -> Self:
-        """With a model's `lines`, which turn its raw logits into true log-odds."""
-        slopes, offsets = np.array([lines.get(kind, (1.0, 0.0)) for kind in KINDS]).T
-        return self._replace(score=slopes[self.kind] * self.score + offsets[self.kind])
 
     def one_for_each_point(self) -> Self:
         """Surest first. A point is the subject of one finding at most, and in one duplicate pair at most."""

@@ -30,7 +30,7 @@ class Block(nn.Module):
 
     def forward(self, cells: Tensor) -> Tensor:
         spread, gain = self.spread(cells).permute(0, 2, 3, 1), self.gain.to(cells.dtype)
-        in_chunks = cells.is_cpu and not torch.is_grad_enabled()
+        in_chunks = cells.is_cpu and not spread.requires_grad
         spread = self._mixed_in_chunks(spread.contiguous()) if in_chunks else self.mix(spread)
         if self.training:
             gain = gain * (torch.rand(len(cells), 1, 1, 1, device=cells.device) >= self.skipped) / (1 - self.skipped)

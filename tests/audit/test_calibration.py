@@ -7,19 +7,21 @@ from annotator.audit.familiarity import knows_objects
 from annotator.labels.findings import Kind
 
 POINTS, KIND = 40_000, Kind.SHIFTED
+ONE_KIND = {KIND: REFERENCE_RATES[KIND]}
 
 
 def simulated(rate):
     """Scores that are true log-odds at the reference rate, and which of them are mistakes."""
     rng = np.random.default_rng(0)
-    wrong = rng.random(POINTS) < rate
+    misread = round(POINTS * 0.35 * (rate / 0.05 - 1))  # mistakes breed false findings around them
+    wrong = np.append(np.ones(round(POINTS * rate), bool), np.zeros(round(POINTS * 0.95) + misread, bool))
     return 3 * rng.normal(3 * wrong) - 4.5 + logit(REFERENCE_RATES[KIND]), wrong
 
 
 @pytest.mark.parametrize("rate", [0.005, 0.05, 0.15])
 def test_confidences_follow_the_sets_own_rate(rate):
     scores, wrong = simulated(rate)
-    calibration = calibrate({KIND: scores[scores > -5]}, POINTS, {})
+    calibration = calibrate({KIND: scores[scores > -5]}, POINTS, {}, ONE_KIND)
     confidence = calibration.confidence(KIND, scores)
     assert calibration.rates[KIND] == pytest.approx(rate, rel=0.2, abs=0.002)
     assert confidence[confidence > 0.2].mean() == pytest.approx(wrong[confidence > 0.2].mean(), abs=0.08)
@@ -28,8 +30,8 @@ def test_confidences_follow_the_sets_own_rate(rate):
 def test_settling_the_surest_findings_leaves_the_others_confidence_alone():
     scores, wrong = simulated(0.05)
     seen = scores > 0
-    before = calibrate({KIND: scores}, POINTS, {})
-    after = calibrate({KIND: scores[~seen]}, POINTS, {KIND: (scores[seen], wrong[seen])})
+    before = calibrate({KIND: scores}, POINTS, {}, ONE_KIND)
+    after = calibrate({KIND: scores[~seen]}, POINTS, {KIND: (scores[seen], wrong[seen])}, ONE_KIND)
     assert after.confidence(KIND, -0.5) == pytest.approx(before.confidence(KIND, -0.5), abs=0.07)
 
 
