@@ -9,6 +9,7 @@ from annotator.gui import theme
 from annotator.gui.overlays import MAPS
 from annotator.gui.view.canvas import ZOOM_STEP
 from annotator.gui.view.outlining import Purpose
+from annotator.labels.task import Task
 
 if TYPE_CHECKING:
     from annotator.gui.window import MainWindow
@@ -68,6 +69,17 @@ def _outline(name: str, text: str, key: str, purpose: Purpose, needs: Needs, ico
     return Command(name, text, key, lambda w: w.review.toggle_outlining(purpose), needs, icon, drawing)
 
 
+def _task(task: Task, text: str) -> Command:
+    return Command(
+        f"as_{task}",
+        f"Review as {text}",
+        "",
+        lambda w: w.reopen(task=task.value),
+        Needs.WRITING,
+        checked=lambda w: w.desk.session.workspace.task is task,
+    )
+
+
 def _dock(name: str, text: str) -> Command:
     return Command(
         f"show_{name}",
@@ -94,6 +106,13 @@ MENUS: dict[str, tuple[Command | None, ...]] = {
         Command("report", "Report…", "", lambda w: w.desk.output.report()),
         Command("save", "Save", "Ctrl+S", lambda w: w.say("Each edit is saved at once. Export writes label files.")),
         Command("problems", "Problems with files", "", lambda w: w.desk.list_problems()),
+        None,
+        Command("as_frames", "The images are consecutive frames", "",
+                lambda w: w.reopen(sequence=Needs.FRAMES not in w.met()), Needs.WRITING,
+                checked=lambda w: Needs.FRAMES in w.met()),
+        _task(Task.COUNTING, "counted points"),
+        _task(Task.KEYPOINTS, "poses"),
+        _task(Task.TRACKS, "tracks"),
         None,
         Command("close", "Close the data set", "Ctrl+W", lambda w: w.show_workspace(None)),
         Command("quit", "Quit", "Ctrl+Q", lambda w: w.close(), Needs.NOTHING),

@@ -186,6 +186,7 @@ class Desk(QMainWindow):
     def _count_problems(self) -> None:
         self.status.show_problems(len(self.session.workspace.problems()))
         self.review.images.follow()
+        self.review.bar.refresh()
 
     def _follow_dataset(self) -> None:
         if self.session.image not in self.session.workspace.names:

@@ -15,7 +15,7 @@ from annotator.workflows.queue import Entry
 
 _HINTS = {
     Task.COUNTING: "Click to add a point, drag one to move it, right-click to delete it. Drag the picture to pan.",
-    Task.KEYPOINTS: "Click to add a joint, drag one to move it, right-click to delete it. N starts another instance.",
+    Task.KEYPOINTS: "Click to add a joint, drag one to move it, right-click to delete it. Drag the picture to pan.",
     Task.TRACKS: "Click to add a box, drag its centre to move it or a corner to resize it. Right-click deletes it.",
 }
 
@@ -155,6 +155,8 @@ class FindingBar(QFrame):
             since = self._session.index - workspace.index(parked.finding.image)
             title = f"{counted(abs(since), 'frame')} {'after' if since > 0 else 'before'} the finding"
             return title, "Return to its frame to decide it."
+        if problem := workspace.broken.get(name):
+            return "This image could not be audited", str(problem)
         hint = _HINTS[workspace.task]
         if workspace.is_done(name):
             return "This image is marked done", "It has no open findings, and training trusts its points."

@@ -23,7 +23,7 @@ class ImageRows(Rows):
         self._workspace = workspace
         self.listed = np.empty(0, np.intp)  # positions among the data set's images
         self.names: tuple[str, ...] = ()
-        self._shared = 0  # the length of the folders that all names start with, which are left out
+        self._shared = 0  # the length of what all names start with, which is left out
         self.figures: Overview | None = None
         self.when_empty = "No image has that in its name."
 
@@ -31,6 +31,9 @@ class ImageRows(Rows):
         self.names = names
         folder = commonpath({name.lstrip("/").rpartition("/")[0] for name in names} or {""})
         self._shared = len(folder) + 1 if folder else 0
+        samples = self._workspace.dataset.samples
+        if samples and samples[0].frame is not None and samples[0].source == samples[-1].source:  # one video
+            self._shared = names[0].rindex("#")
 
     def name(self, row: int) -> str:
         return self.names[self.listed[row]]
@@ -44,7 +47,7 @@ class ImageRows(Rows):
             theme.icon("lock", look.muted).paint(painter, QRect(area.x() - 2, last.y(), 15, 15))
             for_name.setLeft(area.x() + 16)
         self.write(painter, for_name, self.names[at][self._shared :], look.muted if figures.done[at] else look.text)
-        if figures.points[at] >= 0:
+        if figures.points[at] > 0 or (figures.points[at] == 0 and self._workspace.has_labels(self.names[at])):
             self.write(painter, area.adjusted(0, 0, -5 * digit, 0), f"{figures.points[at]:,}", look.muted, RIGHT)
         if self.names[at] in self._workspace.broken:
             theme.icon("warning", look.warn).paint(painter, last)

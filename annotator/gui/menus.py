@@ -102,6 +102,7 @@ class Menus:
         edit = desk.session.workspace.edit
         ready: dict[str, object] = {"undo": edit.undo_title, "redo": edit.redo_title}
         ready |= dict.fromkeys(("retrain", "options", "adapt"), not desk.training)
+        ready |= {name: not desk.training for name in COMMANDS if name.startswith("as_")}  # reopening would end it
         ready |= dict.fromkeys(("stop_training", "cancel_training"), desk.training)
         return {name for name, is_ready in ready.items() if not is_ready}
 

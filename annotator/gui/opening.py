@@ -1,6 +1,7 @@
 """Opening a data set from inside the window."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from os.path import commonpath
 from pathlib import Path
 from typing import Any
@@ -40,8 +41,9 @@ class Opening(QObject):
             self.open(Path(commonpath(paths)))
 
     def remember(self, workspace: Workspace) -> None:
-        given = {name: value for name, value in vars(workspace.address).items() if value is not None}
-        self._settings.add_recent({name: str(each) if isinstance(each, Path) else each for name, each in given.items()})
+        # The project itself remembers how its images are viewed.
+        given = vars(replace(workspace.address, task=None, sequence=None))
+        self._settings.add_recent({name: str(value) for name, value in given.items() if value})
 
     def open_demo(self) -> None:
         def make() -> Workspace:

@@ -1,7 +1,6 @@
 """What the window remembers between runs. The place in the queue is kept with the data set, not here."""
 
 import json
-from typing import Any
 
 from platformdirs import user_config_path
 from PySide6.QtCore import QByteArray, QSettings
@@ -25,14 +24,14 @@ class Settings:
     def keep(self, key: str, value: str | QByteArray) -> None:
         self._store.setValue(key, value)
 
-    def recent(self) -> list[dict[str, Any]]:
+    def recent(self) -> list[dict[str, str]]:
         """Newest first. Each has a "path", and whichever options it was opened with."""
         try:
             return json.loads(self.state("recent").toStdString())
         except ValueError:
             return []
 
-    def add_recent(self, address: dict[str, Any]) -> None:
+    def add_recent(self, address: dict[str, str]) -> None:
         others = [each for each in self.recent() if each["path"] != address["path"]]
         self.keep("recent", QByteArray(json.dumps([address, *others][:MOST_RECENT]).encode()))
 

@@ -1,7 +1,6 @@
 """What the window shows while no data set is open."""
 
 from functools import partial
-from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QPushButton, QWidget
@@ -14,7 +13,7 @@ WIDTH = 560
 
 
 class Welcome(QWidget):
-    def __init__(self, opening: Opening, recent: list[dict[str, Any]]) -> None:
+    def __init__(self, opening: Opening, recent: list[dict[str, str]]) -> None:
         super().__init__()
         logo = label()
         logo.setPixmap(theme.logo().pixmap(56, 56))
@@ -39,7 +38,7 @@ class Welcome(QWidget):
         self.setLayout(column(STRETCH, row(STRETCH, card, STRETCH), STRETCH))
 
 
-def _recent(opening: Opening, remembered: dict[str, Any]) -> QPushButton:
+def _recent(opening: Opening, remembered: dict[str, str]) -> QPushButton:
     made = button("", partial(opening.open, **remembered), "link")
     made.setText(menu_text(made.fontMetrics().elidedText(remembered["path"], Qt.TextElideMode.ElideLeft, WIDTH - 90)))
     made.setToolTip(plain_tip(remembered["path"]))

@@ -111,6 +111,12 @@ class MainWindow(QMainWindow):
             desk.session.said.connect(self.say)
         self._refresh()
 
+    def reopen(self, **changes: object) -> None:
+        """Open the data set again, with other options of `Workspace.open`."""
+        address = vars(self.desk.session.workspace.address)
+        self.show_workspace(None)
+        self.opening.open(**address | changes)
+
     def say(self, text: str) -> None:
         self.statusBar().showMessage(text and f"  {text}", SAYING_MS)
 
@@ -157,8 +163,7 @@ class MainWindow(QMainWindow):
 
         def look_for_images() -> None:
             if folder := QFileDialog.getExistingDirectory(self, "Where are the images?", str(workspace.dataset.root)):
-                self.show_workspace(None)
-                self.opening.open(**address | {"images": folder})
+                self.reopen(images=folder)
 
         if workspace.read_only:
             self.notices.post("read_only", READ_ONLY, {"Try again": partial(self.opening.open, **address)}, True)

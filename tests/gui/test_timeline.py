@@ -1,5 +1,7 @@
 """Moving through video, and what helps to judge a finding from time."""
 
+from unittest.mock import Mock
+
 import cv2
 import numpy as np
 import pytest
@@ -110,9 +112,9 @@ def test_the_flow_is_laid_over_the_frame(window, hand, qtbot):
     assert hand.view.scene.flow is None
 
 
-def test_points_are_carried_to_the_next_frame_as_proposals(folder, open_window, hand, qtbot):
+def test_points_are_carried_to_the_next_frame_as_proposals(folder, open_window, hand, qtbot, monkeypatch):
+    monkeypatch.setattr("annotator.workflows.background.Background._network_job", lambda _: None)  # it needs no model
     window = open_window(folder)
-    window.desk.toggle_pause()
     window.session.show_image("24.bmp")
     qtbot.waitUntil(lambda: len(hand.view.scene.points) == 2)
     hand.press("C")
@@ -122,7 +124,10 @@ def test_points_are_carried_to_the_next_frame_as_proposals(folder, open_window, 
     np.testing.assert_allclose(window.session.workspace.points("25.bmp").xy, [(110, 80), (200, 160)], atol=1.5)
 
 
-def test_a_video_file_opens_with_its_times_and_offers_adapting(tmp_path, open_window, no_workers, hand, qtbot):
+def test_a_video_file_opens_with_its_times_and_one_key_adapts(
+    tmp_path, open_window, no_workers, hand, qtbot, monkeypatch
+):
+    monkeypatch.setattr("annotator.workflows.background.TrainingProcess", process := Mock())
     film = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 5, (320, 240))
     for frame in range(8):
         film.write(picture(frame))
@@ -135,7 +140,10 @@ def test_a_video_file_opens_with_its_times_and_offers_adapting(tmp_path, open_wi
     assert window.desk.session.image == "clip.avi#6"
     assert window.review.timeline.position.text() == "Frame 6 at 0:01.2"
     assert "Adapt" in window.notices.texts["unlabelled"]
-    assert window.menus.actions["adapt"].isEnabled()
+    hand.press("Ctrl+D")
+    assert process.call_args.args[1] == "adapt"
+    assert window.desk.status.training.text().startswith("Adapting")
+    assert window.desk.docks["training"].isVisible()
 
 
 def test_a_spike_of_one_frame_shows_in_an_hour():

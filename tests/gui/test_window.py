@@ -143,6 +143,17 @@ def test_one_letter_keys_decide_nothing_while_another_page_is_in_front(window, h
     assert len(window.session.queue) == 15
 
 
+@pytest.mark.parametrize("task", ["keypoints", "tracks"])
+def test_the_images_can_be_taken_as_frames_and_the_points_as_another_task(window, hand, qtbot, task):
+    for command in ("as_frames", f"as_{task}"):
+        window.menus.actions[command].trigger()
+        wait_for_picture(window, qtbot)
+        assert window.menus.actions[command].isChecked()
+    hand.step(".")
+    assert window.review.timeline.position.text() == "Frame 2 of 4"
+    assert not hand.view.grab().isNull()
+
+
 def test_theme_and_layout_are_remembered(window, hand, open_window, audited_folder):
     hand.press("Ctrl+Shift+L")
     window.menus.actions["show_images"].trigger()

@@ -58,6 +58,9 @@ class JointEditing(OwnedEditing):
         self._change(selected.ids, f"Mark joints as {'visible' if shown else 'hidden'}", visibility=visibility)
 
     def begin_new(self) -> None:
+        if not self._skeleton.joints:
+            self._session.say("No joint has a name yet. Review as counted points, and give each joint its class first.")
+            return
         if (instance := self._new_instance()) is None:
             self._say_full()
             return

@@ -85,7 +85,7 @@ class Poses(Sketch):
         places, swapped = camera.places(points.xy), finding.kind is Kind.SWAPPED
         was, joints = (instances(each).get(-1 if instance is None else instance, {}) for each in (points, after))
         for limb in self._limbs(joints, then).keys() - self._limbs(was, places).keys():
-            marks.stroke(painter, _line(*limb), colour, 1.7, dashed=True)
+            marks.stroke(painter, _line(*limb, clear=6), colour, 1.7, dashed=True)
         if swapped and len(changed):
             _draw_swap(sheet, [QPointF(*place) for place in then[changed].tolist()], radius)
         else:
@@ -150,9 +150,12 @@ def _body(finding: Finding, points: Points) -> np.ndarray:
     return np.concatenate([ends(finding), points.xy[owners(points) == _instance_of(finding, points)]])
 
 
-def _line(start: Place, end: Place) -> QPainterPath:
-    path = QPainterPath(QPointF(*start))
-    path.lineTo(*end)
+def _line(start: Place, end: Place, clear: float = 0) -> QPainterPath:
+    """It stops short of either end by `clear` logical pixels."""
+    line = QLineF(*start, *end)
+    short = min(clear / max(line.length(), 1), 0.5)
+    path = QPainterPath(line.pointAt(short))
+    path.lineTo(line.pointAt(1 - short))
     return path
 
 

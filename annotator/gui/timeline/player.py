@@ -29,7 +29,7 @@ class Player(QObject):
         self._clock = QTimer(self, timerType=Qt.TimerType.PreciseTimer)
         self._clock.timeout.connect(self._tick)
         stage.asked.connect(self._give_way)
-        stage.view.touched.connect(self.pause)  # or a click would edit whichever frame came by
+        stage.view.touched.connect(self._give_way)  # or a click would edit whichever frame came by
 
     @property
     def playing(self) -> bool:
@@ -115,4 +115,6 @@ class Player(QObject):
         """To whatever else the user has asked to see."""
         if not self._showing:
             self.pause()
-            self._wanted = self._job = None
+            if self._wanted is not None:
+                self._wanted = self._job = None
+                self.changed.emit()
