@@ -1,4 +1,4 @@
-"""CVAT XML 1.1: points and skeletons, on images or in tracks."""
+"""CVAT XML 1.1: points and skeletons, on images or in tracks, and tracks of boxes."""
 
 import re
 from collections import defaultdict
@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element, SubElement, indent
 from annotator.formats.parsing.changes import NO_SIZE, UNNAMED, Changes, Point, collect, commonest, number
 from annotator.formats.parsing.cvat_index import index_cvat
 from annotator.formats.parsing.cvat_skeletons import declared_skeletons
+from annotator.formats.parsing.cvat_tracks import Tracks
 from annotator.formats.parsing.document import Document, Fit, Picture, remove, stated_size, whole_number
 from annotator.formats.parsing.files import MAX_POINTS, File
 from annotator.labels.points import Points
@@ -66,14 +67,15 @@ class Cvat(Document):
         self._index = file.view(index_cvat)  # for reading; a change has the whole file parsed
         root = self._index.root if self._index else file.xml
         self._listed = root.findall("image")
-        self._tracked: dict[int, list[Shape]] = defaultdict(list)
-        for track in root.iterfind("track"):
+        self.sequence = not self._listed and root.find("track") is not None
+        self._tracks = Tracks.of(file, self._step, self._last_frame) if self.sequence else None
+        self._tracked: dict[int, list[Shape]] = defaultdict(list)  # for the tracks that are more than those
+        for track in () if self._tracks else root.iterfind("track"):
             for part in track:
                 if part.tag in ("points", "skeleton"):
                     instance = whole_number(track.get("id")) if part.tag == "skeleton" else -1
                     shapes = _shapes_in(part, track, instance)
                     self._tracked[int(part.attrib["frame"])] += [shape._replace(track=track) for shape in shapes]
-        self.sequence = not self._listed and root.find("track") is not None
 
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
         if not self.sequence:
@@ -85,9 +87,15 @@ class Cvat(Document):
         by_name = all(re.search(r"(^|/)frame_\d+\.\w+$", frame.image) for frame in frames)
         found = {frame.key if by_name else at: frame for at, frame in enumerate(frames)}
         video = self.file.xml.findtext("meta/source") or "video.mp4"
-        return [replace(found.get(at) or Picture(video, frame=at), key=at) for at in sorted(self._tracked)]
+        labelled = set(self._tracks.frames() if self._tracks else self._tracked)
+        if self._tracks and labelled:  # a frame that no track is in has been labelled too, and may be given a box
+            first, phase = int(self.file.xml.findtext("meta/*/start_frame") or 0), min(labelled) % self._step
+            labelled |= {at for at in found if first <= at <= self._last_frame and at % self._step == phase}
+        return [replace(found.get(at) or Picture(video, frame=at), key=at) for at in sorted(labelled)]
 
     def points(self, picture: Picture) -> Points:
+        if self._tracks:
+            return self._tracked_points(self._tracks, picture.key)
         found = []
         image = self._index.image(picture.key) if self._index and picture.key < len(self._listed) else None
         for shape in self._shapes(picture, image, outside=False):
@@ -106,6 +114,9 @@ class Cvat(Document):
         return collect(self.file, found, lambda row: f"{picture.image}, points={','.join(found[row][:2])!r:.40}")
 
     def change(self, picture: Picture, changes: Changes) -> None:
+        if self._tracks:
+            self._change_tracks(self._tracks, picture.key, changes)
+            return
         shapes = self._shapes(picture, outside=False)
         pairs = [list[str | None](shape.pairs) for shape in shapes]
         places = [(index, slot) for index, slots in enumerate(pairs) for slot in range(len(slots))]
@@ -138,12 +149,15 @@ class Cvat(Document):
         self._add(picture, changes, commonest([shape.label for shape in shapes if not shape.is_joint], ""))
 
     def to_bytes(self) -> bytes:
+        if self._tracks:
+            self._tracks.sort()
         indent(self.file.xml)
         return self.file.xml_bytes()
 
     def other_shapes(self) -> int:
         holders = map(self._index.image, range(len(self._listed))) if self._index else self.file.xml
-        return sum(part.tag in _OTHER_SHAPES for holder in holders for part in holder)
+        others = set(_OTHER_SHAPES) - {self._tracks.tag if self._tracks else None}
+        return sum(part.tag in others for holder in holders for part in holder)
 
     def skeleton(self) -> Skeleton | None:
         return Skeleton.joined([*self._skeletons.values()]) if b"<skeleton" in self.file.data else None
@@ -155,6 +169,32 @@ class Cvat(Document):
         values = {"id": next(self._ids), "name": picture.image, "width": width, "height": height}
         self._images.append(SubElement(self.file.xml, "image", {key: str(value) for key, value in values.items()}))
         return replace(picture, key=len(self._images) - 1)
+
+    def _tracked_points(self, tracks: Tracks, frame: int) -> Points:
+        found = []
+        for track, part in tracks.seen(frame):
+            x, y, size = tracks.place_of(part)
+            extra = _attributes(part) | ({"occluded": "1"} if part.get("occluded") == "1" else {})
+            found.append((x, y, track.get("label", ""), -1, whole_number(track.get("id")), size, nan, extra))
+        return collect(self.file, found, lambda row: f"frame {frame}, track {found[row][4]}")
+
+    def _change_tracks(self, tracks: Tracks, frame: int, changes: Changes) -> None:
+        seen = [track for track, _ in tracks.seen(frame)]
+        # A class belongs to a whole track, so a box that is given another starts a track of its own.
+        leaving = {
+            at: point for at, point in changes.altered.items() if point.track != whole_number(seen[at].get("id"))
+        }
+        leaving = {at: point._replace(track=-1) for at, point in changes.renamed.items()} | leaving
+        for at, point in (changes.moved | changes.altered).items():
+            if at not in leaving:
+                tracks.move(seen[at], frame, point)
+        for at in (*changes.deleted, *leaving):
+            tracks.hide(seen[at], frame)
+        usual = commonest([track.get("label", "") for track in seen or self.file.xml.iterfind("track")], "")
+        for point in (*leaving.values(), *changes.added):
+            part = tracks.add(frame, point, self._declared(point._replace(label=point.label or usual)))
+            part.set("occluded", _occluded(point))
+            _set_attributes(part, point)
 
     def _shapes(self, picture: Picture, image: Element | None = None, *, outside: bool) -> list[Shape]:
         if self.sequence:
@@ -195,9 +235,7 @@ class Cvat(Document):
                 element = SubElement(self._images[picture.key], "points", {"label": label} | values)
                 if point.instance >= 0:  # CVAT takes group 0 to mean none
                     element.set("group_id", str(point.instance + (not len(changes.before))))
-            for name, value in point.extra.items():
-                if name != "occluded":
-                    SubElement(element, "attribute", name=_NOT_IN_XML.sub("", name)).text = _NOT_IN_XML.sub("", value)
+            _set_attributes(element, point)
 
     def _room_for(self, picture: Picture, point: Point, poses: dict[int, Element]) -> list[Shape]:
         """Unseen joints for a point of a new pose, or of one that leaves its joint out. `poses` gains a new one."""
@@ -270,6 +308,14 @@ class Cvat(Document):
 
 def _attributes(shape: Element) -> dict[str, str]:
     return {part.get("name", ""): part.text or "" for part in shape.iterfind("attribute")}
+
+
+def _set_attributes(shape: Element, point: Point) -> None:
+    there = {part.get("name"): part for part in shape.iterfind("attribute")}
+    for name, value in point.extra.items():
+        if name != "occluded":
+            part = there[name] if name in there else SubElement(shape, "attribute", name=_NOT_IN_XML.sub("", name))
+            part.text = _NOT_IN_XML.sub("", value)
 
 
 def _shapes_in(part: Element, parent: Element, instance: int) -> list[Shape]:

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import isnan
 from pathlib import Path
 
 import numpy as np
 
 from annotator.formats.parsing.changes import Changes
-from annotator.formats.parsing.document import Fit, Picture
+from annotator.formats.parsing.document import Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
 from annotator.formats.parsing.point_table import NEW_BOX, PointTable, first_numbers, number_table
 from annotator.formats.parsing.table import Rows, Table
 from annotator.labels.points import Points
 
-_GOT10K_FILES = ("absence.label", "cover.label", "cut_by_image.label", "meta_info.ini")
+# GOT-10k has these beside the boxes, with one number for each frame.
+_ABSENCE, _COVER, _CUT = "absence.label", "cover.label", "cut_by_image.label"
+_IN_FULL_VIEW = 8  # a cover; 0 is wholly hidden
 
 
 class Otb(PointTable):
@@ -23,6 +26,7 @@ class Otb(PointTable):
     suffixes = (".txt",)
     sequence = True
     corner = True
+    most_instances = 1
 
     @classmethod
     def fit(cls, file: File) -> Fit:
@@ -62,25 +66,48 @@ class Otb(PointTable):
 
     def points(self, picture: Picture) -> Points:
         points = super().points(picture)
-        return replace(points, track=np.zeros(len(points), np.int64))
+        cover = np.full(len(points), float(self._flags[_COVER][picture.key])) if _COVER in self._flags else None
+        return replace(points, track=np.zeros(len(points), np.int64), visibility=cover)
 
     def change(self, picture: Picture, changes: Changes) -> None:
         span = self._lines.spans[picture.key]
         if len(changes.before) > len(changes.deleted):
             super().change(picture, replace(changes, added=[]))
         elif changes.added:
-            seen = np.flatnonzero(self._in_view)
-            size = self._sizes[seen[np.abs(seen - picture.key).argmin()]] if len(seen) else np.array(NEW_BOX)
-            box = [*(changes.added[0][:2] - size / 2).round(9), *size]
+            point = changes.added[0]
+            size = np.array(point.size) if point.has_size else self._size_near(picture.key)
+            box = [*(point[:2] - size / 2).round(9), *size]
             self.table.put(span, [[self.table.number_text(value) for value in box]])
-        else:
+            self._flag(picture.key, _IN_FULL_VIEW if isnan(point.visibility) else int(point.visibility), absent=False)
+        elif changes.deleted:
             self.table.put(span, [["0"] * 4])
+            self._flag(picture.key, 0, absent=True)
 
     def companions(self) -> list[Path]:
-        return [self.file.path.with_name(name) for name in _GOT10K_FILES]
+        return [self.file.path.with_name(name) for name in (_ABSENCE, _COVER, _CUT, "meta_info.ini")]
 
     def admit(self, picture: Picture) -> None:
         return None
+
+    def _size_near(self, line: int) -> np.ndarray:
+        seen = np.flatnonzero(self._in_view)
+        return self._sizes[seen[np.abs(seen - line).argmin()]] if len(seen) else np.array(NEW_BOX)
+
+    def _flag(self, line: int, cover: int, *, absent: bool) -> None:
+        for name, value in {_ABSENCE: int(absent), _COVER: cover}.items():
+            if flags := self._flags.get(name):
+                flags[line], path = value, self.file.path.with_name(name)
+                self.changed_companions[path] = File(path).text_bytes("".join(f"{flag}\n" for flag in flags))
+
+    @cached_property
+    def _flags(self) -> dict[str, list[int]]:
+        found = {}
+        for path in filter(Path.is_file, map(self.file.path.with_name, (_ABSENCE, _COVER))):
+            file = File(path, self.changed_companions.get(path))
+            found[path.name] = flags = [whole_number(word) for word in file.text.split()]
+            if len(flags) != len(self._lines) or min(flags, default=0) < 0:
+                raise file.error(f"should have a whole number for each of the {len(self._lines)} boxes, one in a line")
+        return found
 
     @cached_property
     def _sizes(self) -> np.ndarray:
@@ -88,5 +115,6 @@ class Otb(PointTable):
 
     @cached_property
     def _in_view(self) -> list[bool]:
-        """A box of zeros or of NaN says that the object is out of view."""
-        return [width > 0 or height > 0 for width, height in self._sizes.tolist()]
+        """A box of zeros or of NaN says that the object is out of view. GOT-10k leaves a box there, and flags it."""
+        absent = np.array(self._flags.get(_ABSENCE, 0), bool)
+        return ((self._sizes > 0).any(1) & ~absent).tolist()

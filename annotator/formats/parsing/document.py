@@ -55,6 +55,7 @@ class Document(ABC):
         self.file = file
         self.remarks: list[str] = []  # for the list of problems
         self.rounds = False  # whether it keeps only whole pixels
+        self.changed_companions: dict[Path, bytes] = {}  # the new content of those that a change reached
 
     @classmethod
     @abstractmethod

@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from annotator.errors import InputError
 from annotator.formats.opening.listing import folder_of, stem_of
 from annotator.formats.opening.naming import stem_like
 from annotator.formats.opening.placing import Place
 from annotator.formats.opening.recognition import parse
 from annotator.formats.opening.stored import StoredDataset, lone_picture, open_place, points_in
-from annotator.formats.parsing.changes import Changes, labels_of
+from annotator.formats.parsing.changes import Changes, each, labels_of
 from annotator.formats.parsing.document import Document, Picture
 from annotator.formats.parsing.files import File
 from annotator.formats.saving.common import Output, PointsOf, listed, size_of
@@ -19,6 +21,7 @@ from annotator.labels.dataset import Sample
 from annotator.labels.points import Points
 
 Edit = tuple[Sample, Points]
+_ROUNDING = (1.0, 1.0, 1e-3, 0.0)  # of a width, a height, a visibility and a track
 
 
 class Native:
@@ -48,16 +51,15 @@ class Native:
                 not place or Changes.between(points_in(*open_place(self._placing, place)), points)
             ):
                 edits[name].append((sample, points))
-        files = {name: self._edited(name, found) for name, found in edits.items()}
+        files = dict(file for name, found in edits.items() for file in self._edited(name, found))
         return {name: data for name, data in files.items() if data != self.originals.get(name)}
 
     def all_files(self, edited: Iterable[Sample]) -> Iterator[Output]:
         changed = self.changed_files(edited)
-        for name in dict.fromkeys([*self._placing.files, *changed]):
+        for name in dict.fromkeys([*self._placing.files, *changed, *self._companions()]):
             yield name, changed[name] if name in changed else File(self._root / name).data
-        yield from self._companions()
 
-    def _companions(self) -> Iterator[Output]:
+    def _companions(self) -> Iterator[str]:
         paths: dict[Path, None] = {}
         for place in {folder_of(place.file): place for place in self._placing.places.values()}.values():
             try:
@@ -66,7 +68,7 @@ class Native:
                 continue
         for path in paths:
             if path.is_relative_to(self._root) and path.is_file():
-                yield path.relative_to(self._root).as_posix(), File(path).data
+                yield path.relative_to(self._root).as_posix()
 
     def _model(self, sample: Sample) -> tuple[Sample, Place] | None:
         """The closest image that has labels, after which a bare image's labels are named and laid out."""
@@ -89,7 +91,8 @@ class Native:
         taken = (self._root / name).exists() or stem_of(place.file) == model.name.rpartition("/")[2]
         return posixpath.join(folder, sample.name.rpartition("/")[2] + suffix) if taken else name
 
-    def _edited(self, name: str, edits: list[Edit]) -> bytes:
+    def _edited(self, name: str, edits: list[Edit]) -> Iterator[Output]:
+        """The label file, and those beside it that change with it."""
         document = self._document(name, edits[0][0])
         wanted = []
         with document.file.read_as(document.title):
@@ -98,8 +101,8 @@ class Native:
                 if picture is None:
                     self.lost.append(f"{name}: {document.title} has no place for the points of {sample.name}")
                     continue
-                document.change(picture, Changes.between(document.points(picture), points))
-                wanted.append((sample, picture, points))
+                document.change(picture, changes := Changes.between(document.points(picture), points))
+                wanted.append((sample, picture, points, changes))
             document.remarks.clear()
             data = document.to_bytes()
         self.notes += [f"{name}: {remark}" for remark in document.remarks]
@@ -108,8 +111,14 @@ class Native:
             and (note := f"{document.title} here holds whole pixels, so edited points are rounded") not in self.notes
         ):
             self.notes.append(note)
-        self._check(name, File(document.file.path, data), wanted)
-        return data
+        again = parse(self._placing.format, File(document.file.path, data))
+        again.changed_companions = document.changed_companions
+        self._check(name, again, wanted)
+        yield name, data
+        for path, content in document.changed_companions.items():
+            companion = path.relative_to(self._root).as_posix()
+            self.originals[companion] = File(path).data
+            yield companion, content
 
     def _document(self, name: str, sample: Sample) -> Document:
         """A copy to change, of the very bytes that the edits were made against."""
@@ -135,19 +144,36 @@ class Native:
                 )
         return document.admit(Picture(image, size=size_of(sample), source=sample.source))
 
-    def _check(self, name: str, file: File, wanted: list[tuple[Sample, Picture, Points]]) -> None:
+    def _check(self, name: str, document: Document, wanted: list[tuple[Sample, Picture, Points, Changes]]) -> None:
         """Read the new file back, so that no edit is left out unsaid."""
-        document = parse(self._placing.format, file)
-        short = []
-        for sample, picture, points in wanted:
+        short, unaltered = [], []
+        for sample, picture, points, changes in wanted:
             got = points_in(document, document.find(picture))
             names = Counter(labels_of(points).tolist()) - Counter(labels_of(got).tolist())
             if len(got) != len(points) or names.keys() - {""}:
                 short.append(sample.name)
+            elif _lacks_alterations(got, changes):
+                unaltered.append(sample.name)
+        if unaltered:
+            self.lost.append(
+                f"{name}: {document.title} has no place for the new sizes, flags or tracks in {listed(unaltered)}"
+            )
         if short:
             self.lost.append(
                 f"{name}: {document.title} has no place for some added points or classes of {listed(short)}"
             )
+
+
+def _lacks_alterations(got: Points, changes: Changes) -> bool:
+    """Whether a point whose size, visibility or track was changed reads back without the new one."""
+    rows = each(got) if changes.altered else []
+    for point in changes.altered.values():
+        wanted = np.array([*point.size, point.visibility, point.track])
+        near = [row for row in rows if max(abs(row.x - point.x), abs(row.y - point.y)) <= 1]
+        gaps = np.abs(np.reshape([[*row.size, row.visibility, row.track] for row in near], (-1, 4)) - wanted)
+        if not (np.isnan(wanted) | (gaps <= _ROUNDING)).all(1).any():
+            return True
+    return False
 
 
 def _labels_many(document: Document, model: Sample, place: Place) -> bool:
