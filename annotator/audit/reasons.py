@@ -19,10 +19,15 @@ def duplicate(distance: float, gamma: float, twin_gamma: float) -> str:
     return f"These two points, {apart}, seem to mark the same object."
 
 
-def shifted(dx: float, dy: float, gamma: float) -> str:
+def way(dx: float, dy: float) -> str:
+    """Such as "14 px up and left"."""
     ways = [("left", "right")[dx > 0]] * (abs(dx) > abs(dy) / 2) + [("up", "down")[dy > 0]] * (abs(dy) > abs(dx) / 2)
+    return f"{math.hypot(dx, dy):.0f} px {' and '.join(ways[::-1])}"
+
+
+def shifted(dx: float, dy: float, gamma: float) -> str:
     owns = f" Here it owns only γ {gamma:.1f}." if gamma < _LITTLE else ""
-    return f"This point misses its object, which lies {math.hypot(dx, dy):.0f} px {' and '.join(ways[::-1])}.{owns}"
+    return f"This point misses its object, which lies {way(dx, dy)}.{owns}"
 
 
 def stray(gamma: float) -> str:
