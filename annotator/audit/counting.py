@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from cachetools import LRUCache, cachedmethod
@@ -10,6 +11,8 @@ from cachetools import LRUCache, cachedmethod
 from annotator.audit import retraining
 from annotator.audit.auditor import audit_image
 from annotator.audit.held_out import HeldOut
+from annotator.audit.label_noise import distances
+from annotator.audit.proposals import propose
 from annotator.audit.sequence.evidence import Neighbour
 from annotator.audit.sequence.fusion import CELL
 from annotator.audit.sequence.matching import Frame
@@ -41,7 +44,8 @@ class CountingExaminer:
 
     def find(self, name: str, sight: Prediction, points: Points, window: Box | None = None) -> ImageAudit:
         frames = self.frames(name, sight.scale / CELL) if self._finder == "critic" else None
-        return audit_image(self._model, sight, name, points, self._finder, window, frames)
+        found = audit_image(self._model, sight, name, points, self._finder, window, frames)
+        return found if window else replace(found, distances=distances(points.xy, propose(sight)))
 
     def frames(self, name: str, zoom: float) -> tuple[Frame, list[Neighbour]] | None:
         """The frame with the labelled ones around it, if there are any."""

@@ -50,6 +50,7 @@ class ImageAudit:
     gamma: np.ndarray  # (N,) float32: the predicted mass that each point owns, in the order of the points
     count: float  # the predicted number of objects
     agreement: float  # from 0 to 1: how well the labels as a whole fit what the model sees; NaN with too few points
+    distances: tuple[int, ...] = ()  # tallies between its points and its objects, from which the shift noise is told
 
 
 @dataclass(frozen=True, eq=False)

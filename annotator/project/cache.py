@@ -4,7 +4,7 @@ import json
 import logging
 import sqlite3
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -53,6 +53,7 @@ class Audited:
     agreement: float
     step: int  # the log's last step at its last audit as a whole; -1 once a neighbour's label file has changed
     region: str  # the digest of the region of interest that was drawn then
+    distances: Sequence[int]
 
 
 class Cache:
@@ -91,7 +92,7 @@ class Cache:
                 forgotten.append((model, image))
                 continue
             summary = [audit.source, audit.edit, audit.refreshed, audit.stated, audit.points]
-            summary += [audit.count, audit.agreement, audit.step, audit.region]
+            summary += [audit.count, audit.agreement, audit.step, audit.region, audit.distances]
             rows.append((model, image, json.dumps(summary), *audit.table.encode(), audit.gamma.tobytes()))
         self._write("REPLACE INTO audits VALUES (?, ?, ?, ?, ?, ?)", rows)
         self._write("DELETE FROM audits WHERE model = ? AND image = ?", forgotten)

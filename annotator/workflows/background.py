@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from annotator.workflows.events import Event, Topic
 from annotator.workflows.maps import MapKind
 from annotator.workflows.on_screen import Predictions, Product, Products
 from annotator.workflows.progress import Pace
-from annotator.workflows.training_process import Job as TrainingJob
-from annotator.workflows.training_process import TrainingProcess, TrainingStatus
+from annotator.workflows.trainer import Trainer
 from annotator.workflows.warming import import_gently
 from annotator.workflows.worker import Job, Worker, in_words
 from annotator.workflows.workspace import Workspace
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 PREFETCHED = 3  # images
 SHORT_QUEUE = 200  # open findings; with fewer the audit goes on during training, so that there is work to review
 _CALIBRATE_EVERY = 2.0  # seconds, at most
-_MODELS_EVERY = 1.0  # seconds between looks for a model that a command has trained
 _STEP_ASIDE_AFTER = 2.0  # seconds; a prediction that has not taken this long is soon done, and not worth throwing away
 
 
@@ -46,7 +44,7 @@ class AuditStatus:
     error: str = ""  # why nothing can be audited
 
 
-class Background:
+class Background(Trainer):
     """Every method returns at once. Results are announced through the workspace.
 
     Four threads keep slow work from holding up quick work: `files` reads, `network` makes predictions, `rerun` works
@@ -54,18 +52,15 @@ class Background:
     """
 
     def __init__(self, workspace: Workspace, device: str = "auto", seed: int = 0) -> None:
-        self.training = TrainingStatus()
-        self._workspace, self._device, self._seed = workspace, device, seed
-        self._trainer: TrainingProcess | None = None
+        super().__init__(workspace, device, seed)
         self._inspector: Inspector | None = None
         self._products = Products(workspace)
         self._focus: str | None = None
         self._to_decode: deque[str] = deque()
         self._to_prefetch: deque[str] = deque()
         self._edited: dict[str, None] = {}  # in order, the latest last
-        self._paused = self._closing = False
-        self._calibrated_at = self._models_seen_at = 0.0
-        self._models_stamp = workspace.models.stamp()
+        self._paused = False
+        self._calibrated_at = 0.0
         self._start_over()
         jobs = {
             "files": self._file_job,
@@ -80,12 +75,10 @@ class Background:
 
     def close(self) -> None:
         """Does not wait for a prediction under way, so that the workspace can close and be opened again at once."""
-        self._closing = True
         self._unsubscribe()
         for worker in self._workers:
             worker.end()
-        if self._trainer:
-            self._trainer.close()
+        super().close()
         self._predictions, self._products = Predictions(""), Products(self._workspace)  # frees their memory at once
 
     def focus(self, name: str | None, upcoming: Sequence[str] = ()) -> None:
@@ -127,47 +120,12 @@ class Background:
             unfinished = bool(left or self._unchecked or queue.calibrated != queue.changes)
             total = done + left + sum(name not in queue.audits for name in self._unchecked)
         running = unfinished and not self._paused and not self._error
-        device = self._inspector.device if self._inspector else ""
-        return AuditStatus(done, total, self._pace.seconds_for(left) if running else None, running, device, self._error)
-
-    def retrain(self, minutes: float | None = None, steps: int | None = None, **choices: Any) -> None:
-        """Start training on the labels as they now stand, unless it is running. `choices` are those of `train`."""
-        self._start_training("retrain", {"minutes": minutes, "steps": steps, **choices})
-
-    def adapt(self, minutes: float | None = None, **choices: Any) -> None:
-        """Start adapting the model to the frames, unless training is running."""
-        self._start_training("adapt", {"minutes": minutes, **choices})
-
-    def stop_training(self) -> None:
-        """End training early, and keep what it has learnt if that passes the held-out check."""
-        if self._trainer:
-            self._trainer.stop()
-
-    def cancel_training(self) -> None:
-        if self._trainer:
-            self._trainer.cancel()
-
-    def _start_training(self, job: TrainingJob, options: dict) -> None:
-        self._workspace.require_writer()
-        if self.training.running:
-            return
-        self._trained(TrainingStatus("starting", self.status.device, job=job))
-        options |= {"device": self._device, "seed": self._seed}
-        try:
-            self._trainer = TrainingProcess(self._workspace, job, options, self._trained)
-        except OSError as error:
-            self._trained(TrainingStatus("failed", message=f"Training could not be started: {error.strerror}", job=job))
-
-    def _trained(self, status: TrainingStatus) -> None:
-        if not status.running and not self._closing:
-            self._follow_models()
-            self._pace.restart()
-        self.training = status
-        self._workspace.announce(Topic.TRAINING)
+        seconds_left = self._pace.seconds_for(left) if running else None
+        return AuditStatus(done, total, seconds_left, running, self._device_name, self._error)
 
     def _follow_models(self) -> None:
-        self._models_stamp = self._workspace.models.stamp()
-        self._workspace.follow_active_model()
+        super()._follow_models()
+        self._pace.restart()  # training has slowed the audit
 
     def _hear(self, event: Event) -> None:
         with self._workspace.lock:
@@ -179,6 +137,7 @@ class Background:
                     self._edited[name] = None
             elif event.topic == Topic.POINTS or (event.topic == Topic.MODELS and new_model):
                 self._start_over()
+                self._workspace.announce(Topic.PROBLEMS)
             elif event.topic == Topic.MARKS and not event.images:  # perhaps the region of interest
                 self._unchecked = deque(self._workspace.worth_checking())
             elif event.topic != Topic.MODELS:
@@ -190,6 +149,7 @@ class Background:
     def _start_over(self) -> None:
         """With another model, or after the data set was read again."""
         self._error = ""
+        self._workspace.broken.clear()  # the fault may have been the model's; a broken file is soon met again
         self._unchecked = deque(self._workspace.worth_checking())
         self._pending: dict[str, None] = {}
         self._predictions, self._pace = Predictions(self._workspace.queue.model), Pace()
@@ -329,6 +289,7 @@ class Background:
 
         if not self._inspector or self._inspector.key != self._workspace.queue.model:
             self._inspector = inspector_for(self._workspace, self._device, self._seed)
+            self._device_name = self._inspector.device
             self._report()
         return self._inspector
 
@@ -357,16 +318,15 @@ class Background:
 
     def _tally_job(self) -> Job | None:
         queue = self._workspace.queue
-        if time.monotonic() - self._models_seen_at > _MODELS_EVERY and not self.training.running:
-            self._models_seen_at = time.monotonic()
-            if self._workspace.models.stamp() != self._models_stamp:
-                return self._follow_models
+        if self._models_changed():
+            return self._follow_models
         due = time.monotonic() - self._calibrated_at > _CALIBRATE_EVERY
         return self._tally if due and queue.calibrated != queue.changes and not self._error else None
 
     def _tally(self) -> None:
         if self._workspace.queue.audits:
             import_gently("annotator.audit.calibration", needs_torch=False)
+            import_gently("annotator.audit.label_noise", needs_torch=False)
         if self._workspace.log.count(Verdict.ACCEPTED) or self._workspace.log.count(Verdict.REJECTED):
             import_gently("sklearn.linear_model", needs_torch=False)
         recalibrate(self._workspace)

@@ -1,15 +1,20 @@
 """What the scores and the decisions so far say about the data set as a whole."""
 
+import math
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from annotator.audit.task import TRAITS
-from annotator.labels.findings import Calibration
-from annotator.project.finding_table import KINDS, State
+from annotator.labels.findings import Calibration, Kind, LabelNoise
+from annotator.labels.task import Task
+from annotator.project.cache import Audited
+from annotator.project.finding_table import CODES, KINDS, State
 from annotator.workflows.workspace import Workspace
 
 
 def recalibrate(workspace: Workspace) -> None:
-    """Refresh the confidences and the "retrain first" state, if anything has changed that they depend on."""
+    """Refresh the confidences, the noise and the "retrain first" state, if anything that they depend on has changed."""
     with workspace.lock:
         queue = workspace.queue
         model, changes = queue.model, queue.changes
@@ -34,4 +39,41 @@ def recalibrate(workspace: Workspace) -> None:
         decided[kind] = (np.array([one.score for one in own], float), np.array([one.accepted for one in own], bool))
     references = TRAITS[workspace.task].rates or REFERENCE_RATES
     calibration = calibrate(scores, sum(audit.points for audit in audits), decided, references)
-    queue.conclude(calibration, not knows_objects([audit.agreement for audit in audits]), model, changes)
+    unknown = not knows_objects([audit.agreement for audit in audits])
+    workspace.keep_noise(_noise(workspace.task, audits, findings, calibration, held_back=unknown))
+    queue.conclude(calibration, unknown, model, changes)
+
+
+def _noise(
+    task: Task, audits: Sequence[Audited], findings: Mapping[str, np.ndarray], calibration: Calibration, held_back: bool
+) -> LabelNoise | None:
+    """Of the labels as they stand: what has been mended no longer counts."""
+    from annotator.audit.label_noise import shift_of
+
+    if not (points := sum(audit.points for audit in audits)):
+        return None
+    if task != Task.COUNTING:
+        shift: float | None = _shift_of_fixes(audits, calibration, points)
+    else:
+        tallies = [audit.distances for audit in audits if audit.distances]
+        shift = shift_of(np.sum(tallies, axis=0)) if tallies else None
+    if shift is None:
+        return None
+    if held_back:  # the points are too far off to be judged one by one, so only their number tells
+        surplus = points / max(sum(audit.count for audit in audits), 1) - 1
+        return LabelNoise(shift, max(-surplus, 0), max(surplus, 0))
+    missing, doubled = (
+        float(calibration.confidence(kind, findings["score"][findings["kind"] == CODES[kind]]).sum())
+        + calibration.unseen.get(kind, 0) * points
+        for kind in (Kind.MISSING, Kind.DUPLICATE)
+    )
+    objects = max(points + missing - doubled, 1)
+    return LabelNoise(shift, missing / objects, doubled / objects)
+
+
+def _shift_of_fixes(audits: Sequence[Audited], calibration: Calibration, points: int) -> float:
+    """For joints and boxes, each of which is held against its own object."""
+    records = np.concatenate([audit.table.records for audit in audits])
+    shifts = records[(records["kind"] == CODES[Kind.SHIFTED]) & (records["state"] != State.CLOSED)]
+    squares = np.nan_to_num((shifts["fix_x"] - shifts["x"]) ** 2 + (shifts["fix_y"] - shifts["y"]) ** 2)
+    return math.sqrt(calibration.confidence(Kind.SHIFTED, shifts["score"]) @ squares / (2 * points))

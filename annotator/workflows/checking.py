@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from annotator.errors import InputError
 from annotator.labels.findings import Kind
+from annotator.labels.task import Task
 from annotator.project import files
 from annotator.project.finding_table import CODES
 
@@ -48,7 +49,7 @@ def is_current(workspace: "Workspace", name: str) -> bool:
 def surroundings_changed(workspace: "Workspace", name: str) -> bool:
     """Whether the region of interest, or the points of a frame within reach, have changed since the image's audit."""
     audit, log = workspace.queue.audits[name], workspace.log
-    if audit.step < 0 or audit.region != workspace.interest.digest:
+    if audit.step < 0 or (workspace.task == Task.COUNTING and audit.region != workspace.interest.digest):
         return True
     touched = (other for other in workspace.neighbours(name) if log.last_step.get(other, 0) > audit.step)
     return any(log.history(other).since(audit.step) for other in touched)

@@ -118,7 +118,7 @@ class CountingInspector(Inspector):
     def _examine(self, name: str, seen: Seen, points: Points) -> ImageAudit:
         found = self._find(name, seen.sight, points, None)
         if any(finding.kind == Kind.MISMATCH for finding in found.findings) and self._mismatch_decided(name):
-            return replace(self._find(name, seen.sight, points, _EVERYWHERE), agreement=found.agreement)
+            return replace(found, findings=self._find(name, seen.sight, points, _EVERYWHERE).findings)
         return found
 
     def _rerun(self, name: str, prediction: Prediction, basis: Basis, window: Window) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from annotator import __version__
 from annotator.errors import InputError
 from annotator.labels.edits import Edit, MarkKind, Verdict
-from annotator.labels.findings import Calibration, Finding, ImageAudit, Kind, LabelNoise
+from annotator.labels.findings import Calibration, Finding, ImageAudit, Kind
 from annotator.labels.points import Points
 from annotator.labels.task import Task
 from annotator.project import files
@@ -53,7 +53,6 @@ class Queue:
         self.changes = 0  # counts whatever a calibration depends on
         self.calibrated = -1  # `changes` at the last calibration
         self.retrain_first = False  # the model does not know these objects, so its findings are held back
-        self.noise: LabelNoise | None = None
 
     def use(self, weights: Path, finder: str = "critic") -> None:
         """Show the findings of this model, as far as the cache has them."""
@@ -138,7 +137,7 @@ class Queue:
         )
         table, points, edit = FindingTable.of(audit.findings, basis.edit), basis.labels.points, basis.edit
         figures = (len(points), float(audit.count), float(audit.agreement), basis.step, basis.region)
-        audited = Audited(table, _gamma(points, audit), source, edit, edit, edit, *figures)
+        audited = Audited(table, _gamma(points, audit), source, edit, edit, edit, *figures, audit.distances)
         with self._workspace.lock:
             known = self.audits.get(name)
             if self._outdated(name, basis) or (known and known.refreshed > edit):

@@ -25,7 +25,7 @@ COMMAND = "serve-training"  # hidden; a command, because a stand-alone bundle ha
 _PATIENCE = 3.0  # seconds that a cancelled child has for tidying up
 _CANCELLED = "Training was cancelled. The model is unchanged."
 
-Job = Literal["retrain", "adapt"]
+TrainingJob = Literal["retrain", "adapt"]
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class TrainingStatus:
     fraction: float = 0.0
     seconds_left: float | None = None
     message: str = ""
-    job: Job = "retrain"
+    job: TrainingJob = "retrain"
 
     @property
     def running(self) -> bool:
@@ -50,7 +50,7 @@ class TrainingProcess:
     """The parent's end. `on_status` is called on a thread of its own."""
 
     def __init__(
-        self, workspace: Workspace, job: Job, options: dict, on_status: Callable[[TrainingStatus], None]
+        self, workspace: Workspace, job: TrainingJob, options: dict, on_status: Callable[[TrainingStatus], None]
     ) -> None:
         address = replace(workspace.address, project=workspace.project_dir)
         request = {"open": asdict(address), "job": job, "options": options, "at": time.time()}
@@ -155,7 +155,7 @@ def serve(text: str) -> None:
         _tell("failed", message=str(error))
 
 
-def _workflow(job: Job) -> Callable[..., Trained]:
+def _workflow(job: TrainingJob) -> Callable[..., Trained]:
     if job == "retrain":
         return train
     from annotator.workflows.adapting import adapt

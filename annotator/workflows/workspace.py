@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,8 +11,6 @@ from cachetools import LRUCache, cached
 
 from annotator.audit.task import TRAITS
 from annotator.errors import InputError
-from annotator.formats.opening.assembly import NO_LABELS
-from annotator.formats.registry import read_dataset
 from annotator.imaging.decoding import read_image
 from annotator.imaging.footage import Footage
 from annotator.labels.dataset import Dataset, Problem, Sample
@@ -27,6 +24,7 @@ from annotator.project.locking import claim
 from annotator.project.log import EditLog, Note
 from annotator.project.log_file import LOG
 from annotator.project.models import Models
+from annotator.workflows.address import Address, look_up
 from annotator.workflows.checking import check
 from annotator.workflows.editing import Editor
 from annotator.workflows.events import Announcer, Topic
@@ -39,23 +37,6 @@ from annotator.workflows.survey import Survey, skeleton_of, task_of
 from annotator.workflows.timeline import Timeline
 
 KEPT_PIXEL_BYTES = 400_000_000
-_VIEWS = ("task", "sequence")  # the options that do not change how the files are read
-
-
-@dataclass(frozen=True)
-class Address:
-    """Where a data set is, and how to read it."""
-
-    path: Path
-    input_format: str | None = None
-    images: Path | None = None
-    project: Path | None = None  # only where the user chose it
-    exif: str | None = None
-    task: str | None = None  # where the user overrules what the labels look like
-    sequence: bool | Literal["auto"] | None = None  # and what the format says, which "auto" goes back to
-
-    def read(self) -> Dataset:
-        return read_dataset(self.path, input_format=self.input_format, images=self.images, exif=self.exif)
 
 
 class Workspace(Announcer):
@@ -78,7 +59,7 @@ class Workspace(Announcer):
         read_only: bool = False,
         keep_results: bool = False,
     ) -> Self:
-        """Open a folder or a label file.
+        """Open a folder, a label file or a video.
 
         `task` overrules what the labels look like, and `sequence` whether the images are consecutive frames. Both are
         remembered, and "auto" forgets them.
@@ -87,24 +68,9 @@ class Workspace(Announcer):
         `keep_results` asks for findings and models to be saved. While someone else edits, it is read-only anyway.
         """
         images, project = (Path(folder).absolute() if folder else None for folder in (images, project))
-        if task not in (None, "auto", *Task):
-            raise InputError(f"There is no task “{task}”. The tasks are {', '.join(Task)}.")
         address = Address(Path(path).absolute(), input_format, images, project, exif and str(exif), task, sequence)
-        dataset, writing = address.read(), keep_results or not read_only
-        folder = address.project or location.locate(dataset, writing=writing)
-        remembered = location.remembered(folder, dataset.root)
-        omitted = {option: value for option, value in remembered.items() if getattr(address, option) is None}
-        address = replace(address, **{option: omitted.pop(option) for option in _VIEWS if option in omitted})
-        if omitted:
-            as_before = replace(address, **omitted)
-            with suppress(InputError):  # the labels may have been replaced by those of another format since
-                read = as_before.read()
-                if read.root == dataset.root and (read.format != NO_LABELS or dataset.format == NO_LABELS):
-                    address, dataset = as_before, read
-        if writing:
-            kept = ("exif", *_VIEWS) if read_only else vars(address)
-            location.establish(folder, dataset, {option: getattr(address, option) for option in kept})
-        return cls(address, dataset, folder, read_only, writing)
+        writing = keep_results or not read_only
+        return cls(*look_up(address, editing=not read_only, writing=writing), read_only, writing)
 
     def __init__(self, address: Address, dataset: Dataset, folder: Path, read_only: bool, writing: bool) -> None:
         super().__init__()
@@ -128,6 +94,7 @@ class Workspace(Announcer):
         self.review = Review(self)
         self.broken: dict[str, Problem] = {}  # by image: those whose picture or labels cannot be read
         self._notices: dict[str, Problem] = {}
+        self._noise: dict[Task, dict] = {}
         self._queue: Queue | None = None
         self._pixels: LRUCache = LRUCache(KEPT_PIXEL_BYTES, lambda pixels: min(pixels.nbytes, KEPT_PIXEL_BYTES))
         self._decoding = threading.Condition()
@@ -215,8 +182,14 @@ class Workspace(Announcer):
         return [other for other in near if other != name]
 
     def noise(self) -> LabelNoise | None:
-        """The labels' own noise, once an audit has estimated it."""
-        return self.queue.noise
+        """The labels' own noise, as the last audit estimated it, with whichever model."""
+        if self.task not in self._noise:
+            self._noise[self.task] = self.cache.verdict(f"noise-{self.task}")
+        return LabelNoise(**known) if (known := self._noise[self.task]) else None
+
+    def keep_noise(self, noise: LabelNoise | None) -> None:
+        self._noise[self.task] = noise._asdict() if noise else {}
+        self.cache.save_verdict(f"noise-{self.task}", self._noise[self.task])
 
     def maps(self) -> tuple[MapKind, ...]:
         """Those that the task and the model in use can give."""
@@ -369,11 +342,8 @@ class Workspace(Announcer):
             self._pixels.clear()
 
     def _take(self, dataset: Dataset) -> None:
-        sequence, task = (None if value == "auto" else value for value in (self.address.sequence, self.address.task))
-        if sequence is not None or task == Task.TRACKS:
-            dataset = replace(dataset, sequence=bool(sequence) or task == Task.TRACKS)
-        self.dataset = dataset
-        self.task = Task(str(task)) if task else task_of(dataset)
+        self.dataset = dataset = self.address.viewed(dataset)
+        self.task = self.address.chosen_task or task_of(dataset)
         self.skeleton = skeleton_of(dataset) if self.task == Task.KEYPOINTS else None
         self.reach = TRAITS[self.task].reach if dataset.sequence else 0
         self.footage = Footage(dataset.samples, dataset.sequence)

@@ -220,3 +220,13 @@ def test_names_that_are_not_utf_8(annotator, sparse_folder, tmp_path):
         assert len(api.write_back(workspace).files) == 3
         api.write_report(workspace, str(tmp_path / "report.html"))
     assert "caf?.png: is left out" in (tmp_path / "report.html").read_text().replace("</td><td>", ": ")
+
+
+def test_noise_that_was_put_in_shows_in_info_after_an_audit(annotator, crowd_folder, tmp_path):
+    noisy = tmp_path / "noisy"
+    assert "0 removed" in annotator("inject", crowd_folder, noisy, "--noise", "shift:5").out
+    assert json.loads(annotator("info", noisy, "--json").out)["noise"] is None
+    annotator("audit", noisy)
+    assert json.loads(annotator("info", noisy, "--json").out)["noise"]["shift"] == pytest.approx(5 / 2**0.5, abs=0.7)
+    assert "px" in annotator("info", noisy).out
+    assert "needs a number" in annotator("inject", crowd_folder, tmp_path / "no", "--noise", "shift", status=2).err

@@ -1,4 +1,4 @@
-"""`format_1` was written by the first release. It must open whole in every later one, so never regenerate it."""
+"""Each `format_N` was written in that format. It must open whole in every later release, so never regenerate it."""
 
 import json
 import shutil
@@ -56,6 +56,28 @@ def test_a_project_of_format_1_opens_whole(sample):
         while workspace.edit.undo():
             pass
         assert sorted(workspace.points("a.png").xy.tolist()) == sorted(np.loadtxt(sample / "data" / "a.txt").tolist())
+
+
+def test_a_project_of_format_2_opens_whole(tmp_path):
+    sample = Path(shutil.copytree(Path(__file__).parent / "format_2", tmp_path / "sample"))
+    (sample / "project" / "models" / "1.safetensors").touch()
+    with opened(sample) as workspace:
+        points = workspace.points(workspace.names[1])
+        assert workspace.task == "tracks"
+        assert (points.track.tolist(), points.size.tolist()) == ([1, 2], [[8, 9], [20, 30]])
+        assert workspace.roi()[0].tolist() == [[0, 0], [90, 0], [90, 90]]
+        assert [(row.kind, row.verdict) for row in decisions(workspace)] == [("missing", "accepted")]
+        assert workspace.models.active.figures == {"Success AUC": 0.5}
+        while workspace.edit.undo():
+            pass
+        assert (workspace.points(workspace.names[1]).size.tolist(), workspace.roi()) == ([[20, 30]], ())
+
+
+def test_reading_an_older_log_leaves_it_as_it_is(sample):
+    before = (sample / "project" / "edits.sqlite").read_bytes()
+    with opened(sample, read_only=True) as workspace:
+        assert len(changes(workspace)) == 3
+    assert (sample / "project" / "edits.sqlite").read_bytes() == before
 
 
 @pytest.mark.parametrize("read_only", [False, True])

@@ -1,0 +1,112 @@
+"""A sequence with the shipped model: a small crowd that the camera drifts over, and then a cut to another."""
+
+import shutil
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from annotator.bundled import SHIPPED_MODEL
+from annotator.scenes.crowd import crowd_scene
+from annotator.workflows.auditing import audit
+from annotator.workflows.background import Background
+from annotator.workflows.carrying import carried
+from annotator.workflows.checking import is_current
+from annotator.workflows.counting import count
+from annotator.workflows.events import Topic
+from annotator.workflows.overview import overview
+from annotator.workflows.queue import Filter
+from annotator.workflows.workspace import Workspace
+from tests.imaging.films import texture
+from tests.workflows.test_background import wait_for
+
+LEFT_HALF = [[(0, 0), (112, 0), (112, 160), (0, 160)]]
+
+
+@pytest.fixture
+def film(tmp_path):
+    """0.png to 2.png are labelled, 3.png is bare, and 4.png is bare and after a cut."""
+    scene, root = crowd_scene(np.random.default_rng([31, 1]), 384, 288), tmp_path / "film"
+    root.mkdir()
+    for number in range(4):
+        left, top = 60 + 3 * number, 20
+        Image.fromarray(scene.pixels[top : top + 160, left : left + 224]).save(root / f"{number}.png")
+        xy = scene.xy - (left, top)
+        if number < 3:
+            np.savetxt(root / f"{number}.txt", xy[((xy > 0) & (xy < (224, 160))).all(axis=1)], fmt="%.2f")
+    Image.fromarray(texture(1, 224, 160)).save(root / "4.png")
+    return root
+
+
+def most_central(points):
+    return int(np.hypot(*(points.xy - (112, 80)).T).argmin())
+
+
+def test_a_finding_follows_the_labels_of_the_frames_around(reopen, film):
+    workspace = reopen(film, sequence=True)
+    row = most_central(workspace.points("1.png"))
+    place = workspace.points("1.png").xy[row]
+    workspace.edit.delete("1.png", row)
+
+    def finding():
+        audit(workspace)
+        entries = workspace.queue.view(Filter(image="1.png"))
+        return min((entry.finding for entry in entries), key=lambda one: np.hypot(*(place - (one.x, one.y))))
+
+    first = finding()
+    assert first.kind == "missing" and "before and after" in first.reason
+    for name, drift in (("0.png", 3), ("2.png", -3)):
+        workspace.edit.delete(name, np.hypot(*(workspace.points(name).xy - place - (drift, 0)).T).argmin())
+    assert not is_current(workspace, "1.png")
+    assert finding().score < first.score - 2
+
+
+def test_points_are_carried_on_but_not_over_a_cut(reopen, film):
+    workspace = reopen(film, sequence=True)
+    points, before = carried(workspace, "3.png"), workspace.points("2.png")
+    assert len(points) > 0.8 * len(before)
+    assert np.median(points.xy - before.xy[points.ids], axis=0) == pytest.approx((-3, 0), abs=0.5)
+    workspace.edit.add_points("3.png", points)
+    assert [len(carried(workspace, name)) for name in ("0.png", "3.png", "4.png")] == [0, 0, 0]
+
+
+def test_counting_keeps_to_a_drawn_region(reopen, film):
+    for number in range(1, 5):
+        (film / f"{number}.png").unlink()
+    workspace = reopen(film)
+    whole = count(workspace)[0]
+    workspace.edit.set_roi(LEFT_HALF)
+    half = count(workspace)[0]
+    assert half.labelled == (workspace.points("0.png").xy[:, 0] < 112).sum()
+    assert half.predicted / whole.predicted == pytest.approx(half.labelled / whole.labelled, abs=0.12)
+
+
+def test_bare_frames_are_counted_once_for_the_timeline(reopen, film):
+    for labels in film.glob("*.txt"):
+        labels.unlink()
+    workspace = reopen(film, sequence=True)
+    with closing(Background(workspace, "cpu")) as background:
+        wait_for(lambda: bool(np.isfinite(overview(workspace).predicted).all()))
+        assert len(wait_for(lambda: background.carried("1.png"))) == 0
+    counts = overview(workspace).predicted
+    assert counts[4] < counts[:4].min() / 2
+
+    Image.new("RGB", (8, 8)).save(film / "4.png")
+    workspace = reopen(film)
+    workspace.timeline.recall()
+    assert overview(workspace).predicted.tolist() == pytest.approx([*counts[:4], np.nan], nan_ok=True)
+    workspace.edit.set_roi(LEFT_HALF)
+    assert np.isnan(overview(workspace).predicted).all()
+
+
+def test_a_model_from_another_process_reaches_an_open_workspace(reopen, folder):
+    for labels in folder.rglob("*.txt"):
+        labels.unlink()
+    workspace, heard = reopen(), []
+    workspace.subscribe(lambda event: heard.append(event.topic))
+    with closing(Background(workspace, "cpu")), Workspace.open(folder, read_only=True, keep_results=True) as other:
+        other.models.folder.mkdir()
+        weights = shutil.copy(SHIPPED_MODEL, other.models.next_path())
+        other.use_model(other.models.add(weights, steps=1, message="", start="", before={}, after={}).key)
+        wait_for(lambda: workspace.queue.weights == weights and Topic.MODELS in heard)
