@@ -49,7 +49,7 @@ def deeplabcut(folder):
     (folder / "1.png").rename(folder / "labeled-data/v/1.png")
 
 
-def yolo(folder, settings=f"kpt_names:\n  0: [{', '.join(NAMES)}]\n"):
+def yolo(folder, settings="kpt_names:\n  0: [nose, left_ear, right_ear, tail]\n"):
     joints = (" ".join(f"{x / WIDTH} {y / HEIGHT} {flag}" for x, y, flag in pose) for pose in POSES)
     put(folder / "1.txt", lines(f"0 0.5 0.5 0.2 0.2 {pose}" for pose in joints))
     put(folder / "data.yaml", "names: [cat]\nkpt_shape: [4, 3]\n" + settings)

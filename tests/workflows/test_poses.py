@@ -104,7 +104,7 @@ def test_only_the_image_tells_a_figure_whose_every_side_is_swapped(poses, norms)
 
 
 def test_doubted_labels_are_not_learnt_from_unless_a_person_vouched_for_them(poses, norms):
-    spoiled = exchanged(poses.places[:1], "hip", "knee")
+    spoiled = exchanged(poses.places[:1], "knee")
     spoiled[0, AT["neck"]] += 70
     one = poses.take(slice(1))._replace(places=spoiled)
     expected = np.where(np.arange(len(JOINTS)) == AT["neck"], UNLABELLED, poses.places[:1])
@@ -151,12 +151,12 @@ def test_a_trained_model_is_checked_stored_used_and_trained_further(tmp_path, sc
     old, new = (load_model(path, torch.device("cpu")).network for path in (first, second))
     assert torch.allclose(old.heads[0].places, new.heads[0].places, atol=0.01)
     assert torch.equal(old.eyes[0].trunk[0][0][0].weight, new.eyes[0].trunk[0][0][0].weight) != tuned
-    with opened(tmp_path / "other", scenes[:1], joints=["nose", *JOINTS[1:]]) as workspace:
-        with pytest.raises(InputError, match="knows the joints head, neck"):
-            api.audit(workspace, first)
+    other = opened(tmp_path / "other", scenes[:1], joints=["nose", *JOINTS[1:]])
+    with other, pytest.raises(InputError, match="knows the joints head, neck"):
+        api.audit(workspace, first)
 
 
 @pytest.mark.parametrize("choice", [{"net": "vgg19"}, {"loss": "bayesian"}, {"without": ["cell"]}])
 def test_what_is_for_counting_alone_is_refused(tmp_path, scenes, choice):
-    with opened(tmp_path, scenes[:1]) as workspace, pytest.raises(InputError, match="(?i)poses"):
+    with opened(tmp_path, scenes[:1]) as workspace, pytest.raises(InputError, match="poses"):
         api.train(workspace, steps=1, **choice)

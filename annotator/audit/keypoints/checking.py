@@ -90,4 +90,7 @@ def verdict(before: Result, after: Result, steps: int) -> tuple[bool, str]:
     figures = f"average precision {new:.2f} against {old:.2f}{rival}, on mistakes planted in {poses}"
     if new > old + (0 if before.finder else _WORTH_IT):
         return True, f"The new model passed its check: {figures}."
-    return False, f"The new model is {'worse' if new < old - 0.005 else 'no better'}, so the one in use stays: {figures}."
+    return (
+        False,
+        f"The new model is {'worse' if new < old - 0.005 else 'no better'}, so the one in use stays: {figures}.",
+    )

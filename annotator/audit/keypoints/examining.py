@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, logit
 
-from annotator.audit import reasons
+from annotator.audit.directions import way
 from annotator.audit.keypoints.finder import Finder
 from annotator.audit.keypoints.judging import Verdicts
 from annotator.audit.keypoints.norms import Norms, some_poses
@@ -136,10 +136,10 @@ def _sightings(finder: Finder, name: str, sight: Seen, wholes: np.ndarray) -> Si
 
 
 def _shifted(name: str, offset: complex, sighted: bool) -> str:
-    way = reasons.way(offset.real, offset.imag)
+    move = way(offset.real, offset.imag)
     if sighted:
-        return f"This point misses its joint: the model sees “{name}” {way}."
-    return f"This “{name}” does not fit the rest of its pose, which puts it about {way}."
+        return f"This point misses its joint: the model sees “{name}” {move}."
+    return f"This “{name}” does not fit the rest of its pose, which puts it about {move}."
 
 
 def _exchanged(name: str, other: str, sighted: bool) -> str:

@@ -3,8 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -15,10 +14,11 @@ from annotator.audit.keypoints.norms import Norms, some_poses
 from annotator.audit.task import Retrained, Run, Survey
 from annotator.errors import InputError
 from annotator.learning.examples import Example
+from annotator.learning.heat_maps import LOSSES, assumed_noise, require_heat_map
 from annotator.learning.keypoints.framing import body_axis, frame_round
 from annotator.learning.keypoints.network import STRIDE, fold_of
 from annotator.learning.keypoints.poses import Poses
-from annotator.learning.keypoints.recipe import LOSSES, Recipe, recipe_for, starting_trunk
+from annotator.learning.keypoints.recipe import Recipe, recipe_for, starting_trunk
 from annotator.learning.keypoints.sampling import Instance
 from annotator.learning.method import Method
 from annotator.learning.model import Model, Settings
@@ -34,8 +34,8 @@ _AT_ONCE = 100  # images
 def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -> Retrained:
     """Training ends by itself when it has been through the poses often enough, or else with the budget."""
     assert data.skeleton
-    began, method, seconds = time.monotonic(), _method(run.choices), run.budget.seconds
-    allowed = math.inf if seconds is None else seconds
+    began, method = time.monotonic(), require_heat_map(Method(**run.choices), "poses")
+    allowed = math.inf if run.budget.seconds is None else run.budget.seconds
     torch.manual_seed(run.seed)
     old, by_name = Finder.of(start, data.skeleton), {example.name: example for example in examples}
     skeleton = old.skeleton if old else data.skeleton
@@ -43,63 +43,46 @@ def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -
     if not len(norms.poses.places):
         raise InputError("There is nothing to train on: no pose has two labelled joints.")
 
-    expected = len(norms.poses.places) * len(examples) // len(set(norms.poses.image))
-    recipe = recipe_for(expected, start.device)
-    further = recipe.continuing(start.settings.options) if old and not method.trunk else None
-    recipe, axis = (
-        (further, old.axis) if old and further else (recipe, body_axis(norms.cleaned(norms.poses).wholes, skeleton))
-    )
-    instances: list[Instance] = []
-    for group in _instances(examples, data, norms, recipe, axis, run.seed):
-        instances += group
-        enough = run.budget.steps is not None and len(instances) > run.budget.steps * recipe.batch * recipe.folds
-        late = time.monotonic() - began > _READING_SHARE * allowed or (run.should_stop and run.should_stop())
-        if instances and (enough or late):
-            break
-
+    recipe = recipe_for(len(norms.poses.places) * len(examples) // len(set(norms.poses.image)), start.device)
+    if old and not method.trunk and (further := recipe.continuing(start.settings.options)):
+        recipe, axis, network = further, old.axis, copy.deepcopy(start.network)
+    else:
+        axis, network = body_axis(norms.cleaned(norms.poses).wholes, skeleton), None
+    groups = _instances(examples, data, norms, recipe, axis, run.seed)
+    instances = _enough(groups, recipe, run, began + _READING_SHARE * allowed)
     sampler = recipe.sampler(instances, skeleton, run.seed)
-    network = (
-        copy.deepcopy(start.network) if further else recipe.network(starting_trunk(method.trunk), sampler, start.device)
-    )
+    network = network or recipe.network(starting_trunk(method.trunk), sampler, start.device)
     settings = Settings("pose", recipe.options(len(skeleton.joints)), {"loss": method.loss or LOSSES[0]})
-    untrained = Finder(Model(network, settings), skeleton, axis)
-    check = Check.within(_CHECKING_SHARE * allowed, norms, by_name, untrained)
+
+    check = Check.within(_CHECKING_SHARE * allowed, norms, by_name, Finder(Model(network, settings), skeleton, axis))
     checking = time.monotonic()
     before = check.of(old)
-    # A check is a look at each pose and a trial; the one before training had both only if there was a model.
+    # A check is a look at each pose and a trial; this one had the look only if there was a model.
     reserve = 1.5 * (time.monotonic() - checking) + (0 if old else 1.2 * check.seconds) + _WINDING_UP
+    seconds = None if run.budget.seconds is None else allowed - (time.monotonic() - began) - reserve
+    budget, steps = Budget(seconds, run.budget.steps or recipe.steps(len(instances), len(skeleton.joints))), 0
+    if budget.fraction(0, 0) < 1:
+        zoom = recipe.side / float(np.median([abs(one.frame.across) for one in instances]))
+        objective = recipe.objective(network, *assumed_noise(method, zoom, STRIDE))
+        parts = objective, recipe.optimiser(network), recipe.batches(network, sampler), budget
+        steps = train(*parts, checkpoint=run.checkpoint, on_step=run.on_step, should_stop=run.should_stop)
 
-    steps = run.budget.steps or recipe.steps(len(instances), len(skeleton.joints))
-    budget = Budget(None if seconds is None else seconds - (time.monotonic() - began) - reserve, steps)
-    zoom = recipe.side / float(np.median([abs(one.frame.across) for one in instances]))
-    shift = 0.0 if method.loss == "l2" else method.shift and method.shift * zoom
-    objective = recipe.objective(network, shift, method.kernel_width and max(method.kernel_width * zoom, STRIDE / 2))
-    steps = (
-        0
-        if budget.fraction(0, 0) >= 1
-        else train(
-            *(objective, recipe.optimiser(network), recipe.batches(network, sampler), budget),
-            checkpoint=run.checkpoint,
-            on_step=run.on_step,
-            should_stop=run.should_stop,
-        )
-    )
-
-    after = check.of(replace(untrained, model=Model(network, settings)))
+    after = check.of(Finder(Model(network, settings), skeleton, axis))
     assert after.finder
     better, message = verdict(before, after, steps)
     return Retrained(after.finder.stored(), steps, better, message, after.figures(before), before.figures(after))
 
 
-def _method(choices: Mapping[str, object]) -> Method:
-    method = Method(**choices)  # type: ignore[arg-type]
-    if method.net not in (None, "default"):
-        raise InputError(f"The {method.net} network counts objects. Poses have one network, the default.")
-    if method.loss not in (None, *LOSSES):
-        raise InputError(f"The {method.loss} loss is for counting. For poses, choose from: {', '.join(LOSSES)}.")
-    if method.without:
-        raise InputError("The loss for poses has the cell term alone, so there is no term to switch off.")
-    return method
+def _enough(groups: Iterator[list[Instance]], recipe: Recipe, run: Run, deadline: float) -> list[Instance]:
+    """All of them, unless that takes too long or is more than the steps will reach."""
+    most, instances = (run.budget.steps or math.inf) * recipe.batch * recipe.folds, list[Instance]()
+    for group in groups:
+        instances += group
+        if instances and (
+            len(instances) > most or time.monotonic() > deadline or (run.should_stop and run.should_stop())
+        ):
+            break
+    return instances
 
 
 def _instances(

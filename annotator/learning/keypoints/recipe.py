@@ -17,7 +17,6 @@ from annotator.learning.pretrained import imagenet_trunk, shipped_trunk
 from annotator.learning.training import adam
 from annotator.learning.trunk import Trunk
 
-LOSSES = ("noise-aware", "l2")
 _FEWEST_STEPS = 400
 _TUNED_FROM = 300  # instances
 _WIDE_FROM = 2000

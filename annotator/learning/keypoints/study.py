@@ -8,13 +8,15 @@ import numpy as np
 
 from annotator.errors import InputError
 from annotator.learning.examples import Example
+from annotator.learning.heat_maps import LOSSES, assumed_noise
 from annotator.learning.keypoints.framing import Frame, body_axis, frame_round
 from annotator.learning.keypoints.metrics import pose_figures
-from annotator.learning.keypoints.network import PoseNet
+from annotator.learning.keypoints.network import STRIDE, PoseNet
 from annotator.learning.keypoints.poses import UNLABELLED, Poses
-from annotator.learning.keypoints.recipe import LOSSES, recipe_for, starting_trunk
+from annotator.learning.keypoints.recipe import recipe_for, starting_trunk
 from annotator.learning.keypoints.sampling import Instance
 from annotator.learning.keypoints.sighting import Sightings, sight
+from annotator.learning.method import Method
 from annotator.learning.model import Model
 from annotator.learning.study.protocol import Run, Setting, Trial
 from annotator.learning.windows import as_xy
@@ -54,8 +56,8 @@ class KeypointSubject:
             instances.append(Instance(load, -1, frame, spoiled, np.ones(len(pose)), np.isfinite(spoiled)))
         sampler, zoom = recipe.sampler(instances, self.skeleton, trial.seed), recipe.side / _SIDE
         network = recipe.network(self.trunk(), sampler, self.setting.device)
-        shift = 0.0 if trial.loss == "l2" else trial.assumed_shift and trial.assumed_shift * zoom
-        objective = recipe.objective(network, shift, trial.assumed_width and trial.assumed_width * zoom)
+        method = Method(loss=trial.loss, shift=trial.assumed_shift, kernel_width=trial.assumed_width)
+        objective = recipe.objective(network, *assumed_noise(method, zoom, STRIDE))
         return Run(
             objective, recipe.optimiser(network), recipe.batches(network, sampler), lambda: self._measure(network)
         )
