@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from annotator.audit.directions import way
+
 _LITTLE = 0.6  # γ
 _SHARED = 1.5  # the γ of a pair that covers one object
 
@@ -17,12 +19,6 @@ def duplicate(distance: float, gamma: float, twin_gamma: float) -> str:
     if gamma + twin_gamma < _SHARED:
         return f"These two points, {apart}, share one object: γ {gamma:.1f} and {twin_gamma:.1f}."
     return f"These two points, {apart}, seem to mark the same object."
-
-
-def way(dx: float, dy: float) -> str:
-    """Such as "14 px up and left"."""
-    ways = [("left", "right")[dx > 0]] * (abs(dx) > abs(dy) / 2) + [("up", "down")[dy > 0]] * (abs(dy) > abs(dx) / 2)
-    return f"{math.hypot(dx, dy):.0f} px {' and '.join(ways[::-1])}"
 
 
 def shifted(dx: float, dy: float, gamma: float) -> str:

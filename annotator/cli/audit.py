@@ -9,6 +9,7 @@ import typer
 from annotator.cli import options
 from annotator.cli.output import check_writable, counted, image_progress, list_problems
 from annotator.cli.viewing import SequenceOption, TaskOption
+from annotator.labels.task import Task
 
 if TYPE_CHECKING:
     from annotator.workflows.workspace import Workspace
@@ -59,6 +60,8 @@ def audit(
             auditing.write_findings(findings, out)
         list_problems(workspace.problems())
         _summarise(workspace)
+        if workspace.task != Task.COUNTING and not model and not workspace.models.active.created:
+            typer.echo(f"No model has been trained on these {workspace.task} yet. `annotator train` finds more.")
     if out:
         typer.echo(f"Wrote {counted(len(findings), 'finding')} to {out}.")
 

@@ -51,6 +51,7 @@ class ImageAudit:
     count: float  # the predicted number of objects
     agreement: float  # from 0 to 1: how well the labels as a whole fit what the model sees; NaN with too few points
     distances: tuple[int, ...] = ()  # tallies between its points and its objects, from which the shift noise is told
+    outside: int = 0  # points outside the region of interest, which `count` leaves out
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,6 +54,7 @@ class Audited:
     step: int  # the log's last step at its last audit as a whole; -1 once a neighbour's label file has changed
     region: str  # the digest of the region of interest that was drawn then
     distances: Sequence[int]
+    outside: int
 
 
 class Cache:
@@ -92,7 +93,7 @@ class Cache:
                 forgotten.append((model, image))
                 continue
             summary = [audit.source, audit.edit, audit.refreshed, audit.stated, audit.points]
-            summary += [audit.count, audit.agreement, audit.step, audit.region, audit.distances]
+            summary += [audit.count, audit.agreement, audit.step, audit.region, audit.distances, audit.outside]
             rows.append((model, image, json.dumps(summary), *audit.table.encode(), audit.gamma.tobytes()))
         self._write("REPLACE INTO audits VALUES (?, ?, ?, ?, ?, ?)", rows)
         self._write("DELETE FROM audits WHERE model = ? AND image = ?", forgotten)

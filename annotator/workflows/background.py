@@ -273,7 +273,7 @@ class Background(Trainer):
         self._wake()
 
     def _count(self, name: str) -> None:
-        workspace, key, inspector = self._workspace, self._workspace.timeline.key, self._ready_inspector()
+        workspace, inspector, key = self._workspace, self._ready_inspector(), self._workspace.timeline.key
         should_stop = partial(self._should_stop, name, inspector, time.monotonic())
         with self._about(name):
             workspace.timeline.put(name, inspector.count(name, workspace.survey.pixels(name), should_stop), key)

@@ -12,6 +12,8 @@ from annotator.project.cache import Audited
 from annotator.project.finding_table import CODES, KINDS, State
 from annotator.workflows.workspace import Workspace
 
+_MOST_SURPLUS = 0.3  # of points over the predicted count, either way; beyond it, the model is more likely what is off
+
 
 def recalibrate(workspace: Workspace) -> None:
     """Refresh the confidences, the noise and the "retrain first" state, if anything that they depend on has changed."""
@@ -61,7 +63,7 @@ def _noise(
         return None
     if held_back:  # the points are too far off to be judged one by one, so only their number tells
         surplus = points / max(sum(audit.count for audit in audits), 1) - 1
-        return LabelNoise(shift, max(-surplus, 0), max(surplus, 0))
+        return LabelNoise(shift, max(-surplus, 0), max(surplus, 0)) if abs(surplus) < _MOST_SURPLUS else None
     missing, doubled = (
         float(calibration.confidence(kind, findings["score"][findings["kind"] == CODES[kind]]).sum())
         + calibration.unseen.get(kind, 0) * points

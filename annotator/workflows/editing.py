@@ -85,7 +85,8 @@ class Editor:
             columns = _columns(len(existing), xy=None if xy is None else places(xy), label=label, **given)
             changes = []
             for (point_id, old), own in zip(existing, columns, strict=True):
-                new = PointState(*own.pop("xy", old.place), own.pop("label", old.label), old.rest)
+                x, y = own.pop("xy", old.place)
+                new = PointState(x, y, own.pop("label", old.label), old.rest)
                 changes.append(Change(name, point_id, old, new.having(**own) if own else new))
             changes = net(changes)
             self.commit(Edit(title.replace("{}", _points(changes)), changes))
@@ -223,7 +224,7 @@ def _corners(polygons: Sequence[ArrayLike], what: str) -> list[list[list[float]]
 
 def _columns(count: int, **given: ArrayLike | None) -> list[dict[str, Any]]:
     """For each of `count` points, its values in the columns that are given."""
-    columns = {
+    columns: dict[str, np.ndarray] = {
         name: np.broadcast_to(np.asarray(value, _COLUMN_TYPES[name]), (count, 2) if name in ("xy", "size") else count)
         for name, value in given.items()
         if value is not None

@@ -137,7 +137,8 @@ class CountingInspector(Inspector):
         within = in_mask(np.reshape([(one.x, one.y) for one in found.findings], (-1, 2)), region)
         pairs = zip(found.findings, within, strict=True)
         findings = tuple(finding for finding, inside in pairs if inside or finding.kind != Kind.MISSING)
-        return replace(found, findings=findings, count=count_within(prediction.density, region))
+        outside = int((~in_mask(points.xy, region)).sum())
+        return replace(found, findings=findings, count=count_within(prediction.density, region), outside=outside)
 
     def _mismatch_decided(self, name: str) -> bool:
         with self._workspace.lock:

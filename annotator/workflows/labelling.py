@@ -132,7 +132,9 @@ class Labelling:
 
 def _digest(points: Points) -> str:
     labels = "" if points.label is None else repr(points.label.tolist())
-    return hashlib.sha256(points.ids.tobytes() + points.xy.tobytes() + labels.encode()).hexdigest()[:32]
+    columns = (points.ids, points.xy, points.instance, points.track, points.size)
+    numbers = b"".join(column.tobytes() for column in columns if column is not None)
+    return hashlib.sha256(numbers + labels.encode()).hexdigest()[:32]
 
 
 def _describe(merged: Merge) -> str:

@@ -17,6 +17,7 @@ class Overview:
     """The columns have a row for each of the workspace's names."""
 
     points: np.ndarray  # -1 until the label file has been read
+    inside: np.ndarray  # the same without those that the audit found outside the region of interest
     predicted: np.ndarray  # NaN until audited, or counted for the timeline
     open_findings: np.ndarray
     mistakes_left: np.ndarray  # an estimate; NaN until audited, and while the model does not know the objects
@@ -42,6 +43,7 @@ def overview(workspace: Workspace) -> Overview:
         audits = queue.audits.items()
         counts = {name: audit.points for name, audit in audits} | workspace.labels.counts
         points = column(counts, -workspace.has_file.astype(np.int64))
+        outside = column({name: audit.outside for name, audit in audits}, np.zeros(size, np.int64))
         counted = workspace.timeline.counts | {name: audit.count for name, audit in audits}
         predicted = column(counted, np.full(size, np.nan))
         audited, done, edited = (
@@ -59,6 +61,7 @@ def overview(workspace: Workspace) -> Overview:
     left_by_kind = np.bincount(findings["kind"], findings["confidence"], len(KINDS)) + at_risk.sum() * faint
     return Overview(
         points,
+        np.minimum(points, (points - outside).clip(0)),
         predicted,
         np.bincount(findings["image"][is_open], minlength=size),
         np.where(audited & bool(shown), left, np.nan),

@@ -137,7 +137,9 @@ class Queue:
         )
         table, points, edit = FindingTable.of(audit.findings, basis.edit), basis.labels.points, basis.edit
         figures = (len(points), float(audit.count), float(audit.agreement), basis.step, basis.region)
-        audited = Audited(table, _gamma(points, audit), source, edit, edit, edit, *figures, audit.distances)
+        audited = Audited(
+            table, _gamma(points, audit), source, edit, edit, edit, *figures, audit.distances, audit.outside
+        )
         with self._workspace.lock:
             known = self.audits.get(name)
             if self._outdated(name, basis) or (known and known.refreshed > edit):

@@ -23,12 +23,14 @@ def import_gently(name: str, *, needs_torch: bool) -> None:
             return
         if needs_torch and "torch" not in sys.modules:
             _load_torch_libraries()
+        collecting = gc.isenabled()  # the window turns it off, and collects on its own thread
         gc.disable()
         try:
             import_module(name)
         finally:
             gc.freeze()
-            gc.enable()
+            if collecting:
+                gc.enable()
 
 
 def _load_torch_libraries() -> None:

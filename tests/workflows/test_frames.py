@@ -80,6 +80,8 @@ def test_counting_keeps_to_a_drawn_region(reopen, film):
     half = count(workspace)[0]
     assert half.labelled == (workspace.points("0.png").xy[:, 0] < 112).sum()
     assert half.predicted / whole.predicted == pytest.approx(half.labelled / whole.labelled, abs=0.12)
+    assert all(entry.finding.x <= 112 for entry in audit(workspace))
+    assert overview(workspace).inside[0] == pytest.approx(half.labelled, abs=1)
 
 
 def test_bare_frames_are_counted_once_for_the_timeline(reopen, film):
@@ -90,7 +92,7 @@ def test_bare_frames_are_counted_once_for_the_timeline(reopen, film):
         wait_for(lambda: bool(np.isfinite(overview(workspace).predicted).all()))
         assert len(wait_for(lambda: background.carried("1.png"))) == 0
     counts = overview(workspace).predicted
-    assert counts[4] < counts[:4].min() / 2
+    assert counts[1:4] == pytest.approx(counts[0], rel=0.2) and counts[0] > 1
 
     Image.new("RGB", (8, 8)).save(film / "4.png")
     workspace = reopen(film)

@@ -25,7 +25,7 @@ def carry(points: Points, before: np.ndarray, after: np.ndarray, present: Points
         one, other = Frame(before, 2**-octave), Frame(after, 2**-octave)
         xy[octaves == octave] = match(one, xy[octaves == octave], other, one.shift_to(other)).best
     carried = replace(points, xy=xy.round(2))
-    inside = ((xy >= 0) & (xy <= after.shape[1::-1])).all(axis=1)
+    inside = np.asarray(((xy >= 0) & (xy <= after.shape[1::-1])).all(axis=1))
     if task == Task.TRACKS and points.track is not None:
         return carried.take(inside & ~np.isin(points.track, () if present.track is None else present.track))
     if task == Task.KEYPOINTS:
