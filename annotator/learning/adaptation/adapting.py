@@ -1,10 +1,10 @@
 """One adaptation from start to end: read the footage, learn from it under guard, and hand back the best that passed."""
 
 import copy
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from annotator.learning.adaptation.guard import Check, Guard
 from annotator.learning.adaptation.objective import Objective, Student
 from annotator.learning.adaptation.pool import Reading, Triple
 from annotator.learning.adaptation.recipes import Recipe
-from annotator.learning.adaptation.sampling import chosen_gap, spread_triples
+from annotator.learning.adaptation.sampling import Frames, Sampler
 from annotator.learning.model import Model
 from annotator.learning.scaling import TOLERANCE, size_key, working_scale
 from annotator.learning.training import Budget, Step, train
@@ -25,7 +25,6 @@ _HELD_OUT = (1, 6, 11, 16)  # places among the triples, in the order of reading
 _READING_SHARE = 0.55  # of the time
 _MOST_BYTES = 800_000_000
 _FEWEST_OBJECTS = 0.5  # in a frame, on average
-_SCALE_VOTES = 3
 _CHECK_EVERY = 100  # steps with a frozen trunk; three times as many without, where a check costs more
 
 
@@ -64,22 +63,26 @@ def adapt(
     began, rng = time.monotonic(), np.random.default_rng(seed)
     torch.manual_seed(seed)
     tell, stopped = on_step or (lambda _: None), should_stop or (lambda: False)
-    gap = recipe.gap or chosen_gap(footage, usable)
-    start_at_scale, readings = _pinned(start, footage, usable), []
-    for done in _read(start_at_scale, footage, usable, replace(recipe, gap=gap), rng, readings):
-        spent = time.monotonic() - began
-        done = max(done, spent / (_READING_SHARE * budget.seconds + 1e-9) if budget.seconds is not None else 0)
-        if stopped():
-            return Outcome(start, trouble="it was stopped while the footage was being read")
-        if done >= 1:
-            break
-        tell(Step(0, 0.0, _READING_SHARE * done, spent / (_READING_SHARE * done) - spent))
-    else:
-        if len(readings) < _FEWEST_TRIPLES:
-            return Outcome(start, trouble="the footage is too short, or nothing in it moves")
+    reading_time = math.inf if budget.seconds is None else max(_READING_SHARE * budget.seconds, 1e-3)
+
+    def time_used() -> float:
+        return (time.monotonic() - began) / reading_time
+
+    sampler = Sampler(footage, usable, lambda: time_used() >= 1 or stopped())
+    gap = recipe.gap or sampler.chosen_gap()
+    start_at_scale, readings = _pinned(start, sampler, gap), []
+    for reading, fullness in _read(start_at_scale, footage, sampler.triples(gap, rng.random()), recipe, rng):
+        readings.append(reading)
+        done = _READING_SHARE * min(max(fullness, time_used()), 1)
+        tell(Step(0, 0.0, done, (time.monotonic() - began) * (1 / done - 1)))
+    if stopped():
+        return Outcome(start, trouble="it was stopped while the footage was being read")
+    if len(readings) < _FEWEST_TRIPLES and time_used() >= 1:
+        return Outcome(start, trouble="there was too little time to find frames in which something moves")
     if len(readings) < _FEWEST_TRIPLES:
-        return Outcome(start, trouble="there was too little time to read the footage")
-    if np.mean([float(one.start.density[0].sum()) for one in readings if one.start]) < _FEWEST_OBJECTS:
+        return Outcome(start, trouble="the footage is too short, nothing in it moves, or its images are not frames")
+    looks = [seen for one in readings for seen in (one.start, one.second) if seen]
+    if np.mean([float(seen.density[0].sum()) for seen in looks]) < _FEWEST_OBJECTS:
         return Outcome(start, trouble="the model sees no objects in this footage; label a few frames and retrain")
 
     if budget.seconds is not None:
@@ -109,7 +112,8 @@ def learn(
 ) -> Outcome:
     stride, one = start.network.counter.stride, 1.0
     if recipe.taught:
-        one = pool.mass_of_one(readings, stride)
+        # Only a heat map of its own tells one heavy object from two.
+        one = pool.mass_of_one(readings, stride) if start.has_critic else 1.0
         readings = pool.taught(readings, stride, one)
     held_out = [reading for at, reading in enumerate(readings) if at in _HELD_OUT]
     triples = [reading.triple for at, reading in enumerate(readings) if at not in _HELD_OUT]
@@ -157,11 +161,11 @@ def _with(start: Model, student: Student) -> Model:
     return Model(network, replace(start.settings, options=options))
 
 
-def _pinned(model: Model, footage: Footage, usable: Sequence[int]) -> Model:
+def _pinned(model: Model, sampler: Sampler, gap: int) -> Model:
     """One camera has one working scale. Chosen frame by frame, it would make the counts jump."""
     sizes, votes = set(), []
-    for middle, _, _ in islice(spread_triples(footage, usable, 1, np.random.default_rng(0)), _SCALE_VOTES):
-        sizes.add(size_key(pixels := footage.pixels(middle)))
+    for middle, _, _ in sampler.probes(gap):
+        sizes.add(size_key(pixels := sampler.footage.pixels(middle)))
         votes.append(working_scale(model.gauge, pixels))
     if len(sizes) != 1 or np.ptp(np.log2(votes)) > TOLERANCE:
         return model
@@ -170,16 +174,14 @@ def _pinned(model: Model, footage: Footage, usable: Sequence[int]) -> Model:
 
 
 def _read(
-    model: Model,
-    footage: Footage,
-    usable: Sequence[int],
-    recipe: Recipe,
-    rng: np.random.Generator,
-    readings: list[Reading],
-) -> Iterator[float]:
-    """Adds to `readings`, and after each yields how full the pool is."""
-    counter = model.frozen.counter
-    for frames in spread_triples(footage, usable, recipe.gap or 1, rng):
+    model: Model, footage: Footage, triples: Iterable[Frames], recipe: Recipe, rng: np.random.Generator
+) -> Iterator[tuple[Reading, float]]:
+    """Each with how full the pool is by then, until it is."""
+    counter, size = model.frozen.counter, 0
+    for at, frames in enumerate(triples):
         scale = working_scale(model.gauge, footage.pixels(frames[0])) * counter.magnification
-        readings.append(pool.read(counter, footage, frames, scale, recipe, rng, len(readings) in _HELD_OUT))
-        yield max(len(readings) / recipe.triples, sum(one.triple.nbytes for one in readings) / _MOST_BYTES)
+        reading = pool.read(counter, footage, frames, scale, recipe, rng, held_out=at in _HELD_OUT)
+        size += reading.triple.nbytes
+        yield reading, (fullness := max((at + 1) / recipe.triples, size / _MOST_BYTES))
+        if fullness >= 1:
+            return

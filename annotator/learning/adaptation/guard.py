@@ -37,7 +37,7 @@ class Guard:
         self._triples = [reading.triple for reading in readings]
         self._starts = [reading.start.density / one for reading in readings if reading.start]
         self._stride, self._frozen_trunk = stride, frozen_trunk
-        self.start = self._judged(self._starts)
+        self.start = self.judged(self._starts)
 
     @torch.no_grad()
     def check(self, counter: DensityNet) -> Check:
@@ -47,7 +47,7 @@ class Guard:
             with mixed_precision(device):
                 maps = [counter.density(features_of(counter, frame, self._frozen_trunk)) for frame in frames]
             densities.append(torch.cat(maps).cpu())
-        return self._judged(densities)
+        return self.judged(densities)
 
     def trouble(self, check: Check) -> str:
         """What has gone wrong, if anything has."""
@@ -61,7 +61,7 @@ class Guard:
             return f"the model drifted, and lost {1 - check.kept:.0%} of the objects that it saw at first"
         return ""
 
-    def _judged(self, densities: Sequence[Tensor]) -> Check:
+    def judged(self, densities: Sequence[Tensor]) -> Check:
         sums, width = torch.zeros(6), _NEARBY / self._stride
         for triple, start, density in zip(self._triples, self._starts, densities, strict=True):
             has_teacher = len(triple.wanted) > 0

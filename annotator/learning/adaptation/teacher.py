@@ -34,14 +34,14 @@ class Look(NamedTuple):
 
 
 def look(counter: DensityNet, features: Tensor) -> Look:
-    """A counter with no heat map of its own shows an object by the mass around it."""
+    """A counter with no heat map of its own shows an object by the mass around it, squared to stay cautious."""
     if isinstance(counter, Counter):
         sight = counter.sight(features)
         return Look(sight.density, sight.heat.sigmoid())
     density = counter.density(features)
     with torch.autocast(density.device.type, enabled=False):
         width = _APART / counter.stride
-        return Look(density, (blurred(density, width) * 2 * math.pi * width**2).clamp(max=1))
+        return Look(density, (blurred(density, width) * 2 * math.pi * width**2).clamp(max=1).square())
 
 
 def second_view(pixels: np.ndarray, height: int, width: int) -> np.ndarray:

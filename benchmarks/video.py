@@ -1,0 +1,154 @@
+"""Adapting to the Mall camera, and the speed of video files. See docs/figures.md.
+
+Each row adapts the shipped model on the frames of mall/train, with no labels, and leaves it in the working folder.
+`score` then counts mall/dev with the starting model and with every model there.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from finder import DATA, planted, python, scored
+
+from annotator.bundled import SHIPPED_MODEL
+from annotator.formats.registry import read_dataset
+from annotator.imaging.decoding import read_image
+from annotator.imaging.footage import Footage
+from annotator.learning.adaptation.adapting import adapt
+from annotator.learning.adaptation.recipes import DEFAULT, RECIPES, Recipe
+from annotator.learning.counter import DEEPEST_STRIDE, MEAN_COLOUR
+from annotator.learning.devices import pick_device
+from annotator.learning.model import Model, load_model, save_model
+from annotator.learning.prediction import predict_from
+from annotator.learning.resizing import resized
+from annotator.learning.scaling import working_scale
+from annotator.learning.training import Budget
+
+TRAIN, DEV = DATA / "mall" / "train" / "frames", DATA / "mall" / "dev"
+# The default with no teacher, so that only the flow teaches and the gap has its full effect.
+FLOW_ALONE = replace(DEFAULT, taught=False, triples=10, steps=200)
+PUBLISHED_STEPS = 300
+
+
+def commanded(work: Path, name: str, frames: Path, seed: int) -> dict[str, object]:
+    began, options = time.monotonic(), ["--project", work / "project", "--out", work / f"{name}.safetensors"]
+    said = python("-m", "annotator", "adapt", frames, *options, "--minutes", 10, "--seed", seed)
+    return {"seconds": round(time.monotonic() - began), "said": said.splitlines()[0]}
+
+
+def unguarded(work: Path, name: str, recipe: Recipe) -> dict[str, object]:
+    """The anchor at the end is kept, and the guard only says what it would have done."""
+    began, footage = time.monotonic(), Footage(read_dataset(TRAIN).samples)
+    start, budget = load_model(SHIPPED_MODEL, pick_device()), Budget(steps=recipe.steps)
+    outcome = adapt(start, footage, range(len(footage)), replace(recipe, guarded=False), budget)
+    save_model(outcome.model, work / f"{name}.safetensors")
+    verdict = outcome.trouble or ("passes" if outcome.after.fault < outcome.before.fault else "no better")
+    return {"seconds": round(time.monotonic() - began), "steps": outcome.steps, "guard": verdict}
+
+
+def by_night(pixels: np.ndarray, seed: int) -> np.ndarray:
+    """A quarter of the light, with a soft lens, sensor noise and compression."""
+    dim = cv2.GaussianBlur(pixels, (0, 0), 0.8) * (0.25, 0.22, 0.3) + 6
+    noisy = (dim + np.random.default_rng(seed).normal(0, 4, dim.shape)).clip(0, 255).astype(np.uint8)
+    return cv2.imdecode(cv2.imencode(".jpg", noisy, [cv2.IMWRITE_JPEG_QUALITY, 70])[1], cv2.IMREAD_COLOR)
+
+
+def night(work: Path) -> dict[str, object]:
+    (frames := work / "night" / "frames").mkdir(parents=True, exist_ok=True)
+    for number, path in enumerate(sorted(TRAIN.iterdir())):
+        cv2.imwrite(str(frames / f"{path.stem}.bmp"), by_night(read_image(path), number)[..., ::-1])
+    return commanded(frames.parent, "default", frames, 0) | score(frames.parent, by_night)
+
+
+@torch.inference_mode()
+def score(work: Path, spoil: Callable[[np.ndarray, int], np.ndarray] = lambda pixels, _: pixels) -> dict[str, object]:
+    """Models with the same trunk share its pass over a frame."""
+    files = {"start": SHIPPED_MODEL} | {path.stem: path for path in sorted(work.glob("*.safetensors"))}
+    models = {name: load_model(path, pick_device()) for name, path in files.items()}
+    trunks = {name: _trunk_print(model) for name, model in models.items()}
+    dev, errors = read_dataset(DEV), {name: [] for name in models}
+    for number, sample in enumerate(dev.samples, 1000):
+        pixels, levels = spoil(read_image(sample.source), number), {}
+        for name, model in models.items():
+            key = trunks[name], (scale := working_scale(model, pixels))
+            if key not in levels:
+                image = resized(pixels, scale)
+                below, beside = (-side % DEEPEST_STRIDE for side in image.shape[:2])
+                levels[key] = model.levels(cv2.copyMakeBorder(image, 0, below, 0, beside, 0, value=MEAN_COLOUR))
+            count = predict_from(model, levels[key], scale, pixels.shape[1::-1]).count
+            errors[name].append(count - len(dev.read_points(sample)))
+    return {
+        name: f"MAE {np.abs(own).mean():.2f}, RMSE {np.sqrt(np.square(own).mean()):.2f}, bias {np.mean(own):+.2f}"
+        for name, own in errors.items()
+    }
+
+
+def _trunk_print(model: Model) -> int:
+    return hash(tuple(one.cpu().numpy().tobytes() for one in model.network.counter.trunk.state_dict().values()))
+
+
+def critic(work: Path) -> dict[str, object]:
+    """Whether the model of `seed-0` still audits."""
+    mistakes, models = planted(DEV, work), {"start": SHIPPED_MODEL, "adapted": work / "seed-0.safetensors"}
+    return {name: scored(mistakes, work, "--model", path, "--no-sequence") for name, path in models.items()}
+
+
+def speed(_: Path) -> dict[str, object]:
+    """Milliseconds, beside OpenCV's reader doing the same."""
+    (path,) = (DATA / "mouse_video").glob("*.mp4")
+    figures, capture = {"open": _milliseconds(lambda _: read_dataset(path), [0])}, cv2.VideoCapture(str(path))
+
+    def by_opencv(frame: int) -> None:
+        if capture.get(cv2.CAP_PROP_POS_FRAMES) != frame:
+            capture.set(cv2.CAP_PROP_POS_FRAMES, frame)
+        cv2.cvtColor(capture.read()[1], cv2.COLOR_BGR2RGB)
+
+    jumps = np.random.default_rng(0).integers(0, 2300, 15).tolist()
+    for name, frames in {"play": range(500), "step back": range(1200, 1160, -1), "jump": jumps}.items():
+        figures[name] = _milliseconds(lambda frame: read_image(path, frame=frame), frames)
+        figures[f"{name}, OpenCV"] = _milliseconds(by_opencv, frames)
+    return figures
+
+
+def _milliseconds(act: Callable[[int], object], frames: range | list[int]) -> float:
+    began = time.perf_counter()
+    for frame in frames:
+        act(frame)
+    return round((time.perf_counter() - began) / len(frames) * 1000, 1)
+
+
+MEASURES = {
+    **{f"seed-{seed}": partial(commanded, name=f"seed-{seed}", frames=TRAIN, seed=seed) for seed in range(3)},
+    **{
+        name: partial(unguarded, name=name, recipe=replace(RECIPES[name], triples=40, steps=PUBLISHED_STEPS))
+        for name in ("published", "no-error-head")
+    },
+    **{f"gap-{d}": partial(unguarded, name=f"gap-{d}", recipe=replace(FLOW_ALONE, gap=d)) for d in range(1, 8)},
+    "score": score,
+    "critic": critic,
+    "night": night,
+    "speed": speed,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measures", nargs="*", help=f"of {', '.join(MEASURES)}; all by default")
+    parser.add_argument("--keep", type=Path, help="the working folder, which is otherwise a temporary one")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        (work := args.keep or Path(folder)).mkdir(parents=True, exist_ok=True)
+        for name in args.measures or MEASURES:
+            print(name, json.dumps(MEASURES[name](work), indent=1), flush=True)
+
+
+if __name__ == "__main__":
+    main()
