@@ -1,7 +1,6 @@
 """One-click retraining: fit a model to a data set without learning its mistakes, then check it on held-out images."""
 
 import copy
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -64,11 +63,11 @@ def retrain(
     `estimate` is the data set's own noise: its shift in the images' pixels, and its rate of mistakes.
     """
     began, check, method = time.monotonic(), should_stop or (lambda: False), method or Method()
-    seconds = math.inf if budget.seconds is None else budget.seconds
     torch.manual_seed(seed)
     fresh = starting_model(start, method)
-    network, net, first = fresh.network, fresh.settings.net, copy.deepcopy(fresh.network)
-    plan = syllabus(start, examples, _affordable_area(fresh, budget), check, _READING_SHARE * seconds)
+    network, net = fresh.network, fresh.settings.net
+    first = copy.deepcopy(network) if fresh.has_critic else None
+    plan, pace = _planned(start, fresh, examples, budget, check)
     noise = assumed_noise(network, method, estimate, plan.settings.usual_scale)
     recipe = recipe_for(net, start.device)
     objective = recipe.objective(network, chosen_loss(fresh, method, noise, plan.lessons))
@@ -78,10 +77,10 @@ def retrain(
     rounds = int(np.clip(TRIAL_POINTS / sum(len(lesson.xy) + 100 for lesson in plan.held_out), 1, 8))
     before = _checked(start, plan.held_out, rounds)
     if budget.seconds is not None:
-        closing = 1.3 * (time.monotonic() - checking) + min(6, 2 + seconds / 50)
+        closing = 1.3 * (time.monotonic() - checking) + min(6, 2 + budget.seconds / 50)
         if not fresh.has_critic:  # it is looked through twice, and at a pace of its own
-            closing += 2 * _pace(fresh) * sum(lesson.area for lesson in plan.held_out)
-        budget = replace(budget, seconds=seconds - (time.monotonic() - began) - closing)
+            closing += 2 * pace * sum(lesson.area for lesson in plan.held_out)
+        budget = replace(budget, seconds=budget.seconds - (time.monotonic() - began) - closing)
     if can_compile(start.device) and _LONG_RUN.fraction(budget.steps or 0, budget.seconds or 0) >= 1:
         objective.compile_parts()
 
@@ -96,7 +95,7 @@ def retrain(
         lighten=course.lighten,
     )
     network.zero_grad()
-    if fresh.has_critic:
+    if first:
         draw_back(network, first, DRAWN_BACK)
 
     notes = {"loss": method.loss or "noise-aware", "without": list(method.without), "noise": asdict(noise)}
@@ -111,15 +110,19 @@ def retrain(
     return Outcome(model, before, after, better, _verdict(before, after, better, steps), steps)
 
 
-def _affordable_area(model: Model, budget: Budget) -> float:
-    """How many pixels to take in at once: no more than training gets through twice, or than can be looked over."""
-    step = recipe_for(model.settings.net, model.device).area / model.network.counter.magnification**2
-    area = math.inf if budget.steps is None else budget.steps * step / 2
+def _planned(
+    start: Model, fresh: Model, examples: Sequence[Example], budget: Budget, check: Callable[[], bool]
+) -> tuple[Syllabus, float]:
+    """No more images than training gets through twice, or than can be looked over. Also the new network's pace."""
     if budget.seconds is None:
-        return area
-    # A step costs three looks, so that even with no cleaning there is no use for more than this.
-    share = _LOOKING_SHARE if model.has_critic else 1 / 3
-    return min(area, share * budget.seconds / _pace(model))
+        step = recipe_for(fresh.settings.net, fresh.device).area / fresh.network.counter.magnification**2
+        return syllabus(start, examples, (budget.steps or 0) * step / 2, check), 0.0
+    pace = _pace(fresh)
+    old_pace = pace if fresh.settings.net == start.settings.net else _pace(start)
+    # A plain counter's labels are not looked over. Its step costs three looks, so it can get through more.
+    area = (_LOOKING_SHARE if fresh.has_critic else 1 / 3) * budget.seconds / pace
+    judged_area = _LOOKING_SHARE * budget.seconds / max(pace, old_pace)
+    return syllabus(start, examples, area, check, _READING_SHARE * budget.seconds, judged_area), pace
 
 
 def _pace(model: Model) -> float:

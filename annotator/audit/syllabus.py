@@ -24,6 +24,7 @@ from annotator.learning.scaling import SCALE_RANGE, TOLERANCE, size_key, working
 HELD_OUT_SHARE = 0.12
 TRIAL_POINTS = 8000  # labels that the held-out check goes through, planting again where there are fewer
 MOST_BYTES = 1e9  # of pixels in one helping
+_MOST_JUDGED = 1e9  # px at the working scale; the predictions of the held-out share are all in memory at once
 _FEWEST_CHECKED = 8  # images, however crowded
 _AHEAD = 2  # images that are being decoded
 _ENOUGH_VOTES = 12  # that agree on the scale for one size of image; further images of that size are not asked
@@ -44,9 +45,17 @@ class Syllabus:
 
 
 def syllabus(
-    model: Model, examples: Sequence[Example], most_area: float, check: Callable[[], object], seconds: float = math.inf
+    model: Model,
+    examples: Sequence[Example],
+    most_area: float,
+    check: Callable[[], object],
+    seconds: float = math.inf,
+    judged_area: float = math.inf,
 ) -> Syllabus:
-    """Take images, the reviewed ones first, until they cover `most_area` pixels at the working scale."""
+    """Take images, the reviewed ones first, until they cover `most_area` pixels at the working scale.
+
+    Reading ends after `seconds`. The held-out images come to a share of that area, or of `judged_area` if it is less.
+    """
     began = time.monotonic()
     # By name, so that every retraining holds out the same images and no earlier model has seen them.
     ranked = sorted(examples, key=lambda example: (not len(example.xy), zlib.crc32(example.name.encode())))
@@ -55,7 +64,8 @@ def syllabus(
     enough = int(np.searchsorted(np.cumsum([len(example.xy) for example in ranked[:held]]), TRIAL_POINTS)) + 1
     rest = sorted(ranked[held:], key=lambda example: (not reviewed(example), zlib.crc32(example.name.encode())))
     scales = _Scales(model)
-    checked = Reader(ranked[: min(held, max(enough, _FEWEST_CHECKED))], scales, _HELD_OUT_AREA * most_area, check)
+    checked_area = _HELD_OUT_AREA * min(most_area, judged_area, _MOST_JUDGED)
+    checked = Reader(ranked[: min(held, max(enough, _FEWEST_CHECKED))], scales, checked_area, check)
     trained = Reader(rest, scales, most_area, check)
     held_out = checked.read(_HELD_OUT_AREA * seconds)
     lessons = trained.read(seconds - (time.monotonic() - began))

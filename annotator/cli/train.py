@@ -15,12 +15,6 @@ Net = StrEnum("Net", list(NETS))  # type: ignore[misc]
 Loss = StrEnum("Loss", list(LOSSES))  # type: ignore[misc]
 Term = StrEnum("Term", list(TERMS))  # type: ignore[misc]
 
-_METHOD = "Network and loss"
-
-
-def _choice(*names: str, text: str, metavar: str | None = None) -> typer.models.OptionInfo:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=_METHOD, show_default=False)
-
 
 def train(
     dataset: options.DatasetArgument,
@@ -36,23 +30,23 @@ def train(
     start: Annotated[
         Path | None, typer.Option("--from", metavar="M", help="Start from this model, not from the active one.")
     ] = None,
-    net: Annotated[Net | None, _choice(text="The network. By default, that of the starting model.")] = None,
+    net: Annotated[Net | None, typer.Option(help="The network. By default, that of the starting model.")] = None,
     trunk: Annotated[
-        Path | None, _choice(metavar="FILE", text="timm's ImageNet weights for a new network, in place of the hub's.")
+        Path | None, typer.Option(metavar="FILE", help="ImageNet weights for a new network, in place of the hub's.")
     ] = None,
-    loss: Annotated[Loss | None, _choice(text="The density loss. By default, noise-aware.")] = None,
+    loss: Annotated[Loss | None, typer.Option(help="The density loss. By default, noise-aware.")] = None,
     without: Annotated[
-        list[Term] | None, _choice(text="Switch off a term of the noise-aware loss. It may be repeated.")
+        list[Term] | None, typer.Option(metavar="|".join(TERMS), help="Switch off a term of the noise-aware loss.")
     ] = None,
     shift: Annotated[
-        float | None, _choice(metavar="PX", text="The deviation of a click. By default, the data set's own.")
+        float | None, typer.Option(metavar="PX", help="The deviation of a click. By default, the data set's own.")
     ] = None,
     noise_rate: Annotated[
-        float | None, _choice(metavar="Q", text="The chance of a missing or duplicate point. By default, its own.")
+        float | None, typer.Option(metavar="Q", help="The chance of a missing or duplicate point. Likewise.")
     ] = None,
-    kernel_width: Annotated[float | None, _choice(metavar="PX", text="The deviation of a point's kernel.")] = None,
+    kernel_width: Annotated[float | None, typer.Option(metavar="PX", help="The deviation of a point's kernel.")] = None,
     sigmoids: Annotated[
-        bool, _choice("--sigmoid-weights", text="Weights from curves fitted to the data set, not the exact ones.")
+        bool, typer.Option("--sigmoid-weights", help="Weigh by curves fitted to the data set, not exactly.")
     ] = False,
     project: options.ProjectOption = None,
     input_format: options.InputFormatOption = None,

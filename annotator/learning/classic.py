@@ -41,7 +41,6 @@ class Classic(DensityNet):
 
     magnification = 2 / 3  # photographs of crowds at their own size, as published
     imagenet = ""  # timm's name for the trunk's weights
-    trunk: nn.Module
 
     def __init__(self, trunk: nn.Module) -> None:
         super().__init__(unit=1.0)

@@ -70,6 +70,7 @@ class Counter(DensityNet):
     """A trunk, a stage for wide context and a top-down path. Every layer is local, so that tiles agree."""
 
     stride, width = 4, FEATURES
+    trunk: Trunk
 
     def __init__(self) -> None:
         super().__init__(_UNIT)

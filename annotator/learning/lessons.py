@@ -46,7 +46,7 @@ class Lesson:
         trusted = np.zeros(len(kept), bool) if example.trusted is None else example.trusted
         shrink = min(scale, 1.0)
         return cls(
-            pixels=np.require(resized(pixels, shrink), requirements="CW"),  # as torch needs them
+            pixels=np.require(resized(pixels, shrink), requirements=("C", "W")),  # as torch needs them
             scale=scale / shrink,
             xy=xy[kept] * shrink,
             trusted=trusted[kept] | example.done,

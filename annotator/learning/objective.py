@@ -37,6 +37,9 @@ _NARROWEST_PEAK = 2.6  # px; the grid cannot show less
 _DOUBT_WIDTH = 7.0  # px around a suspect label in which nothing is learnt
 
 
+Lighting = Callable[[Tensor], Tensor]
+
+
 def _error_loss(density: Tensor, expected: Tensor, xy: Tensor, stride: int) -> Tensor:
     """(B,) how badly a network foresaw the error of its count in each patch."""
     labelled = Kernels.at(xy, Grid.of(density, stride), 1.5 * stride).normalised().draw()
@@ -47,7 +50,7 @@ def _error_loss(density: Tensor, expected: Tensor, xy: Tensor, stride: int) -> T
     return (error.abs() / (expected + 0.01) + (expected / 0.01).log1p()).mean((1, 2))
 
 
-def _compiled(*parts: nn.Module) -> Callable[[Tensor], Tensor]:
+def _compiled(*parts: nn.Module) -> Lighting:
     """Compile the parts whose shapes never change, and give the compiled lighting."""
     torch._dynamo.config.suppress_errors = True  # with no C compiler at hand, training goes on uncompiled
     for part in parts:
@@ -61,7 +64,8 @@ class PlainObjective(nn.Module):
     def __init__(self, network: Plain, loss: DensityLoss) -> None:
         super().__init__()
         self.network, self.loss = network, loss
-        self.relit, self.replayable = relit, loss.replayable
+        self.relit: Lighting = relit
+        self.replayable = loss.replayable
 
     def compile_parts(self) -> None:
         self.relit = _compiled(self.network.counter.trunk)
@@ -86,7 +90,8 @@ class Objective(nn.Module):
     def __init__(self, network: Network, loss: DensityLoss, doubt: float) -> None:
         super().__init__()
         self.network, self.loss, self.doubt = network, loss, doubt
-        self.relit, self.replayable = relit, loss.replayable
+        self.relit: Lighting = relit
+        self.replayable = loss.replayable
 
     def compile_parts(self) -> None:
         self.relit = _compiled(self.network.counter, self.network.critic.maps)

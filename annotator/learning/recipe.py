@@ -20,6 +20,8 @@ from annotator.learning.training import adam
 from annotator.learning.trunk import Block
 
 _SMALLEST_SIDE = 192
+_SMALL_BATCH = 4
+_STEPS_A_PASS = 20  # a small data set gets smaller batches, or its passes would be spent in a few steps
 _STATE_COPIES = 4  # of the weights: their gradients, Adam's two moments, and a copy for prediction
 _HEADROOM = 2.5  # a step's peak, a dense crop and the predictions between steps, against what one crop keeps
 
@@ -73,13 +75,15 @@ class Recipe:
         network = objective.network
         longest = np.median([max(one.pixels.shape[:2]) * one.scale for one in lessons]) * network.counter.magnification
         side = min(self.side, max(_SMALLEST_SIDE, math.ceil(longest / DEEPEST_STRIDE) * DEEPEST_STRIDE))
+        area = sum(one.area for one in lessons) * network.counter.magnification**2
+        batch = min(self.batch, max(_SMALL_BATCH, round(area / _STEPS_A_PASS / side**2)))
         if memory == math.inf:
-            return replace(self, side=side)
+            return replace(self, side=side, batch=batch)
         probe = replace(self, side=_SMALLEST_SIDE, batch=1, workers=0).batches(network, lessons, chances(lessons), 0)
         weights = sum(parameter.nbytes for parameter in network.parameters())
         pixels = max(memory - _STATE_COPIES * weights, 0) / _HEADROOM / _kept(objective, probe) * _SMALLEST_SIDE**2
         side = min(side, max(_SMALLEST_SIDE, int(math.sqrt(pixels)) // DEEPEST_STRIDE * DEEPEST_STRIDE))
-        return replace(self, side=side, batch=int(np.clip(pixels / side**2, 1, self.batch)))
+        return replace(self, side=side, batch=int(np.clip(pixels / side**2, 1, batch)))
 
 
 def _kept(objective: torch.nn.Module, crops: Crops) -> int:
@@ -101,7 +105,7 @@ CPU_RECIPES = {
     "default": _DEFAULT,
     "vgg19": Recipe(256, 1, 2e-5, 2e-5),
     "csrnet": Recipe(256, 1, 2e-5, 2e-5),
-    "mcnn": Recipe(192, 1, 6e-4, 6e-4),
+    "mcnn": Recipe(192, 1, 1e-3, 3e-5),
     "man": Recipe(256, 1, 1e-5, 1e-5),
 }
 GPU_RECIPES = {net: replace(recipe, side=512, batch=8) for net, recipe in CPU_RECIPES.items()}

@@ -16,6 +16,7 @@ from annotator.noise.maps import STRIDE, drawn
 
 _IN_FOCUS = 4.0  # px at the working scale: the width of an object in the default network's density
 _WIDTHS = _IN_FOCUS * 1.25 ** np.arange(9)
+_SURROUND = 21  # cells
 _ROUNDS = 20
 _GATHER = 1.5  # cells
 _TINY = 1e-7  # objects per cell
@@ -28,9 +29,15 @@ def _blurred(cells: np.ndarray, width: float) -> np.ndarray:
 def fitted_blur(densities: Sequence[Map], points: Sequence[np.ndarray]) -> float:
     """In px at the working scale: the blur under which the labels look most like the predicted densities."""
 
+    def detail(cells: np.ndarray) -> np.ndarray:
+        """An even haze, which a young network leaves everywhere, is no blur."""
+        return cells - cv2.blur(cells, (_SURROUND, _SURROUND))
+
+    seen = [detail(density.values) for density in densities]
+
     def likeness(width: float) -> float:
-        labels = [drawn(xy, density, width) for density, xy in zip(densities, points, strict=True)]
-        shared = sum(np.vdot(own, density.values) for own, density in zip(labels, densities, strict=True))
+        labels = [detail(drawn(xy, density, width)) for density, xy in zip(densities, points, strict=True)]
+        shared = sum(map(np.vdot, labels, seen))
         return float(shared / math.sqrt(sum(np.vdot(own, own) for own in labels) + _TINY))
 
     return math.sqrt(max(_WIDTHS.tolist(), key=likeness) ** 2 - _IN_FOCUS**2)

@@ -125,10 +125,11 @@ def test_training_and_predicting_in_half_precision(net, monkeypatch):
 
 def test_a_batch_is_sized_to_the_memory():
     objective, _ = parts("mcnn", build("mcnn"))
-    large = [replace(LESSONS[0], scale=4.0)]
+    large = [replace(LESSONS[0], scale=4.0)] * 200
     sizes = [GPU_RECIPES["mcnn"].fitted(objective, large, memory) for memory in (1e8, 1e9, 80e9)]
     assert sizes[0].batch == 1 and sizes[0].side < 512
     assert 1 < sizes[1].batch < 8 and sizes[2] == GPU_RECIPES["mcnn"]
+    assert GPU_RECIPES["mcnn"].fitted(objective, LESSONS, 80e9).area == 4 * 288**2
 
 
 def test_training_goes_on_with_less_when_memory_runs_out():

@@ -1,0 +1,43 @@
+"""The whole promise: one click on labels with mistakes in them must not leave fewer of those repaired.
+
+It plants mistakes in part B's test images, audits them, retrains on them with no options, and audits again. The
+retrained model is thrown away. See finder.py for the data.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from finder import PART, planted, python, scored
+
+STAGES = ("shipped", "train", "after")
+
+
+def run(stage: str, work: Path) -> dict[str, object]:
+    spoiled = work / "planted" if (work / "planted").exists() else planted(PART["B"], work)
+    own = work / ("shipped" if stage == "shipped" else "clicked")
+    own.mkdir(exist_ok=True)
+    if stage == "train":
+        return {"said": python("-m", "annotator", "train", spoiled / "data", "--project", own / "project").strip()}
+    if stage == "shipped":
+        return dict(scored(spoiled, own))
+    models = own / "project" / "models"
+    # A model that fails its check stays on the shelf, and the figures are then the shipped model's. Here are its own.
+    return {"active": (models / "active.txt").exists(), **scored(spoiled, own, "--model", models / "1.safetensors")}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stages", nargs="*", help=f"of {', '.join(STAGES)}; all by default")
+    parser.add_argument("--keep", type=Path, help="a folder for the findings and the model, from which to go on later")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        work = args.keep or Path(folder)
+        work.mkdir(parents=True, exist_ok=True)
+        for stage in args.stages or STAGES:
+            print(stage, json.dumps(run(stage, work)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

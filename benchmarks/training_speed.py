@@ -1,0 +1,115 @@
+"""How fast training runs, cutting the crops included, and how soon one click gives findings. See docs/figures.md."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from annotator import api
+from annotator.bundled import SHIPPED_MODEL
+from annotator.learning.devices import describe_device, fast_dtype, free_memory, pick_device
+from annotator.learning.lessons import Lesson
+from annotator.learning.losses import make_loss
+from annotator.learning.method import LOSSES, NETS
+from annotator.learning.model import Settings, load_model, placed
+from annotator.learning.networks import build
+from annotator.learning.recipe import GPU_RECIPES, chances, recipe_for
+from annotator.learning.training import Budget, train
+from annotator.workflows.snapshot import snapshot
+
+H100_GOALS = {"default": 150, "vgg19": 60}  # megapixels of crops a second
+CLICK_GOAL = 60  # seconds
+WARMING_UP = 0.4  # of the time, in which the steps are recorded and the images reach the device
+
+
+def network_of(net: str, device: torch.device) -> torch.nn.Module:
+    """With weights of the size that trained ones have, so that no hub is needed."""
+    if net == "default":
+        return load_model(SHIPPED_MODEL, device).network
+    network = build(net)
+    for layer in network.counter.trunk.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)
+    return placed(network, device)
+
+
+def steps(net: str, lessons: list[Lesson], device: torch.device, args: argparse.Namespace) -> str:
+    network, recipe = network_of(net, device), recipe_for(net, device)
+    objective = recipe.objective(network, make_loss(args.loss, network.counter.stride))
+    recipe = replace(recipe.fitted(objective, lessons, free_memory(device)), workers=args.workers)
+    if args.compile:
+        objective.compile_parts()
+    crops, optimiser = recipe.batches(network, lessons, chances(lessons), 0), recipe.optimiser(network)
+    train(objective, optimiser, crops, Budget(steps=2))  # compiles, outside the timed run
+    reports = []  # each has waited for the device
+    train(
+        *(objective, optimiser, crops, Budget(seconds=args.seconds)),
+        on_step=lambda step: reports.append((step.step, time.perf_counter())),
+    )
+    (first, began), (last, ended) = reports[int(WARMING_UP * len(reports))], reports[-1]
+    if last == first:
+        return f"{net}: too few steps to time; give more --seconds"
+    each = (ended - began) / (last - first)
+    return (
+        f"{net}: {recipe.area / each / 1e6:.3g} megapixels a second, {each * 1e3:.0f} ms a step of "
+        f"{recipe.batch} × {recipe.side}²" + (f" (goal on an H100: {H100_GOALS[net]})" if net in H100_GOALS else "")
+    )
+
+
+def planning(lessons: list[Lesson]) -> str:
+    """The host's share of a GPU's step for the default network, which bounds the speed of any card."""
+    recipe = GPU_RECIPES["default"]
+    crops = recipe.batches(build("default"), lessons, chances(lessons), 0)
+    crops.planner.few_shapes = True
+    plans, times = iter(crops), []
+    for _ in range(120):
+        next(plans)
+        times.append(time.perf_counter())
+    return f"planning alone, on one core: {recipe.area * 79 / (times[-1] - times[40]) / 1e6:.0f} megapixels a second"
+
+
+def click(dataset: Path, folder: Path, args: argparse.Namespace) -> str:
+    """As in the window: a new process trains, and this one, which has torch loaded, audits with its model."""
+    model, began, times = folder / "model.safetensors", time.perf_counter(), []
+    options = ["--project", folder, "--out", model, "--device", args.device]
+    options += ["--minutes", args.minutes] if args.minutes else []
+    subprocess.run([sys.executable, "-m", "annotator", "train", *map(str, (dataset, *options))], check=True)
+    trained = time.perf_counter() - began
+    with api.Workspace.open(dataset, project=folder) as workspace:
+        api.audit(workspace, model, device=args.device, on_progress=lambda _: times.append(time.perf_counter() - began))
+    return (
+        f"one click: a model after {trained:.0f} s, its first findings after {times[1]:.0f} s, and those of all "
+        f"{len(times) - 1} images after {times[-1]:.0f} s (goal on an H100: {CLICK_GOAL})"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path, help="ShanghaiTech part A's train_data, for the published figures")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(NETS)}, planning and click")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--loss", default="noise-aware", choices=LOSSES)
+    parser.add_argument("--seconds", type=float, default=30, help="for each network")
+    parser.add_argument("--compile", action="store_true", help="as runs of ten minutes or more do on a CUDA card")
+    parser.add_argument("--workers", type=int, default=0, help="processes that plan crops; `annotator train` has none")
+    parser.add_argument("--minutes", type=float, help="for the click's training, in place of its default")
+    args = parser.parse_intermixed_args()
+    device = pick_device(args.device)
+    print(f"{describe_device(device)}, {fast_dtype(device)}, {torch.get_num_threads()} threads")
+    with tempfile.TemporaryDirectory() as folder:
+        with api.Workspace.open(args.dataset, project=folder) as workspace:
+            lessons = [Lesson.of(one, one.load(), Settings.usual_scale) for one in snapshot(workspace)]
+        for part in args.parts or ["default", "vgg19", "click"]:
+            if part == "click":
+                print(click(args.dataset, Path(folder), args), flush=True)
+            else:
+                print(planning(lessons) if part == "planning" else steps(part, lessons, device, args), flush=True)
+
+
+if __name__ == "__main__":
+    main()
