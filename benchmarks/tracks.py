@@ -100,18 +100,34 @@ def speed(work: Path, targets: int, frames: int) -> dict[str, object]:
     return {"boxes": targets * frames, "seconds": round(seconds, 1), "findings_from_a_half_up": sure}
 
 
+def study(work: Path, out: Path, seeds: int) -> str:
+    """The tracker is trained on the made sequences with spoiled boxes, and follows the targets of the public ones."""
+    for name, shots in CASES.items():
+        write(shots(), work / "train" / name)
+    for name in PUBLIC:
+        shutil.copytree(DATA / "tracks" / name, work / "test" / name, copy_function=shutil.copyfile)
+    options = "--test", work / "test", "--seeds", seeds, "--steps", 120
+    return python("-m", "annotator", "study", work / "train", out, *options)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["trained", "untrained", "gaps", "speed"], nargs="?", default="trained")
+    parser.add_argument(
+        "part", choices=["trained", "untrained", "gaps", "speed", "study"], nargs="?", default="trained"
+    )
     parser.add_argument("--on", nargs="+", default=PUBLIC, help=f"{', '.join([*PUBLIC, *CASES])}, or an OTB folder")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--targets", type=int, default=20, help="for speed")
     parser.add_argument("--frames", type=int, default=200, help="for speed")
+    parser.add_argument("--out", type=Path, default=Path("track-study"), help="for study, which resumes there")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.part == "speed":
             print(json.dumps(speed(Path(folder), options.targets, options.frames)))
+            return
+        if options.part == "study":
+            print(study(Path(folder), options.out.resolve(), len(options.seeds)))
             return
         for name in options.on:
             sequence = DATA / "tracks" / name if name in PUBLIC else Path(name)

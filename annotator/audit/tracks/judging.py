@@ -12,6 +12,7 @@ from annotator.audit.tracks.appearance import Appearance, Grid
 from annotator.audit.tracks.gaps import Gaps, bridged, judged_gaps
 from annotator.audit.tracks.motion import Motion
 from annotator.audit.tracks.offsets import Evidence, posterior
+from annotator.errors import CancelledError
 from annotator.learning.tracks.track import Track
 from annotator.learning.tracks.tracker import SIDE, TARGET
 from annotator.learning.tracks.viewing import Frames, Viewer, stacked, view_of
@@ -49,7 +50,12 @@ def judge(
         calm = np.abs(motion.jump).max() < _CALM and len(bridge) <= _SHORT_GAP
         views += [view_of(boxes, _NARROW if calm else SIDE) for boxes in (track, bridge)]
     maps = viewer.maps(frames, views, should_stop)
-    return [_judged(*parts) for parts in zip(tracks, motions, maps[::2], bridges, maps[1::2], strict=True)]
+    judged = []
+    for parts in zip(tracks, motions, maps[::2], bridges, maps[1::2], strict=True):
+        if should_stop and should_stop():
+            raise CancelledError
+        judged.append(_judged(*parts))
+    return judged
 
 
 def _judged(track: Track, motion: Motion, maps: list[Tensor], bridge: Track, gap_maps: list[Tensor]) -> Judgement:

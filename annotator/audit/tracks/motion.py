@@ -3,7 +3,6 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import median_filter
 
 from annotator.learning.tracks.track import Track
@@ -26,10 +25,7 @@ class Motion(NamedTuple):
             return cls(np.zeros((len(track), 2)), np.full(len(track), _UNKNOWN))
         frames = np.diff(track.frames)[:, None]
         speeds = np.diff(track.xy, axis=0) / frames
-        # A median of the two steps either side is not swayed by the jump back from a wrong box.
-        around = sliding_window_view(np.pad(speeds, ((2, 2), (0, 0)), constant_values=np.nan), 5, axis=0)
-        expected = np.ma.median(np.ma.masked_invalid(around[..., [0, 1, 3, 4]]), axis=-1).filled(0)
-        jump = (speeds - expected) * frames / track.extent[1:, None]
+        jump = (speeds - _expected(speeds)) * frames / track.extent[1:, None]
         lengths = np.hypot(*jump.T) / frames[:, 0]
         usual = np.maximum(median_filter(lengths, 11, mode="reflect"), 0.7 * np.median(lengths))
         usual = np.hypot(usual, _STEADIEST if len(usual) >= _FEWEST_STEPS else _UNKNOWN) * frames[:, 0]
@@ -50,3 +46,12 @@ class Motion(NamedTuple):
         within = self.usual**2 / np.maximum(square, reach**2) / 2
         short = (reach - np.abs(self.jump).max(1)).clip(0) ** 2
         return within * ((spread + square) / (spread + short)) ** (_FREEDOM / 2 + 1)
+
+
+def _expected(speeds: np.ndarray) -> np.ndarray:
+    """The median of the four nearest other steps, which the jump to a wrong box and back does not sway."""
+    if len(speeds) < 2:
+        return np.zeros_like(speeds)
+    rows, width = np.arange(len(speeds))[:, None], min(5, len(speeds))
+    near = (rows - 2).clip(0, len(speeds) - width) + np.arange(width)
+    return np.median(speeds[near[near != rows].reshape(-1, width - 1)], axis=1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from annotator.audit import reasons
+from annotator.audit.directions import way
 from annotator.audit.tracks.judging import Judgement
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
@@ -28,7 +28,7 @@ def shifted(name: str, points: Points, number: int, track: Track, judged: Judgem
         return
     row = int(np.argmax(points.track == number))
     mark = "point" if np.isnan(track.size[at, 0]) else "box"
-    reason = f"This {mark} is off its target, which lies {reasons.way(dx, dy)}."
+    reason = f"This {mark} is off its target, which lies {way(dx, dy)}."
     if judged.match_there[at] > judged.match[at] + _PLAINLY_BETTER:
         there, here = (_share(match[at]) for match in (judged.match_there, judged.match))
         reason += f" It matches the other frames {there} there and {here} here."

@@ -1,0 +1,145 @@
+"""Auditing and training on tracks, as a user does."""
+
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from annotator import api
+from annotator.api import CancelledError, InputError, Kind
+from annotator.audit.tracks import examining, retraining
+from annotator.bundled import SHIPPED_MODEL
+from annotator.learning.model import load_model
+from annotator.learning.tracks import recipe
+from annotator.learning.tracks.tracker import Tracker
+
+FRAMES, SIZE = 44, (20, 28)
+JUMP, FAR, LASTING, GAP, AWAY = 4, 9, range(16, 26), range(32, 35), range(8, 16)
+OFFSETS = {JUMP: (0, -22), FAR: (110, 10)} | dict.fromkeys(LASTING, (14, 9))
+
+
+def walker(frame):
+    return np.array([40 + 2 * frame, 60 + round(8 * np.sin(frame / 7))])
+
+
+def leaver(frame):
+    """It goes out at the right edge, and comes back."""
+    return np.array([260 - 5 * max(abs(frame - 11.5) - 1, 0), 125]).astype(int)
+
+
+def write_film(folder):
+    rng = np.random.default_rng(0)
+    ground, *coats = (
+        cv2.resize(rng.integers(low, 256 - low, (height // 6, width // 6, 3), np.uint8), (width, height))
+        for width, height, low in [(320, 160, 80), (*SIZE, 0), (*SIZE, 0)]
+    )
+    (folder / "img1").mkdir(parents=True)
+    for frame in range(FRAMES):
+        pixels = ground.copy()
+        for coat, (left, top) in zip(coats, np.array([walker(frame), leaver(frame)]) - (10, 14), strict=True):
+            pixels[top : top + SIZE[1], left : left + SIZE[0]] = coat
+        cv2.imwrite(str(folder / "img1" / f"{frame + 1:06}.png"), pixels[:, :240])
+    boxes = [(frame, 1, walker(frame) + OFFSETS.get(frame, 0)) for frame in range(FRAMES) if frame not in GAP]
+    boxes += [(frame, 2, leaver(frame)) for frame in range(26) if frame not in AWAY] + [(3, 7, np.array([150, 30]))]
+    rows = [(frame + 1, track, *(centre - (10, 14)), *SIZE, 1, 1, 1) for frame, track, centre in boxes]
+    np.savetxt(folder / "gt.txt", rows, fmt="%d", delimiter=",")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def film(tmp_path_factory):
+    return write_film(tmp_path_factory.mktemp("film"))
+
+
+@pytest.fixture
+def workspace(film, tmp_path):
+    with api.Workspace.open(film, project=tmp_path / "project") as opened:
+        yield opened
+
+
+def sure(workspace, **options):
+    entries = [entry for entry in api.audit(workspace, device="cpu", **options) if entry.confidence > 0.5]
+    return {(entry.finding.track, workspace.index(entry.finding.image)): entry for entry in entries}
+
+
+def test_mistakes_are_found_before_any_training_and_accepting_them_mends_the_track(workspace, tmp_path):
+    entries = sure(workspace)
+    # Nothing is said of the target that leaves the frame, nor of the track of one frame.
+    assert entries.keys() == {(1, frame) for frame in (*OFFSETS, *GAP)}
+    found = {frame: entry.finding for (_, frame), entry in entries.items()}
+    assert {frame for frame, finding in found.items() if finding.kind == Kind.MISSING} == {*GAP}
+    assert "px down." in found[JUMP].reason and "jumps away here, and back" in found[JUMP].reason
+    assert "off for 10 frames on end" in found[20].reason and "no box for 3 frames" in found[33].reason
+
+    assert workspace.review.decide(accept=list(entries.values())) == len(entries)
+    api.export(workspace, tmp_path / "out")
+    rows = np.loadtxt(tmp_path / "out" / "gt.txt", delimiter=",")
+    rows = rows[rows[:, 1] == 1]
+    assert sorted(rows[:, 0]) == list(range(1, FRAMES + 1)) and (rows[:, 4:6] == SIZE).all()
+    assert np.abs(rows[:, 2:4] + (10, 14) - [walker(frame - 1) for frame in rows[:, 0]]).max() < 3
+
+
+def test_a_reviewed_box_is_trusted_and_an_edit_costs_one_window(workspace, monkeypatch):
+    examiner = examining.TrackExaminer(load_model(SHIPPED_MODEL, torch.device("cpu")), workspace.survey)
+    name = workspace.names[JUMP]
+    with pytest.raises(CancelledError):
+        examiner.look(name, workspace.decode(name), lambda: True)
+    sight = examiner.look(name, workspace.decode(name), lambda: False)
+    (finding,) = [one for one in examiner.find(name, sight, workspace.points(name)).findings if one.score > 0]
+
+    windows, features = [], Tracker.features
+    monkeypatch.setattr(Tracker, "features", lambda self, crops: windows.extend(crops) or features(self, crops))
+    workspace.edit.move(name, [finding.point_id], [(finding.x + 1, finding.y)])
+    assert not [one for one in examiner.find(name, sight, workspace.points(name)).findings if one.track == 1]
+    assert len(windows) == 1
+
+
+def test_stretches_join_without_a_seam_and_a_broken_frame_spoils_no_other(film, tmp_path, monkeypatch):
+    monkeypatch.setattr(examining, "_STRETCH", (22, 22))  # the seam lies inside the lasting offset
+    monkeypatch.setattr(examining, "_MARGIN", 16)
+    shutil.copytree(film, tmp_path / "data")
+    (tmp_path / "data" / "img1" / "000040.png").write_bytes(b"no image")
+    with api.Workspace.open(tmp_path / "data") as workspace:
+        assert sure(workspace).keys() == {(1, frame) for frame in (*OFFSETS, *GAP)}
+
+
+def test_a_track_never_runs_from_one_sequence_into_the_next(film, tmp_path):
+    for name, frames in {"a": range(5, 9), "b": range(38, 42), "c": range(30, 31)}.items():
+        (tmp_path / name / "img").mkdir(parents=True)
+        for number, frame in enumerate(frames, 1):
+            shutil.copy(film / "img1" / f"{frame + 1:06}.png", tmp_path / name / "img" / f"{number:04}.png")
+        rows = [(*(walker(frame) - (10, 14)), *SIZE) for frame in frames]
+        np.savetxt(tmp_path / name / "groundtruth_rect.txt", rows, fmt="%d", delimiter=",")
+    with api.Workspace.open(tmp_path) as workspace:
+        assert all(entry.confidence < 0.05 for entry in api.audit(workspace, device="cpu"))
+        assert len(workspace.queue.audits) == 9
+
+
+def test_training_leaves_out_the_mistakes_and_the_last_frames(workspace, tmp_path, monkeypatch):
+    learnt = {}
+
+    def spy(tracker, frames, tracks, rng):
+        learnt.update({int(track.xy[0, 1]): track.frames.tolist() for track in tracks})
+        return recipe.shots_of(tracker, frames, tracks, rng)
+
+    monkeypatch.setattr(retraining, "shots_of", spy)
+    monkeypatch.setattr(retraining, "_MOST_PLANTINGS", 1)
+    trained = api.train(workspace, out=tmp_path / "tracker.safetensors", steps=4, loss="l2", device="cpu")
+    assert learnt[60] == [frame for frame in range(36) if frame not in (*OFFSETS, *GAP)]
+    assert trained.steps == 4 and trained.figures["Precision at 20 px"] == 1 and trained.figures["Success AUC"] > 0.7
+    assert load_model(trained.path, torch.device("cpu")).task == api.Task.TRACKS
+    assert sure(workspace, model=trained.path).keys() >= {(1, frame) for frame in OFFSETS}
+
+
+@pytest.mark.parametrize("choice", [{"net": "vgg19"}, {"loss": "bayesian"}, {"trunk": "weights.safetensors"}])
+def test_choices_for_other_tasks_are_refused(workspace, choice):
+    with pytest.raises(InputError, match="track"):
+        api.train(workspace, steps=1, **choice)
+
+
+def test_the_study_trains_on_shifted_boxes_and_follows_the_test_targets(workspace, tmp_path):
+    design = api.Design(noises=["shift:20"], seeds=[0], steps=2)
+    studied = api.study(workspace, tmp_path / "study", design, device="cpu")
+    assert len(studied.results) == 2 and "Precision at 20 px" in studied.text and "Success AUC" in studied.text
