@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from annotator.audit.calibration import log_clutter
-from annotator.audit.suspects import KINDS, MISSING, Suspects
+from annotator.audit.suspects import KINDS, MISSING, SHIFTED, Suspects
 from annotator.labels.spacing import spacing
 from annotator.learning.counter import ERROR_PATCH
 from annotator.learning.prediction import Prediction
@@ -24,15 +24,18 @@ _SPACINGS = (12.0, 32.0, 96.0)  # px at the working scale: the least, the middle
 _PATCH = np.arange(ERROR_PATCH + 1) - ERROR_PATCH // 2
 _CENTRE = abs(_PATCH) <= 1
 _FITTED = (-4.0, 7.0)  # fainter logits are never looked at, and surer ones are all alike
+_CEILING = 4.0  # log-odds; about one sound label in a thousand looks just like a mistake, however sure the model is
 _FEWEST_HITS = 20
-_SUREST = 0.2  # this share of the planted mistakes is found so surely that all findings among them are right
+_SURE = 2.5  # a logit from which a finding that was not planted is taken for a mistake of the labels' own
+_SURE_BELIEF = 5  # that the labels have none counts as much as this many sure findings
 
 
 def context(found: Suspects, prediction: Prediction, xy: np.ndarray) -> np.ndarray:
     """(F, 3) the spacing, the counter's expected error and its peak at each suspect, scaled to be near 0 if usual."""
-    gaps = found.kind == MISSING
-    at, room = found.place.copy(), np.empty(len(gaps))
-    at[~gaps], room[~gaps], room[gaps] = xy[found.row[~gaps]], spacing(xy)[found.row[~gaps]], spacing(xy, at[gaps])
+    at, gaps, shifted = found.place.copy(), found.kind == MISSING, found.kind == SHIFTED
+    at[shifted] = xy[found.row[shifted]]
+    room = np.append(spacing(xy), 0)[found.row]
+    room[gaps] = spacing(xy, at[gaps])
     error, heat = prediction.sight.error[0].numpy(), prediction.sight.heat[0].numpy()
     rows, columns = (
         (cells[:, None] + _PATCH).clip(0, side - 1)
@@ -50,20 +53,21 @@ def rescored(found: Suspects, lines: Lines, prediction: Prediction, xy: np.ndarr
     if not lines:
         return found
     terms = _terms(found.score, context(found, prediction, xy))
-    return found._replace(score=(terms * _weights(lines)[found.kind]).sum(1))
+    score = (terms * _weights(lines)[found.kind]).sum(1)
+    return found._replace(score=-np.logaddexp(-score, -_CEILING))
 
 
 def fit_lines(kind: np.ndarray, logits: np.ndarray, contexts: np.ndarray, hit: np.ndarray, start: Lines) -> Lines:
     """From suspects in labels with planted mistakes. `hit` marks those; the labels' own mistakes are unmarked.
 
-    The share of the surest findings that were planted tells how many more mistakes the labels had already.
+    The share of the sure findings that were planted tells how many more mistakes the labels had already.
     """
     weights, shares = _weights(start), {}
     own = {number: (kind == number) & (logits > _FITTED[0]) for number in range(len(KINDS))}
     for number, rows in own.items():
         if hit[rows].sum() >= _FEWEST_HITS:
-            surest = hit[rows][np.argsort(-logits[rows])[: round(_SUREST * hit[rows].sum())]]
-            shares[number] = (surest.sum() + 1) / (len(surest) + 1)
+            sure = hit[rows & (logits > _SURE)]
+            shares[number] = (sure.sum() + _SURE_BELIEF) / (len(sure) + _SURE_BELIEF)
     for number, share in shares.items():
         move = -np.log(share) - log_clutter(float(np.mean([1 / other for other in shares.values()])))
         terms = _terms(logits[own[number]].clip(*_FITTED), contexts[own[number]])
