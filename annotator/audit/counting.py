@@ -43,11 +43,14 @@ class CountingExaminer:
         return predict(self._model, pixels, points.xy if points else None, should_stop)
 
     def find(self, name: str, sight: Prediction, points: Points, window: Box | None = None) -> ImageAudit:
-        frames = self.frames(name, sight.scale / CELL) if self._finder == "critic" else None
+        frames = self._frames_around(name, sight.scale / CELL) if self._finder == "critic" else None
+        if frames and window:
+            places = np.vstack([points.xy, np.reshape(window, (2, 2))])
+            frames = frames[0], [other.near(places) for other in frames[1]]
         found = audit_image(self._model, sight, name, points, self._finder, window, frames)
         return found if window else replace(found, distances=distances(points.xy, propose(sight)))
 
-    def frames(self, name: str, zoom: float) -> tuple[Frame, list[Neighbour]] | None:
+    def _frames_around(self, name: str, zoom: float) -> tuple[Frame, list[Neighbour]] | None:
         """The frame with the labelled ones around it, if there are any."""
         shot, around = self._data.around(name, TRAITS[Task.COUNTING].reach), []
         for offset, other in enumerate(shot, -shot.index(name)):

@@ -15,6 +15,7 @@ from annotator.workflows.carrying import carried
 from annotator.workflows.checking import is_current
 from annotator.workflows.counting import count
 from annotator.workflows.events import Topic
+from annotator.workflows.inspecting import inspector_for
 from annotator.workflows.overview import overview
 from annotator.workflows.queue import Filter
 from annotator.workflows.workspace import Workspace
@@ -112,3 +113,16 @@ def test_a_model_from_another_process_reaches_an_open_workspace(reopen, folder):
         weights = shutil.copy(SHIPPED_MODEL, other.models.next_path())
         other.use_model(other.models.add(weights, steps=1, message="", start="", before={}, after={}).key)
         wait_for(lambda: workspace.queue.weights == weights and Topic.MODELS in heard)
+
+
+def test_a_rerun_after_an_edit_agrees_with_a_whole_audit(reopen, film):
+    workspace = reopen(film, sequence=True)
+    inspector = inspector_for(workspace, "cpu", 0)
+    seen = inspector.look("1.png", workspace.pixels("1.png"), workspace.image_identity("1.png"))
+    inspector.audit("1.png", seen)
+    workspace.edit.delete("1.png", most_central(workspace.points("1.png")))
+    inspector.catch_up("1.png", seen)
+    rerun = workspace.queue.view()[0].finding
+    inspector.audit("1.png", seen)
+    assert "before and after" in rerun.reason
+    assert rerun.score == pytest.approx(workspace.queue.find(rerun).finding.score, abs=0.5)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from annotator.audit.sequence.matching import PATCH, Frame, Matches, match
+from annotator.audit.sequence.matching import PATCH, REACH, Frame, Matches, match
 
 FRAMES = 4  # around, that make full evidence
 _CROWD = 10.0  # cells: the width of the neighbourhood in which points are counted
@@ -19,6 +19,13 @@ class Neighbour(NamedTuple):
     xy: np.ndarray  # (M, 2) its points
     offset: int  # frames after the one that is examined; negative for those before
     shift: np.ndarray  # (2,) the motion of the whole scene from that one to this
+
+    def near(self, xy: np.ndarray) -> "Neighbour":
+        """With only those of its points that the box round these places of the examined frame can lead to."""
+        reach, here = REACH / self.frame.zoom, self.xy - self.shift
+        return self._replace(
+            xy=self.xy[((here >= xy.min(axis=0) - reach) & (here <= xy.max(axis=0) + reach)).all(axis=1)]
+        )
 
 
 class Evidence(NamedTuple):

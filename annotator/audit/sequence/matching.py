@@ -4,6 +4,7 @@ Dense flow loses whatever moves farther than its own size between two frames, as
 A search for each patch does not.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,7 @@ _BEST_FIT = 0.05  # the least misfit that counts, over the patch's variance
 _FAR = 0.7  # the cost of moving all the way, so that of two like objects the nearer is taken
 _NEARLY = 0.3  # a place that costs this much more than the best is 1/e as likely
 _CLEAR = 1 / 3  # a misfit up to which a patch is surely seen again
+_THUMBNAIL = 400  # the longest side on which the camera's motion is measured
 _SURE_SHIFT = 0.1  # the peak of the phase correlation from which the camera's motion is believed
 
 _STEPS = np.arange(-REACH, REACH + 1)
@@ -32,23 +34,24 @@ class Frame:
     def __init__(self, pixels: np.ndarray, zoom: float) -> None:
         """`zoom` is cells for each pixel."""
         self.cells, self.zoom = resized(pixels, zoom), zoom
+        self._thumb = min(_THUMBNAIL / max(self.cells.shape), 1.0)
 
     def shift_to(self, other: "Frame") -> np.ndarray:
         """(2,) image pixels by which the scene as a whole has moved in the other frame."""
-        if self.cells.shape != other.cells.shape or min(self.cells.shape[:2]) < PATCH:
+        if self.cells.shape != other.cells.shape or min(self._faded.shape) < PATCH:
             return np.zeros(2)
         shift, peak = cv2.phaseCorrelate(self._faded, other._faded)
-        return np.array(shift) / self.zoom if peak > _SURE_SHIFT else np.zeros(2)
+        return np.array(shift) / (self.zoom * self._thumb) if peak > _SURE_SHIFT else np.zeros(2)
 
-    def cut(self, at: np.ndarray, side: int) -> np.ndarray:
-        """(side, side, 3) cells round a place in image pixels. The border goes on outwards."""
-        x, y = (at * self.zoom - 0.5).clip(0, np.subtract(self.cells.shape[1::-1], 1)).tolist()
-        return cv2.getRectSubPix(self.cells, (side, side), (x, y))
+    def cuts(self, xy: np.ndarray, side: int) -> Iterator[np.ndarray]:
+        """(side, side, 3) cells round each place in image pixels. The border goes on outwards."""
+        centres = (xy * self.zoom - 0.5).clip(0, np.subtract(self.cells.shape[1::-1], 1))
+        return (cv2.getRectSubPix(self.cells, (side, side), centre) for centre in centres.tolist())
 
     @cached_property
     def _faded(self) -> np.ndarray:
-        grey = cv2.cvtColor(self.cells, cv2.COLOR_RGB2GRAY).astype(np.float32)
-        return (grey - grey.mean()) * cv2.createHanningWindow(grey.shape[::-1], cv2.CV_32F)
+        grey = cv2.cvtColor(resized(self.cells, self._thumb), cv2.COLOR_RGB2GRAY).astype(np.float32)
+        return (grey - grey.mean()) * np.outer(*map(np.hanning, grey.shape)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +100,10 @@ def match(frame: Frame, xy: np.ndarray, other: Frame, shift: np.ndarray) -> Matc
     """`xy` is (N, 2) in `frame`, and `shift` is `frame.shift_to(other)`."""
     centres = (xy + shift).clip(0.5 / other.zoom, (np.array(other.cells.shape[1::-1]) - 0.5) / other.zoom)
     costs, patches = np.empty((len(xy), *_TRAVEL.shape), np.float32), np.empty((len(xy), PATCH, PATCH, 3), np.uint8)
-    for row, (place, centre) in enumerate(zip(xy, centres, strict=True)):
-        patches[row] = frame.cut(place, PATCH)
-        costs[row] = cv2.matchTemplate(other.cut(centre, PATCH + 2 * REACH), patches[row], cv2.TM_SQDIFF)
+    for row, (patch, field) in enumerate(
+        zip(frame.cuts(xy, PATCH), other.cuts(centres, PATCH + 2 * REACH), strict=True)
+    ):
+        patches[row], costs[row] = patch, cv2.matchTemplate(field, patch, cv2.TM_SQDIFF)
     contrast = patches.var(axis=(1, 2), dtype=np.float32).mean(axis=1) + _GRAIN
     costs /= (3 * PATCH**2 * contrast)[:, None, None]
     costs += _BEST_FIT
