@@ -15,10 +15,10 @@ from torch.nn import functional
 from annotator.errors import CancelledError
 from annotator.labels.findings import Map
 from annotator.learning.adaptation.loss import error_scale
-from annotator.learning.counter import DEEPEST_STRIDE, ERROR_PATCH, MEAN_COLOUR, Sight
+from annotator.learning.counter import DEEPEST_STRIDE, ERROR_PATCH, Sight
 from annotator.learning.devices import is_out_of_memory, mixed_precision
 from annotator.learning.model import Model
-from annotator.learning.resizing import resized
+from annotator.learning.resizing import padded, resized
 from annotator.learning.scaling import working_scale
 from annotator.learning.sharpening import heat_logits, sharpened
 from annotator.noise.maps import STRIDE
@@ -83,9 +83,7 @@ def predict(
 def predict_at(
     model: Model, pixels: np.ndarray, scale: float, should_stop: Callable[[], bool] | None = None, tile: int = TILE
 ) -> Prediction:
-    image = resized(pixels, scale * model.network.counter.magnification)
-    below, beside = (-side % DEEPEST_STRIDE for side in image.shape[:2])
-    image = cv2.copyMakeBorder(image, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=MEAN_COLOUR)
+    image = padded(resized(pixels, scale * model.network.counter.magnification))
     while True:
         try:
             return _prediction(model, _stitched(model, image, tile, should_stop), scale, pixels.shape[1::-1])
