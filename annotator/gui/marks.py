@@ -23,13 +23,14 @@ FIX_NAMES = {
 }
 POINT_COLOUR = "#2ff5b0"
 SHADOW = QColor(0, 0, 0, 170)  # under every line, so that it shows on any background
-_DASHES = (4, 6)  # logical pixels on and off
+_DASHES = (6, 6)  # logical pixels on and off
 
 
 def title(finding: Finding) -> str:
     """Such as: Missing; Swapped left_wrist; Shifted in track 3."""
-    named = " ".join(filter(None, (KIND_NAMES[finding.kind], finding.label)))
-    return named if finding.track is None else f"{named} in track {finding.track}"
+    if finding.track is not None:
+        return f"{KIND_NAMES[finding.kind]} in track {finding.track}"
+    return " ".join(filter(None, (KIND_NAMES[finding.kind], finding.label)))
 
 
 def draw_finding(
@@ -86,7 +87,7 @@ def draw_tag(painter: QPainter, corner: QPointF, text: str, colour: str = "white
 
 def stroke(painter: QPainter, path: QPainterPath, colour: str, width: float, dashed: bool = False) -> None:
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    for pen in (_pen(SHADOW, width + 2), _pen(QColor(colour), width)):
+    for pen in (_pen(SHADOW, width + (1.2 if dashed else 2)), _pen(QColor(colour), width)):
         if dashed:
             pen.setDashPattern([length / pen.widthF() for length in _DASHES])
         painter.strokePath(path, pen)

@@ -1,7 +1,7 @@
 """Builds the menus and the toolbar from the table of commands, and keeps them in step with the window."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QColor, QIcon, QKeySequence, QPixmap
@@ -17,6 +17,8 @@ from annotator.gui.widgets import menu_text, plain_tip
 if TYPE_CHECKING:
     from annotator.gui.window import MainWindow
 
+_WORDED, _ICON_ONLY = Qt.ToolButtonStyle.ToolButtonTextBesideIcon, Qt.ToolButtonStyle.ToolButtonIconOnly
+
 
 def native_keys(command: Command) -> list[str]:
     return [QKeySequence(key).toString(QKeySequence.SequenceFormat.NativeText) for key in command.keys.split()]
@@ -25,6 +27,7 @@ def native_keys(command: Command) -> list[str]:
 class Menus:
     def __init__(self, window: "MainWindow") -> None:
         self._window = window
+        self._fitted: tuple = ()
         self.actions = {name: self._action(command) for name, command in COMMANDS.items()}
         menus: dict[str, QMenu] = {}
         self._menus = menus
@@ -90,6 +93,25 @@ class Menus:
         self.classes.setTitle("Joint" if Needs.JOINTS in met else "Class")
         words = self.toolbar.fontMetrics().elidedText(chosen or self.classes.title(), Qt.TextElideMode.ElideRight, 110)
         self._class_button.setText(f" {menu_text(words)}")
+        self.fit_toolbar()
+
+    def fit_toolbar(self) -> None:
+        """In a narrow window some buttons lose their words, so that Retrain never falls off the end."""
+        state = (self._window.width(), self._window.met() & Needs.NATURE, self._class_button.text())
+        if state == self._fitted:
+            return
+        self._fitted = state
+        pages = self._buttons("review", "sheet", "overview", "spot_check")
+        groups = ([*self._buttons("export"), self._maps_button], pages, [self._class_button])
+        for bare in range(len(groups) + 1):
+            for at, group in enumerate(groups):
+                for each in group:
+                    each.setToolButtonStyle(_ICON_ONLY if at < bare else _WORDED)
+            if self.toolbar.sizeHint().width() <= self._window.width():
+                break
+
+    def _buttons(self, *names: str) -> list[QToolButton]:
+        return [cast(QToolButton, self.toolbar.widgetForAction(self.actions[name])) for name in names]
 
     def refresh_undo(self) -> None:
         workspace = self._window.desk.session.workspace
@@ -125,16 +147,15 @@ class Menus:
     def _add(self, *names: str, worded: bool = False) -> None:
         for name in names:
             self.toolbar.addAction(self.actions[name])
-            made = self.toolbar.widgetForAction(self.actions[name])
-            if worded and isinstance(made, QToolButton):
+            if worded:
                 self.actions[name].setIconText(" " + COMMANDS[name].text.rstrip("…"))
-                made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+                self._buttons(name)[0].setToolButtonStyle(_WORDED)
 
     def _menu_button(self, text: str, menu: QMenu, tip: str) -> tuple[QToolButton, QAction]:
         made = QToolButton()
         made.setText(text)
         made.setToolTip(tip)
-        made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        made.setToolButtonStyle(_WORDED)
         made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         made.setMenu(menu)
         return made, self.toolbar.addWidget(made)

@@ -251,7 +251,9 @@ class Reviewing(QObject):
                 self._show(entry)
                 return
         if self.entry:
-            queue = self._session.queue
+            queue, whole = self._session.queue, self._workspace.queue
+            if self.entry.model != whole.model and (twin := whole.find(self.entry.finding)):
+                self.entry = replace(self.entry, key=twin.key)  # a new model sees it too; the fix on screen stays
             if (row := queue.position(self.entry)) is not None:  # the same finding, as sure as the queue now says
                 self.entry = replace(self.entry, confidence=float(queue.confidence[row]))
             self._stage.expect(self._upcoming())

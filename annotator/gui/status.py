@@ -6,8 +6,9 @@ from PySide6.QtWidgets import QProgressBar, QToolButton, QWidget
 
 from annotator.gui import theme
 from annotator.gui.widgets import counted, label, row
-from annotator.workflows.background import AuditStatus, TrainingStatus
+from annotator.workflows.background import AuditStatus
 from annotator.workflows.overview import Overview
+from annotator.workflows.training_process import TrainingStatus
 
 
 class Status(QWidget):
@@ -72,6 +73,6 @@ def activity(training: TrainingStatus) -> str:
 
 
 def _left(seconds: float | None) -> str:
-    if seconds is None:
+    if not seconds:
         return ""
     return f", {seconds / 60:.0f} min left" if seconds >= 90 else f", {seconds:.0f} s left"

@@ -4,7 +4,7 @@ from functools import partial, reduce
 from operator import or_
 
 from PySide6.QtCore import QSize, Qt, QUrl
-from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent, QResizeEvent
 from PySide6.QtWidgets import QFileDialog, QMainWindow, QMessageBox, QWidget
 
 from annotator.gui import theme
@@ -144,6 +144,9 @@ class MainWindow(QMainWindow):
         from importlib.metadata import version  # slow to import
 
         QMessageBox.about(self, "Annotator", f"Annotator {version('annotator')}\nFinds and fixes wrong point labels.")
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.menus.fit_toolbar()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):

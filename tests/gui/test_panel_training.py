@@ -1,10 +1,13 @@
+from dataclasses import replace
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from annotator.gui.training_options import TrainingOptions
+from annotator.labels.findings import ImageAudit
 from annotator.workflows.training_process import TrainingStatus
 
 
@@ -73,6 +76,20 @@ def test_going_back_to_an_earlier_model_brings_back_its_findings(panel, window, 
     hand.click_on(panel.use)
     assert workspace.models.active.key == "shipped"
     assert len(window.session.queue) == 16
+
+
+def test_a_new_model_takes_over_the_queue_and_the_finding_on_screen_stays(window, hand, qtbot):
+    workspace, shown = window.session.workspace, window.review.reviewing.entry.finding
+    weights = workspace.models.next_path()
+    weights.parent.mkdir(exist_ok=True)
+    weights.write_bytes(b"weights")
+    workspace.use_model(workspace.models.add(weights, steps=1, message="", start="", before={}, after={}).key)
+    findings = (replace(shown, x=shown.x + 2, score=0), replace(shown, x=300, score=5))
+    workspace.queue.put(shown.image, ImageAudit(findings, np.ones(25, np.float32), 24, 0.9))
+    qtbot.waitUntil(lambda: window.review.findings.rows.current == 1)
+    assert (hand.view.scene.current, window.review.bar.title.text()) == (shown, "Missing, 50% sure")
+    hand.press("A")
+    assert [entry.finding.x for entry in window.session.queue] == [300] == [hand.view.scene.current.x]
 
 
 def test_the_options_reach_the_training_and_plain_retrain_asks_nothing(window, hand, process, qtbot):

@@ -146,6 +146,12 @@ def test_a_video_file_opens_with_its_times_and_one_key_adapts(
     assert window.desk.docks["training"].isVisible()
 
 
+def test_retrain_stays_on_the_toolbar_of_a_narrow_window(window, qtbot):
+    window.resize(1000, 700)
+    qtbot.waitUntil(lambda: window.menus.toolbar.width() < 1200)
+    assert window.menus.toolbar.widgetForAction(window.menus.actions["retrain"]).isVisible()
+
+
 def test_a_spike_of_one_frame_shows_in_an_hour():
     counts = np.full(108_000, 30.0)
     counts[54_321] = 2

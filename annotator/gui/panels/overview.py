@@ -112,7 +112,7 @@ class Overview(Panel):
         # Off this thread, since both go over every point or finding.
         if self._counting:
             self.counts.show_counts(
-                self.workspace.names, np.where(figures.audited, figures.points, -1), figures.predicted
+                self.workspace.names, np.where(figures.audited, figures.inside, -1), figures.predicted
             )
             self.gamma.follow_theme()
             self._worker.run(lambda: fit_gamma(all_gamma(self.workspace)), self._show_fit)

@@ -174,7 +174,7 @@ class SheetGrid(QWidget):
         painter.setPen(QColor(look.muted))
         painter.drawText(caption, Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignRight, confidence)
         caption.adjust(caption.height() - 5, 0, -self.fontMetrics().horizontalAdvance(f" {confidence}"), 0)
-        name = note or finding.label or marks.KIND_NAMES[finding.kind]
+        name = note or (marks.title(finding) if finding.instance is None else finding.label)  # the icon has the kind
         painter.setPen(QColor(look.bad if struck else look.muted if note else look.text))
         name = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, int(caption.width()))
         painter.drawText(caption, Qt.AlignmentFlag.AlignVCenter, name)

@@ -14,7 +14,7 @@ from annotator.gui.panels.plots import Plot
 from annotator.gui.session import Session
 from annotator.gui.status import activity
 from annotator.gui.widgets import STRETCH, button, column, figure_text, label, plain_tip, row
-from annotator.workflows.background import TrainingStatus
+from annotator.workflows.training_process import TrainingStatus
 
 _HEADINGS = {
     "idle": "Retrain",
@@ -154,7 +154,7 @@ def _align_figures(item: QTreeWidgetItem) -> None:
 
 
 def _time_left(status: TrainingStatus) -> str:
-    if not status.running or status.seconds_left is None:
+    if not status.running or not status.seconds_left:
         return ""
     minutes, seconds = divmod(max(0, round(status.seconds_left)), 60)
     return f"{minutes}:{seconds:02} left"

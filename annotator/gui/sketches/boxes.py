@@ -29,11 +29,12 @@ def sizes(points: Points) -> np.ndarray:
     return np.zeros((len(points), 2)) if points.size is None else np.nan_to_num(points.size)
 
 
-def track_of(finding: Finding | None, points: Points) -> int | None:
-    if finding is None:
-        return None
-    row = row_of(points, finding.point_id)
-    return finding.track if row is None else int(tracks(points)[row])
+def track_of(finding: Finding | None, points: Points, selected: int | None = None) -> int | None:
+    """That of the selected point, or else of the finding."""
+    row = row_of(points, finding.point_id if finding and selected is None else selected)
+    if row is not None:
+        return int(tracks(points)[row])
+    return finding.track if finding else None
 
 
 class Boxes(Sketch):
@@ -43,7 +44,7 @@ class Boxes(Sketch):
     trail = 15
 
     def draw(self, sheet: Sheet, points: Points, finding: Finding | None = None) -> None:
-        painter, chosen = sheet.painter, track_of(finding, points)
+        painter, chosen = sheet.painter, track_of(finding, points, sheet.selected)
         boxes = zip(_boxes(sheet, points), tracks(points).tolist(), strict=True)
         seen = [(box, track) for box, track in boxes if box.adjusted(-4, -4, 4, 4).intersects(sheet.area)]
         numbered = sheet.worded and len(points) > 1
@@ -58,7 +59,7 @@ class Boxes(Sketch):
 
     def draw_trails(self, sheet: Sheet, frames: Sequence[Points], now: int, finding: Finding | None) -> None:
         """Through the centres in consecutive `frames`: solid up to the one at `now`, dashed from there on."""
-        painter, chosen = sheet.painter, track_of(finding, frames[now])
+        painter, chosen = sheet.painter, track_of(finding, frames[now], sheet.selected)
         track, places = np.concatenate(list(map(tracks, frames))), np.concatenate([each.xy for each in frames])
         when, places = np.repeat(np.arange(len(frames)), list(map(len, frames))), sheet.camera.places(places)
         here = (when == now) & (track >= 0)
@@ -76,7 +77,7 @@ class Boxes(Sketch):
             for part, dashed in ((dots[:past], False), (dots[to_come:], True)):
                 path = QPainterPath()
                 path.addPolygon(QPolygonF(part))
-                marks.stroke(painter, path, colour, 1, dashed)
+                marks.stroke(painter, path, colour, 1.3, dashed)
             for dot in dots if number == chosen or len(shown) == 1 else ():
                 marks.draw_dot(painter, dot, colour, 2)
         painter.setOpacity(1)

@@ -29,6 +29,7 @@ class Sheet:
     camera: Camera
     area: QRectF  # in logical pixels
     worded: bool = True  # with names; a small crop has no room for them
+    selected: int | None = None  # the id of a selected point, whose instance or track then stands out
 
 
 class Sketch:

@@ -8,7 +8,7 @@ from PySide6.QtGui import QPainterPath
 
 from annotator.gui import marks, theme
 from annotator.gui.sketches.names import Names
-from annotator.gui.sketches.plain import Sheet, Sketch, accepted, ends, row_of, square_around
+from annotator.gui.sketches.plain import LEAST_CROP, Sheet, Sketch, accepted, ends, row_of, square_around
 from annotator.gui.view.camera import rows_inside
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
@@ -57,7 +57,8 @@ class Poses(Sketch):
 
     def draw(self, sheet: Sheet, points: Points, finding: Finding | None = None) -> None:
         painter, places, hidden = sheet.painter, sheet.camera.places(points.xy), self.hidden(points)
-        owner, chosen, all_joints = owners(points), _instance_of(finding, points), instances(points)
+        owner, selected, all_joints = owners(points), row_of(points, sheet.selected), instances(points)
+        chosen = _instance_of(finding, points) if selected is None else owner[selected]
         for instance in sorted(set(owner.tolist()), key=lambda instance: instance == chosen):
             rows = np.flatnonzero(owner == instance)
             body = square_around(places[rows], 1, 12)
@@ -75,8 +76,9 @@ class Poses(Sketch):
                 marks.draw_dot(painter, QPointF(*places[row]), colour, 1 + 3 * weight, hollow=hidden[row])
         painter.setOpacity(1)
         seen = rows_inside(places, sheet.area)
-        if sheet.worded and finding is None and len(seen) <= MOST_NAMED:
-            self._name(Names(sheet, places[seen]), points, places, seen)
+        named = seen if chosen is None else seen[owner[seen] == chosen]
+        if sheet.worded and finding is None and len(named) <= MOST_NAMED:
+            self._name(Names(sheet, places[seen]), points, places, named)
 
     def draw_finding(self, sheet: Sheet, points: Points, finding: Finding, radius: float) -> None:
         painter, camera, colour = sheet.painter, sheet.camera, theme.BRIGHT_KINDS[finding.kind]
@@ -114,7 +116,9 @@ class Poses(Sketch):
         return square_around(_body(finding, points), 1.6, 4 * finding.spacing)
 
     def close_up(self, finding: Finding, points: Points) -> QRectF:
-        return square_around(_body(finding, points), 1.3, max(2 * finding.spacing, 40))
+        """Left and right can be told only from the whole body; a joint's place is best judged from close by."""
+        body = square_around(_body(finding, points), 1.3, max(2 * finding.spacing, LEAST_CROP))
+        return body if finding.kind is Kind.SWAPPED else square_around(ends(finding), 2.5, body.width() / 2)
 
     def close_up_nearby(self, finding: Finding, points: Points, nearby: Points) -> QRectF:
         return self.surroundings(finding, points)

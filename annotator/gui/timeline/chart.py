@@ -10,7 +10,7 @@ from annotator.gui.timeline.course import MARK, Axis, Course, draw_course, marke
 from annotator.gui.view.scene import KINDS
 from annotator.gui.widgets import percent, plain_tip
 
-PLOT_HEIGHT = 44
+_PLOT_HEIGHT, _TALL_PLOT_HEIGHT = 44, 84  # logical pixels; the bars of many tracks need more
 _FEWEST_FRAMES = 20  # across the chart, zoomed right in
 
 
@@ -18,8 +18,9 @@ class Chart(QWidget):
     sought = Signal(int)  # a position among the data set's images
     picked = Signal(int)  # a position among the course's findings
 
-    def __init__(self) -> None:
+    def __init__(self, tall: bool) -> None:
         super().__init__()
+        self._plot_height = _TALL_PLOT_HEIGHT if tall else _PLOT_HEIGHT
         self.course: Course | None = None
         self.span = (0.0, 1.0)  # the frames across it
         self._index = 0
@@ -28,7 +29,7 @@ class Chart(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setAccessibleName("Timeline")
         self.setCursor(Qt.CursorShape.PointingHandCursor)
-        self.setFixedHeight(MARK + 3 + PLOT_HEIGHT + self.fontMetrics().height() + 1)
+        self.setFixedHeight(MARK + 3 + self._plot_height + self.fontMetrics().height() + 1)
 
     @property
     def axis(self) -> Axis:
@@ -96,7 +97,7 @@ class Chart(QWidget):
     @property
     def _plot(self) -> QRectF:
         left = self.fontMetrics().horizontalAdvance("0,000") + 8
-        return QRectF(left, MARK + 3, max(self.width() - left - 12, 1), PLOT_HEIGHT)
+        return QRectF(left, MARK + 3, max(self.width() - left - 12, 1), self._plot_height)
 
     def _possible(self, length: float) -> float:
         return min(max(length, _FEWEST_FRAMES), len(self.course.clip) if self.course else 1)

@@ -40,7 +40,7 @@ class Timeline(QFrame):
         self.position, self.keys = label(), (label(), label())
         self.position.setFixedWidth(self.fontMetrics().horizontalAdvance("Frame 000,000 at 0:00:00.0") + 12)
         self._queue, self._rows = self._session.queue, np.zeros(0, np.intp)  # the findings that the chart has
-        self.chart = Chart()
+        self.chart = Chart(tall=self._workspace.task is Task.TRACKS and self._workspace.dataset.most_instances != 1)
         self.chart.sought.connect(player.go_to)
         self.chart.picked.connect(lambda at: reviewing.pick(self._queue[int(self._rows[at])]))
         top = row(
@@ -112,17 +112,16 @@ class Timeline(QFrame):
         figures, part = self._session.figures, slice(clip.start, clip.stop)
         labelled = (figures.points[part] > 0) | (figures.done[part] & (figures.points[part] == 0))
         return (
-            Curve("Labelled", np.where(labelled, figures.points[part], np.nan), "accent"),
+            Curve("Labelled", np.where(labelled, figures.inside[part], np.nan), "accent"),
             Curve("Predicted", figures.predicted[part], "warn", bridged=True),
         )
 
     def _choose_track(self) -> None:
         """That of the selection or the finding; failing those, the same one as before."""
         scene = self._view.scene
-        here = tracks(scene.points)
-        selected = here[np.isin(scene.points.ids, scene.selected)].tolist()
+        chosen = track_of(scene.current, scene.points, next(iter(scene.selected), None))
         known = self._track if self._table and self._track in self._table.tracks else None
-        choices = (*selected, track_of(scene.current, scene.points), known, *here.tolist())
+        choices = (chosen, known, *tracks(scene.points).tolist())
         self._track = next((track for track in choices if track is not None), None)
 
     def _follow(self) -> None:

@@ -152,7 +152,7 @@ class Canvas(QWidget):
 
     def draw_marks(self, painter: QPainter, area: QRect) -> None:
         camera, seen, shown, sketch = self.camera, self.seen(), self.scene, self.sketch
-        sheet = Sheet(painter, camera, QRectF(self.rect()), shown.named)
+        sheet = Sheet(painter, camera, QRectF(self.rect()), shown.named, next(iter(shown.selected), None))
         scene.draw_regions(painter, shown, camera, sheet.area)
         if shown.flow:
             scene.draw_flow(painter, shown.flow, camera, seen)
