@@ -106,6 +106,7 @@ class Traits(NamedTuple):
     module: str
     reach: int  # in a sequence: the frames either side whose labels bear on a frame's findings
     rates: Mapping[Kind, float]  # mistakes for each point at which its scores are true log-odds; or else the critic's
+    stretch: int = 1  # it works on at least this many images at once, so that no time can be told from fewer
 
     def load(self) -> TaskModule:
         return cast(TaskModule, import_module(self.module))
@@ -116,5 +117,5 @@ TRAITS = {
     Task.KEYPOINTS: Traits(
         "annotator.audit.keypoints.task", 0, {Kind.SHIFTED: 0.05, Kind.SWAPPED: 0.02, Kind.MISSING: 0.05}
     ),
-    Task.TRACKS: Traits("annotator.audit.tracks.task", 15, {Kind.SHIFTED: 0.05, Kind.MISSING: 0.01}),
+    Task.TRACKS: Traits("annotator.audit.tracks.task", 15, {Kind.SHIFTED: 0.05, Kind.MISSING: 0.01}, stretch=40),
 }

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from annotator.audit.task import TRAITS
 from annotator.errors import InputError
 from annotator.formats.writing import spreadsheet_text
 from annotator.saving import replacing
@@ -48,7 +49,10 @@ def audit(
 def _inspect(
     workspace: Workspace, names: list[str], device: str, seed: int, report: Callable[[Progress], object]
 ) -> None:
-    total, pace = sum(can_audit(workspace, name) for name in workspace.worth_checking()), Pace()
+    total, pace = (
+        sum(can_audit(workspace, name) for name in workspace.worth_checking()),
+        Pace(TRAITS[workspace.task].stretch),
+    )
     report(Progress(total - len(names), total, None))
 
     from annotator.workflows.inspecting import inspector_for

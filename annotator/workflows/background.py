@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from annotator.audit.task import TRAITS
 from annotator.errors import CancelledError, InputError
 from annotator.labels.edits import Verdict
 from annotator.labels.findings import Map
@@ -152,7 +153,8 @@ class Background(Trainer):
         self._workspace.broken.clear()  # the fault may have been the model's; a broken file is soon met again
         self._unchecked = deque(self._workspace.worth_checking())
         self._pending: dict[str, None] = {}
-        self._predictions, self._pace = Predictions(self._workspace.queue.model), Pace()
+        self._predictions = Predictions(self._workspace.queue.model)
+        self._pace = Pace(TRAITS[self._workspace.task].stretch)
 
     def _wake(self) -> None:
         for worker in self._workers:

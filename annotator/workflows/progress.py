@@ -19,8 +19,10 @@ class Progress(NamedTuple):
 class Pace:
     """The time left, from the last few images."""
 
-    def __init__(self) -> None:
-        self._times: deque[float] = deque(maxlen=30)
+    def __init__(self, stretch: int = 1) -> None:
+        """`stretch` is how many images are worked on at once."""
+        self._stretch = stretch
+        self._times: deque[float] = deque(maxlen=20 + 10 * stretch)
 
     def tick(self) -> None:
         self._times.append(time.monotonic())
@@ -30,7 +32,7 @@ class Pace:
 
     def seconds_for(self, images: int) -> float | None:
         times = list(self._times)
-        return images * (times[-1] - times[0]) / (len(times) - 1) if len(times) > 1 else None
+        return images * (times[-1] - times[0]) / (len(times) - 1) if len(times) > self._stretch else None
 
 
 def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[tuple[_Item, Future[_Result]]]:

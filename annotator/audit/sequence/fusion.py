@@ -13,7 +13,7 @@ from annotator.audit.sequence.matching import Frame
 from annotator.audit.suspects import DUPLICATE, MISSING, SHIFTED, STRAY, Suspects, local_scale
 
 CELL = 3.0  # px at the working scale
-UNSUSPECTED = -6.0  # the score that stands for the finder's, of what it did not list
+UNSUSPECTED = -7.0  # the score that stands for the finder's, of what it did not list
 _SAME_OBJECT = 0.45  # in spacings
 _JUMP = 1.3  # in spacings: how far from its object a point is still that object's
 _LOOSE = 0.25  # a point that is found again on a point less than this is a suspect for that alone
