@@ -1,10 +1,11 @@
 """From a network's peaks to where a joint may be, by how far such peaks have proved to lie from the labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from annotator.audit.keypoints.lines import Line, applied, fitted
 from annotator.audit.keypoints.shapes import TAILS, Guesses, log_scatter
 from annotator.learning.keypoints.sighting import Sightings
 
@@ -12,6 +13,9 @@ _FAINT = 0.15  # of a joint's usual height: a peak this low is as likely to be n
 _HIDDEN = 4.0  # times the spread, for a joint that the labeller had to guess
 _BELIEF = 5  # each joint starts from the figures of all of them, which count as this many labels
 _APART = 3.0  # in usual errors, for left and right to be told apart
+_IN_SIGHT = (1.0, 1.0, 1.0)
+_CLEAREST = 0.3  # of all joints; how many of these have no label tells how often one is overlooked
+_TRULY_OVERLOOKED = 0.8  # of those; a few are hidden though they look clear
 
 
 class Looks(NamedTuple):
@@ -38,9 +42,11 @@ class Accuracy:
     errors: list[float]  # of each joint's highest peak, in crop sides
     heights: list[float]  # of that peak
     confusion: float
+    in_sight: Line = _IN_SIGHT  # see `shown`
 
     @classmethod
-    def measured(cls, sightings: Sightings, poses: np.ndarray, opposites: list[int]) -> Self:
+    def measured(cls, sightings: Sightings, poses: np.ndarray, shown: np.ndarray, opposites: list[int]) -> Self:
+        """`shown` (N, K) is whether a joint is labelled as being in sight."""
         labelled, best, size = np.isfinite(poses), sightings.places[..., 0], sightings.size[:, None]
 
         def medians(values: np.ndarray) -> np.ndarray:
@@ -54,7 +60,19 @@ class Accuracy:
         )
         confused = (crossed + crossed[:, opposites] < own + own[:, opposites])[telling]
         confusion = (confused.sum() + 1) / (len(confused) + 2)
-        return cls(errors.tolist(), medians(sightings.heights[..., 0]).tolist(), float(np.clip(confusion, 0.005, 0.5)))
+        found = cls(errors.tolist(), medians(sightings.heights[..., 0]).tolist(), float(np.clip(confusion, 0.005, 0.5)))
+        signs = np.stack(found._signs(sightings), -1).reshape(shown.size, -1)
+        clarity = found.shown(sightings)
+        share = 1 - _TRULY_OVERLOOKED * float((~shown[clarity >= np.quantile(clarity, 1 - _CLEAREST)]).mean())
+        return replace(found, in_sight=fitted(signs, shown.ravel(), _IN_SIGHT, (0.95 * share, share))[0])
+
+    def shown(self, sightings: Sightings) -> np.ndarray:
+        """(N, K) log-odds that a joint can be seen."""
+        return applied(self.in_sight, *self._signs(sightings))
+
+    def _signs(self, sightings: Sightings) -> list[np.ndarray]:
+        """That a joint can be seen: the network says so, and its peak is as high as usual."""
+        return [sightings.shown, np.log((sightings.heights[..., 0] / self.heights).clip(0.05, 1.2))]
 
     def looks(self, sightings: Sightings, hidden: np.ndarray) -> Looks:
         heights = sightings.heights / np.array(self.heights)[:, None]

@@ -73,7 +73,7 @@ class Check:
             finder.sight(name, self.examples[name].load(), cleaned.wholes[poses.image == name])
             for name in dict.fromkeys(poses.image)
         ])  # fmt: skip
-        accuracy = Accuracy.measured(sightings, cleaned.places, finder.skeleton.opposites)
+        accuracy = Accuracy.measured(sightings, cleaned.places, cleaned.shown, finder.skeleton.opposites)
         ranked = trial(judge, poses, accuracy.looks(sightings, poses.hidden))
         finder = replace(finder, accuracy=accuracy, lines={kind: one.line() for kind, one in ranked.items()})
         located = pose_figures(sightings, poses.places, poses.image, finder.skeleton.joints)

@@ -10,14 +10,14 @@ from scipy.special import expit, logit
 
 from annotator.audit.directions import way
 from annotator.audit.keypoints.finder import Finder
-from annotator.audit.keypoints.judging import Verdicts
+from annotator.audit.keypoints.judging import RATES, Verdicts
+from annotator.audit.keypoints.lines import applied
 from annotator.audit.keypoints.norms import Norms, some_poses
 from annotator.audit.task import ShouldStop, Survey
 from annotator.errors import InputError
 from annotator.labels.findings import Finding, ImageAudit, Kind
 from annotator.labels.points import Points
 from annotator.labels.task import Task
-from annotator.learning.keypoints.objective import OVERLOOKED
 from annotator.learning.keypoints.poses import Poses, extents
 from annotator.learning.keypoints.sighting import Sightings
 from annotator.learning.model import Model
@@ -81,18 +81,21 @@ class PoseExaminer:
         norms, finder = self._current_norms(), self.finder
         if finder and finder.accuracy:
             sightings = _sightings(finder, name, sight, norms.cleaned(poses).wholes)
-            looks, shown, lines = finder.accuracy.looks(sightings, poses.hidden), sightings.shown, finder.lines
+            looks, shown, lines = (
+                finder.accuracy.looks(sightings, poses.hidden),
+                finder.accuracy.shown(sightings),
+                finder.lines,
+            )
         else:
             looks, shown, lines = None, norms.shown, norms.lines
         raw = norms.judge.verdicts(poses.places, poses.keys, looks)
 
         def honest(kind: Kind, scores: np.ndarray) -> np.ndarray:
-            slope, offset = lines.get(kind, (1.0, 0.0))
-            return slope * scores + offset
+            return applied(lines[kind], scores) if kind in lines else scores
 
         verdicts = raw._replace(shifted=honest(Kind.SHIFTED, raw.shifted), swapped=honest(Kind.SWAPPED, raw.swapped))
         # A joint whose label merely has the other side's name is not missing.
-        chance = expit(shown + math.log(OVERLOOKED)) * raw.placed * expit(-verdicts.swapped)
+        chance = expit(shown + math.log(RATES[Kind.MISSING])) * raw.placed * expit(-verdicts.swapped)
         return verdicts, np.where(np.isfinite(poses.places), -np.inf, logit(chance.clip(max=1 - 1e-6)))
 
     def _worded(

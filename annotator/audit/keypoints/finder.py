@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from annotator.audit.keypoints.appearance import Accuracy
-from annotator.audit.keypoints.trial import Line
+from annotator.audit.keypoints.lines import Line
 from annotator.labels.findings import Kind
 from annotator.labels.skeleton import Skeleton
 from annotator.labels.task import Task
@@ -30,7 +30,7 @@ class Finder:
         notes = model.settings.notes
         if model.task != Task.KEYPOINTS or sorted(notes["joints"]) != sorted(skeleton.joints):
             return None
-        lines = {Kind(kind): (slope, offset) for kind, (slope, offset) in model.settings.lines.items()}
+        lines: dict[Kind, Line] = {Kind(kind): line for kind, line in model.settings.lines.items()}
         ordered = replace(skeleton, joints=tuple(notes["joints"]))
         return cls(model, ordered, notes["axis"], Accuracy(**notes["accuracy"]), lines)
 
@@ -39,7 +39,7 @@ class Finder:
         assert self.accuracy
         notes = {"joints": self.skeleton.joints, "axis": self.axis, "accuracy": asdict(self.accuracy)}
         settings = self.model.settings
-        lines: dict[str, tuple[float, ...]] = {kind.value: line for kind, line in self.lines.items()}
+        lines = {kind.value: tuple(line) for kind, line in self.lines.items()}
         return Model(self.model.network, replace(settings, notes=settings.notes | notes, lines=lines))
 
     def sight(self, image: str, pixels: np.ndarray, wholes: np.ndarray) -> Sightings:

@@ -1,6 +1,6 @@
 """What a data set's own poses say about any one of them, with no image and no training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ class Geometry:
 
     skeleton: Skeleton
     folds: list[Shapes]
+    two_faced: float = 0.0  # the share of poses that would fit better with every side swapped
 
     @classmethod
     def fitted(cls, poses: np.ndarray, keys: np.ndarray, skeleton: Skeleton, *, mixture: bool) -> Self:
@@ -31,9 +32,10 @@ class Geometry:
             mirrored = [own[:, skeleton.opposites].conj()] if skeleton.symmetric else []
             return Shapes.fitted(np.concatenate([own, *mirrored]), kinds)
 
-        if count >= _CROSS_FIT_BELOW * joints:
-            return cls(skeleton, [shapes(poses)])
-        return cls(skeleton, [shapes(poses[keys % _FOLDS != fold]) for fold in range(_FOLDS)])
+        parts = [poses] if count >= _CROSS_FIT_BELOW * joints else [poses[keys % _FOLDS != n] for n in range(_FOLDS)]
+        geometry = cls(skeleton, [shapes(part) for part in parts])
+        turned = geometry.log_density(poses[:, skeleton.opposites], keys) > geometry.log_density(poses, keys)
+        return replace(geometry, two_faced=float((turned.sum() + 1) / (count + 2)))
 
     def log_density(self, poses: np.ndarray, keys: np.ndarray) -> np.ndarray:
         densities = np.zeros(len(poses))

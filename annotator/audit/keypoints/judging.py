@@ -27,6 +27,7 @@ _ROUNDS = 4
 _WORTH_UNDOING = -1.0  # log-odds
 _TOGETHER = 0.1  # how much rarer it is to swap two pairs at once than one
 _MIRRORED = 0.5  # and to swap them all, as a labeller does who takes the viewer's left for the body's
+_MOST_MIRRORED = 0.1  # of all poses; where more look so, the rest are taken to face away
 _SOFT = 4.0  # log-odds beyond which the shape's evidence for a swap grows only as its logarithm
 _SUREST = 14.0
 
@@ -131,14 +132,21 @@ class Judge:
             return odds
         changed = self.undone(poses[rows], np.zeros(1, bool), self.swaps[swaps])
         shape = self.geometry.log_density(changed, keys[rows]) - self.geometry.log_density(poses, keys)[rows]
-        evidence = _SOFT * np.arcsinh(shape / _SOFT)
+        evidence, whole = _SOFT * np.arcsinh(shape / _SOFT), (sizes > 2) & (sizes == sizes.max())
+        # A body seen from behind has the shape of one whose sides are all swapped.
+        behind = float(np.clip(self.geometry.two_faced - _MOST_MIRRORED, 1e-4, 0.5))
+        evidence = np.where(whole[swaps], _unless_reversed(evidence, behind), evidence)
         if looks:
             gains = looks.log_density(poses[:, self.opposites]) - looks.log_density(poses)
-            seen, wrong = (gains @ self.swaps.T)[rows, swaps], logit(looks.confusion)
-            evidence += np.logaddexp(seen, wrong) - np.logaddexp(seen + wrong, 0)
-        rarity = np.select([sizes == 2, sizes == sizes.max()], [1, _MIRRORED], _TOGETHER)
+            evidence += _unless_reversed((gains @ self.swaps.T)[rows, swaps], looks.confusion)
+        rarity = np.select([sizes == 2, whole], [1, _MIRRORED], _TOGETHER)
         odds[rows, swaps] = evidence + logit(self.swap_rate * rarity)[swaps]
         return odds
+
+
+def _unless_reversed(evidence: np.ndarray, chance: float) -> np.ndarray:
+    """A log likelihood ratio from a witness that has left and right the wrong way round with this chance."""
+    return np.logaddexp(evidence, logit(chance)) - np.logaddexp(evidence + logit(chance), 0)
 
 
 def _truths(shape: Guesses, looks: Looks | None) -> Guesses:

@@ -10,7 +10,8 @@ from scipy.special import logit
 
 from annotator.audit.keypoints.geometry import Geometry
 from annotator.audit.keypoints.judging import Judge
-from annotator.audit.keypoints.trial import Line, trial
+from annotator.audit.keypoints.lines import Line
+from annotator.audit.keypoints.trial import trial
 from annotator.audit.task import Survey
 from annotator.labels.findings import Kind
 from annotator.labels.skeleton import Skeleton
@@ -20,7 +21,7 @@ from annotator.learning.keypoints.poses import Poses
 _MOST_JOINTS = 16_000  # in the poses that are fitted to
 _DOUBTED = 1.0  # log-odds from which a label is not learnt from
 _GROSS = 3.0  # and from which it has no say in where the crop lies
-_SUREST_UNSEEN = 0.95  # that a joint is in sight, with no look at the image
+_SUREST_UNSEEN = 0.975  # that a joint is in sight, with no look at the image
 
 
 class Cleaned(NamedTuple):

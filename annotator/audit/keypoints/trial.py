@@ -1,17 +1,15 @@
 """Planting mistakes in poses and seeing how they are ranked: the check on a model, and what makes its scores honest."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from annotator.audit.keypoints.appearance import Looks
 from annotator.audit.keypoints.judging import RATES, Judge
+from annotator.audit.keypoints.lines import Line, fitted
 from annotator.labels.findings import Kind
 from annotator.learning.keypoints.poses import Poses, extents
-
-Line = tuple[float, float]  # slope and offset, from raw log-odds to honest ones
 
 _JOINTS = 5000  # that a trial goes through, planting again where there are fewer
 _MOST_REPEATS = 30
@@ -34,16 +32,10 @@ class Ranked(NamedTuple):
         return float((hits.cumsum() / np.arange(1, len(hits) + 1))[hits].mean())
 
     def line(self) -> Line:
-        """A logistic fit in which only a share of the mistakes were planted: the labels' own are no false alarms."""
-
-        def cost(values: np.ndarray) -> float:
-            slope, offset, share = values
-            chance = (share * expit(slope * self.scores + offset - np.log(share))).clip(1e-4, 1 - 1e-4)
-            misfit = -np.log(np.where(self.planted, chance, 1 - chance)).sum() / np.sqrt(self.repeats)
-            return misfit + 4 * (slope - 1) ** 2 + offset**2 + 2 * (1 - share)
-
-        slope, offset, _ = minimize(cost, [1.0, 0.0, 0.7], bounds=[(0.2, 2), (-4, 4), (_LEAST_PLANTED, 1)]).x
-        return float(slope), float(offset)
+        """From raw scores to honest ones. The labels' own mistakes are true cases that nobody planted."""
+        evidence, worth = self.scores[:, None], self.repeats**-0.5
+        (slope, offset), share = fitted(evidence, self.planted, (1.0, 0.0), (_LEAST_PLANTED, 1), worth)
+        return slope, offset + math.log(share)
 
 
 def trial(judge: Judge, poses: Poses, looks: Looks | None) -> dict[Kind, Ranked]:

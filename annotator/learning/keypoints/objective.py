@@ -11,7 +11,7 @@ from annotator.learning.lighting import relit
 from annotator.learning.losses import HeatMapLoss
 
 OVERLOOKED = 0.1  # the largest share of the joints in plain sight that are taken to have no label
-_SHOWN_WEIGHT = 0.03
+_SHOWN_WEIGHT = 0.1
 
 
 class PoseObjective(nn.Module):
