@@ -151,6 +151,7 @@ class Desk(QMainWindow):
         ProblemSheet(self.session.workspace.problems(), self).open()
 
     def _show_training(self) -> None:
+        self.notices.withdraw("unlabelled")
         if self.docks["training"].isHidden():
             self.toggle_dock("training")
 

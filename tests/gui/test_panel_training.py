@@ -15,7 +15,7 @@ from annotator.workflows.training_process import TrainingStatus
 def process(monkeypatch):
     """Stands in for the child process that trains."""
     made = Mock()
-    monkeypatch.setattr("annotator.workflows.background.TrainingProcess", made)
+    monkeypatch.setattr("annotator.workflows.trainer.TrainingProcess", made)
     return made
 
 

@@ -127,7 +127,7 @@ def test_points_are_carried_to_the_next_frame_as_proposals(folder, open_window, 
 def test_a_video_file_opens_with_its_times_and_one_key_adapts(
     tmp_path, open_window, no_workers, hand, qtbot, monkeypatch
 ):
-    monkeypatch.setattr("annotator.workflows.background.TrainingProcess", process := Mock())
+    monkeypatch.setattr("annotator.workflows.trainer.TrainingProcess", process := Mock())
     film = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 5, (320, 240))
     for frame in range(8):
         film.write(picture(frame))
@@ -149,7 +149,7 @@ def test_a_video_file_opens_with_its_times_and_one_key_adapts(
 def test_retrain_stays_on_the_toolbar_of_a_narrow_window(window, qtbot):
     window.resize(1000, 700)
     qtbot.waitUntil(lambda: window.menus.toolbar.width() < 1200)
-    assert window.menus.toolbar.widgetForAction(window.menus.actions["retrain"]).isVisible()
+    qtbot.waitUntil(window.menus.toolbar.widgetForAction(window.menus.actions["retrain"]).isVisible)
 
 
 def test_a_spike_of_one_frame_shows_in_an_hour():
