@@ -39,6 +39,12 @@ class Grid:
         blurred = np.reshape([cv2.GaussianBlur(one, (0, 0), jitter / float(self.cell)) for one in sharp], match.shape)
         return np.hstack([blurred, np.exp(_SHARPNESS * (FAINT - best))]) + _MISLED
 
+    def peak_of(self, match: np.ndarray) -> np.ndarray:
+        """(T, 2), between cells. Of two that match as well, the nearer."""
+        return self.centre_of(
+            np.exp(2 * _SHARPNESS * (match - match.max(1, keepdims=True)).clip(-2) - 2 * self.radius**2)
+        )
+
     def centre_of(self, chances: np.ndarray) -> np.ndarray:
         """(T, 2): the middle of the highest hill of each of the (T, S) maps."""
         top = self.places[chances.argmax(1)]

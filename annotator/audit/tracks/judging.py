@@ -24,6 +24,9 @@ _LEAST_JITTER = 0.04  # of a right box about its target
 _MOST_JITTER = 0.2
 _MISTAKE_FROM = 2.2  # jitters
 _COMMON_OFFSET = 0.5  # longer ones grow rarer
+_SLIP_WEIGHT = 0.7  # below 1, since a box that jitters shows in its slips and in its motion alike
+_PLAINEST_SLIP = 3000.0  # odds
+_FOUND_AGAIN = (0.3, 0.8)  # the matches between which a box's content comes to count as found in the next frame
 _NARROW = 3 * TARGET  # the side of the window for a track that never jumps; it takes a third of the time
 _CALM = 0.5  # the longest jump of such a track
 _SHORT_GAP = 5  # frames
@@ -90,9 +93,14 @@ def _steps(motion: Motion, appearance: Appearance, clear: np.ndarray) -> tuple[n
     grid = appearance.grid
     far = motion.odds_beyond(grid.reach)[:, None].astype(np.float32)
     starts, ends = (np.hstack([motion.odds(way * grid.places), far]) for way in (-1, 1))
+    both_clear = np.minimum(clear[1:], clear[:-1])[:, None]
     for odds, match in zip((starts, ends), appearance.matches_of_neighbours(), strict=True):
         looks = grid.likelihood(match, _LEAST_JITTER)
-        odds[1:] *= (looks / looks[:, grid.middle, None]) ** np.minimum(clear[1:], clear[:-1])[:, None]
+        odds[1:] *= (looks / looks[:, grid.middle, None]) ** both_clear
+        # Where boxes usually hold their content to a pixel or two, a slip tells that is too small to spoil the match.
+        slipped = Motion.of_slips(grid.peak_of(match)).odds(grid.places).clip(max=_PLAINEST_SLIP)
+        found = np.interp(match.max(1, keepdims=True), _FOUND_AGAIN, (0, 1))
+        odds[1:, :-1] *= slipped ** (_SLIP_WEIGHT * found * both_clear).astype(np.float32)
     return starts, ends
 
 

@@ -1,4 +1,4 @@
-"""What a track's own motion says. Lengths are in extents of the target."""
+"""What the steps from frame to frame say. Lengths are in extents of the target."""
 
 from typing import NamedTuple, Self
 
@@ -8,13 +8,14 @@ from scipy.ndimage import median_filter
 from annotator.learning.tracks.track import Track
 
 _STEADIEST = 0.04  # no track is taken to be smoother than this, though interpolated ones are
+_FINEST_SLIP = 0.03  # that matching can tell
 _FREEDOM = 3.0  # of Student's t: real targets and cameras do jerk
 _FEWEST_STEPS = 4  # with fewer, little is known of how the target moves
 _UNKNOWN = 0.3
 
 
 class Motion(NamedTuple):
-    """Of the step into each frame. The first has none."""
+    """One row for each step. Of a track, that is the step into each frame, and nothing for the first."""
 
     jump: np.ndarray  # (T, 2) the part that the steps round it do not account for
     usual: np.ndarray  # (T,) the scale of such parts thereabouts
@@ -26,10 +27,13 @@ class Motion(NamedTuple):
         frames = np.diff(track.frames)[:, None]
         speeds = np.diff(track.xy, axis=0) / frames
         jump = (speeds - _expected(speeds)) * frames / track.extent[1:, None]
-        lengths = np.hypot(*jump.T) / frames[:, 0]
-        usual = np.maximum(median_filter(lengths, 11, mode="reflect"), 0.7 * np.median(lengths))
-        usual = np.hypot(usual, _STEADIEST if len(usual) >= _FEWEST_STEPS else _UNKNOWN) * frames[:, 0]
+        usual = _usual(jump / frames, _STEADIEST) * frames[:, 0]
         return cls(np.vstack([[0, 0], jump]), np.append(usual[0], usual))
+
+    @classmethod
+    def of_slips(cls, slips: np.ndarray) -> Self:
+        """From how far the content of each box was seen to move against the next box."""
+        return cls(slips, _usual(slips, _FINEST_SLIP))
 
     def odds(self, change: np.ndarray) -> np.ndarray:
         """(T, S): how much likelier each step is if the box moved by one of the (S, 2) changes against its target."""
@@ -55,3 +59,9 @@ def _expected(speeds: np.ndarray) -> np.ndarray:
     rows, width = np.arange(len(speeds))[:, None], min(5, len(speeds))
     near = (rows - 2).clip(0, len(speeds) - width) + np.arange(width)
     return np.median(speeds[near[near != rows].reshape(-1, width - 1)], axis=1)
+
+
+def _usual(jumps: np.ndarray, least: float) -> np.ndarray:
+    lengths = np.hypot(*jumps.T)
+    nearby = np.maximum(median_filter(lengths, 11, mode="reflect"), 0.7 * np.median(lengths))
+    return np.hypot(nearby, least if len(jumps) >= _FEWEST_STEPS else _UNKNOWN)
