@@ -129,7 +129,7 @@ MENUS: dict[str, tuple[Command | None, ...]] = {
         None,
         Command("new_class", "New class…", "", lambda w: w.review.editing.ask_new_class(),
                 Needs.EDITING | Needs.CLASSES),
-        Command("new_owner", "New instance or track", "N", lambda w: w.review.owned.begin_new(),
+        Command("new_owner", "New instance or track", "N", lambda w: w.review.begin_new(),
                 Needs.EDITING | Needs.OWNERS),
         Command("give", "Give to another instance or track…", "I", lambda w: w.review.owned.ask_owner(),
                 Needs.EDITING | Needs.OWNERS),

@@ -104,6 +104,10 @@ class ReviewPage(QMainWindow):
         self.view.outliner.begin(None if self.view.outliner.purpose is purpose else purpose)
         self._session.say(_OUTLINING[purpose] if self.view.outliner.purpose else "")
 
+    def begin_new(self) -> None:
+        self.view.outliner.begin(None)
+        self.owned.begin_new()
+
     def toggle_names(self) -> None:
         self.view.set_scene(named=not self.view.scene.named)
 

@@ -53,9 +53,10 @@ class JointEditing(OwnedEditing):
         if not len(selected := self._selected):
             self._session.say("Select a joint first")
             return
-        shown = self._sketch.hidden(selected).all()
-        visibility = self._skeleton.visible if shown else self._skeleton.hidden
-        self._change(selected.ids, f"Mark joints as {'visible' if shown else 'hidden'}", visibility=visibility)
+        if self._sketch.hidden(selected).all():
+            self._change(selected.ids, "Mark {} as visible", visibility=self._skeleton.visible)
+        else:
+            self._change(selected.ids, "Mark {} as hidden", visibility=self._skeleton.hidden)
 
     def begin_new(self) -> None:
         if not self._skeleton.joints:
@@ -132,9 +133,8 @@ class JointEditing(OwnedEditing):
 
     def _owner_menu(self, selected: Points) -> QMenu:
         menu, (x, y) = self._menu(), selected.xy[0].tolist()
-        names = [] if selected.label is None else selected.label.tolist()
-        if len(set(names)) < len(names):
-            menu.addAction("Two of these joints have the same name").setEnabled(False)
+        if selected.label is None or len(set(selected.label)) < len(selected):
+            menu.addAction("Each of these joints needs a name of its own").setEnabled(False)
             return menu
         for instance in [each for each in self._nearest(x, y) if each not in owners(selected)][:_MOST_OFFERED]:
             action = menu.addAction(self._title(instance, x, y), partial(self._give, selected, instance))
@@ -145,11 +145,10 @@ class JointEditing(OwnedEditing):
 
     def _give(self, selected: Points, instance: int) -> None:
         """Where the instance has such a joint already, the two change owners."""
+        assert selected.label is not None
         points, theirs = self._points, instances(self._points).get(instance, {})
         changed = dict.fromkeys(selected.ids.tolist(), instance)
-        for name, owner in zip(
-            () if selected.label is None else selected.label, owners(selected).tolist(), strict=False
-        ):
+        for name, owner in zip(selected.label, owners(selected).tolist(), strict=True):
             if name in theirs:
                 changed[int(points.ids[theirs[name]])] = owner
         self._change(list(changed), "Give joints to another instance", instance=list(changed.values()))
