@@ -69,7 +69,7 @@ def planning(lessons: list[Lesson]) -> str:
     plans, times = iter(crops), []
     for _ in range(120):
         next(plans)
-        times.append(time.perf_counter())
+        times.append(time.thread_time())
     return f"planning alone, on one core: {recipe.area * 79 / (times[-1] - times[40]) / 1e6:.0f} megapixels a second"
 
 

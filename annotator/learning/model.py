@@ -58,10 +58,14 @@ class Model(Generic[Net]):
                 layer.fold_norm()
         return placed(network, self.device)
 
-    @cached_property
+    @property
     def gauge(self) -> "Model":
         """The model that tells the size of an image's objects for this one. Only the default network has learnt to."""
-        return self if self.has_critic else Model(load_model(SHIPPED_MODEL, self.device).network, self.settings)
+        return self if self.has_critic else self._shipped
+
+    @cached_property
+    def _shipped(self) -> "Model":
+        return Model(load_model(SHIPPED_MODEL, self.device).network, self.settings)
 
     def levels(self: "Model[Any]", pixels: np.ndarray) -> list[torch.Tensor]:
         """The trunk's features of one (H, W, 3) image, for prediction."""

@@ -37,9 +37,6 @@ _NARROWEST_PEAK = 2.6  # px; the grid cannot show less
 _DOUBT_WIDTH = 7.0  # px around a suspect label in which nothing is learnt
 
 
-Lighting = Callable[[Tensor], Tensor]
-
-
 def _error_loss(density: Tensor, expected: Tensor, xy: Tensor, stride: int) -> Tensor:
     """(B,) how badly a network foresaw the error of its count in each patch."""
     labelled = Kernels.at(xy, Grid.of(density, stride), 1.5 * stride).normalised().draw()
@@ -50,28 +47,25 @@ def _error_loss(density: Tensor, expected: Tensor, xy: Tensor, stride: int) -> T
     return (error.abs() / (expected + 0.01) + (expected / 0.01).log1p()).mean((1, 2))
 
 
-def _compiled(*parts: nn.Module) -> Lighting:
-    """Compile the parts whose shapes never change, and give the compiled lighting."""
+def _compile(*parts: nn.Module) -> None:
+    """For parts whose shapes never change."""
     torch._dynamo.config.suppress_errors = True  # with no C compiler at hand, training goes on uncompiled
     for part in parts:
         part.compile(dynamic=False)
-    return torch.compile(relit, dynamic=False)
 
 
 class PlainObjective(nn.Module):
-    """For a counter with no critic."""
+    """For a counter with no critic. Its crops keep their colours: relit ones slow a young network down many times."""
 
     def __init__(self, network: Plain, loss: DensityLoss) -> None:
         super().__init__()
-        self.network, self.loss = network, loss
-        self.relit: Lighting = relit
-        self.replayable = loss.replayable
+        self.network, self.loss, self.replayable = network, loss, loss.replayable
 
     def compile_parts(self) -> None:
-        self.relit = _compiled(self.network.counter.trunk)
+        _compile(self.network.counter.trunk)
 
     def forward(self, batch: PlainBatch) -> Tensor:
-        pixels, counter = self.relit(batch.pixels), self.network.counter
+        pixels, counter = batch.pixels.permute(0, 3, 1, 2), self.network.counter
         with mixed_precision(pixels.device):
             features, penalty = counter.penalised(pixels)
             density = counter.density(features)
@@ -90,11 +84,12 @@ class Objective(nn.Module):
     def __init__(self, network: Network, loss: DensityLoss, doubt: float) -> None:
         super().__init__()
         self.network, self.loss, self.doubt = network, loss, doubt
-        self.relit: Lighting = relit
+        self.relit: Callable[[Tensor], Tensor] = relit
         self.replayable = loss.replayable
 
     def compile_parts(self) -> None:
-        self.relit = _compiled(self.network.counter, self.network.critic.maps)
+        _compile(self.network.counter, self.network.critic.maps)
+        self.relit = torch.compile(relit, dynamic=False)
 
     def forward(self, batch: Batch) -> Tensor:
         return torch.stack([WEIGHTS[name] * term for name, term in self.terms(batch).items()]).sum()

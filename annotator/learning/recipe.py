@@ -105,7 +105,7 @@ CPU_RECIPES = {
     "default": _DEFAULT,
     "vgg19": Recipe(256, 1, 2e-5, 2e-5),
     "csrnet": Recipe(256, 1, 2e-5, 2e-5),
-    "mcnn": Recipe(192, 1, 1e-3, 3e-5),
+    "mcnn": Recipe(192, 1, 2e-4, 2e-4),
     "man": Recipe(256, 1, 1e-5, 1e-5),
 }
 GPU_RECIPES = {net: replace(recipe, side=512, batch=8) for net, recipe in CPU_RECIPES.items()}

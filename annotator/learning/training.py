@@ -119,7 +119,9 @@ def train(
             last_saved = now
         if on_step:
             left = (now - started) * (1 - fraction) / (fraction - done) if now > started else budget.seconds or 0.0
-            on_step(Step(step, mean, fraction, left))
+            on_step(Step(step, mean, fraction, max(left, 0.0)))
+        if fraction >= 1:  # before asking for another batch, which may set off a look over all the labels
+            break
     return step
 
 

@@ -113,8 +113,10 @@ def test_every_loss_moves_the_weights(loss):
 
 
 @pytest.mark.parametrize("net", ["default", "mcnn"])
-def test_training_and_predicting_in_half_precision(net, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_training_and_predicting_in_half_precision(net, dtype, monkeypatch):
+    for module in ("devices", "training"):
+        monkeypatch.setattr(f"annotator.learning.{module}.fast_dtype", lambda _: dtype)
     network = build(net, error_head=True)
     objective, crops = parts(net, network)
     crops.planner.side, crops.planner.batch = 32, 1
@@ -209,6 +211,8 @@ def test_the_starting_model_follows_the_choice():
     assert again.network is not plain.network
     assert all(map(torch.equal, again.network.parameters(), plain.network.parameters()))
     assert starting_model(plain, Method(net="default")).has_critic
+    adapted = Model(build("mcnn", error_head=True), Settings("mcnn", {"error_head": True}))
+    assert starting_model(adapted, Method()).network.state_dict().keys() == plain.network.state_dict().keys()
     with pytest.raises(InputError, match="takes no trunk"):
         starting_model(plain, Method(trunk="vgg.safetensors"))
 
