@@ -28,6 +28,8 @@ from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction, predict
 
 _KEPT_FRAMES = 16
+# The rate that missing points may make training assume. A higher one lowers the count, which only duplicates call for.
+_MOST_MISSING = 0.05
 
 
 class CountingExaminer:
@@ -74,7 +76,7 @@ def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -
         examples,
         run.budget,
         method=Method(**run.choices),
-        estimate=run.noise and (run.noise.shift, max(run.noise.missing, run.noise.duplicate)),
+        estimate=run.noise and (run.noise.shift, max(run.noise.duplicate, min(run.noise.missing, _MOST_MISSING))),
         seed=run.seed,
         checkpoint=run.checkpoint,
         on_step=run.on_step,

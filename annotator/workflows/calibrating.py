@@ -40,20 +40,24 @@ def recalibrate(workspace: Workspace) -> None:
         scores[kind] = np.append(findings["score"][findings["kind"] == code], unseen)
         decided[kind] = (np.array([one.score for one in own], float), np.array([one.accepted for one in own], bool))
     references = TRAITS[workspace.task].rates or REFERENCE_RATES
-    calibration = calibrate(scores, sum(audit.points for audit in audits), decided, references)
+    points = sum(max(audit.points - audit.outside, 0) for audit in audits)
+    calibration = calibrate(scores, points, decided, references)
     unknown = not knows_objects([audit.agreement for audit in audits])
-    workspace.keep_noise(_noise(workspace.task, audits, findings, calibration, held_back=unknown))
+    workspace.keep_noise(_noise(workspace.task, audits, points, findings, calibration, unknown) if points else None)
     queue.conclude(calibration, unknown, model, changes)
 
 
 def _noise(
-    task: Task, audits: Sequence[Audited], findings: Mapping[str, np.ndarray], calibration: Calibration, held_back: bool
+    task: Task,
+    audits: Sequence[Audited],
+    points: int,
+    findings: Mapping[str, np.ndarray],
+    calibration: Calibration,
+    held_back: bool,
 ) -> LabelNoise | None:
     """Of the labels as they stand: what has been mended no longer counts."""
     from annotator.audit.label_noise import shift_of
 
-    if not (points := sum(audit.points for audit in audits)):
-        return None
     if task != Task.COUNTING:
         shift: float | None = _shift_of_fixes(audits, calibration, points)
     else:

@@ -14,4 +14,6 @@ def carried(workspace: Workspace, name: str) -> Points:
     survey, before = workspace.survey, workspace.survey.around(name, 1)[0]
     if before == name or (points := survey.points(before)) is None:
         return Points.at([])
-    return carry(points, survey.pixels(before), survey.pixels(name), workspace.points(name), workspace.task)
+    moved = carry(points, survey.pixels(before), survey.pixels(name), workspace.points(name), workspace.task)
+    most = workspace.dataset.most_instances
+    return moved if most is None or moved.instance is None else moved.take(moved.instance < most)

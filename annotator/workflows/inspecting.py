@@ -4,7 +4,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from math import inf
+from itertools import compress
+from math import inf, isnan
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from annotator.audit.task import TRAITS, ShouldStop
 from annotator.bundled import SHIPPED_MODEL
 from annotator.errors import InputError
 from annotator.labels.edits import Verdict
-from annotator.labels.findings import ImageAudit, Kind
+from annotator.labels.findings import Finding, ImageAudit, Kind
 from annotator.labels.points import Points
 from annotator.labels.regions import in_mask
 from annotator.labels.spacing import spacing
@@ -117,7 +118,9 @@ class CountingInspector(Inspector):
 
     def _examine(self, name: str, seen: Seen, points: Points) -> ImageAudit:
         found = self._find(name, seen.sight, points, None)
-        if any(finding.kind == Kind.MISMATCH for finding in found.findings) and self._mismatch_decided(name):
+        # With too few points to agree or not, a mismatch is about the objects, which may be outside the region.
+        elsewhere = isnan(found.agreement) and found.count < seen.sight.count / 2
+        if any(one.kind == Kind.MISMATCH for one in found.findings) and (elsewhere or self._mismatch_decided(name)):
             return replace(found, findings=self._find(name, seen.sight, points, _EVERYWHERE).findings)
         return found
 
@@ -136,7 +139,7 @@ class CountingInspector(Inspector):
         # Nothing is missing where nobody meant to label.
         within = in_mask(np.reshape([(one.x, one.y) for one in found.findings], (-1, 2)), region)
         pairs = zip(found.findings, within, strict=True)
-        findings = tuple(finding for finding, inside in pairs if inside or finding.kind != Kind.MISSING)
+        findings = tuple(_confined(one, region) for one, inside in pairs if inside or one.kind != Kind.MISSING)
         outside = int((~in_mask(points.xy, region)).sum())
         return replace(found, findings=findings, count=count_within(prediction.density, region), outside=outside)
 
@@ -155,6 +158,13 @@ def _minding_memory(model: Model, name: str) -> Iterator[None]:
             f"{name}: there is not enough memory for it on the {describe_device(model.device)}. "
             "Close other programs, or choose another device with --device."
         ) from error
+
+
+def _confined(finding: Finding, region: np.ndarray) -> Finding:
+    if not finding.replacement:
+        return finding
+    within = in_mask(np.array(finding.replacement), region)
+    return replace(finding, replacement=tuple(compress(finding.replacement, within)))
 
 
 def _window_round(places: np.ndarray, xy: np.ndarray, scale: float) -> Window:

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from annotator.labels.findings import Map
 from annotator.labels.points import Points
+from annotator.labels.regions import in_mask
 from annotator.workflows.carrying import carried
 from annotator.workflows.events import Topic
 from annotator.workflows.maps import MapKind, make_map
@@ -105,7 +106,8 @@ class Products:
         else:
             from annotator.audit.proposals import propose
 
-            self._deliver(key, propose(seen.sight))
+            xy, region = propose(seen.sight), self._workspace.region(name)
+            self._deliver(key, xy if region is None else xy[in_mask(xy, region)])
 
     def give_up(self, name: str) -> None:
         with self._lock:
@@ -118,13 +120,14 @@ class Products:
         self._workspace.announce(Topic.MAPS, [key[0]])
 
     def _key(self, name: str, product: Product) -> tuple:
-        workspace, labels = self._workspace, None
+        workspace = self._workspace
+        labels: object = workspace.interest.digest if product == "proposals" else None
         if isinstance(product, MapKind) and product.follows_labels and name not in workspace.broken:
             basis = workspace.queue.basis(name)
             labels = (basis.labels.file.digest, basis.edit)
         elif product == "carried":
             before = workspace.names[max(workspace.index(name) - 1, 0)]
-            labels = (f"{workspace.labels.readings}", max(map(workspace.edit_number, (before, name))))
+            labels = (workspace.labels.readings, *map(workspace.edit_number, (before, name)))
         return name, product, labels, workspace.queue.model
 
     def _disk_key(self, key: tuple, image_digest: str) -> str:
