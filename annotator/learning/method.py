@@ -52,6 +52,8 @@ class Method:
                 raise InputError(f"There is no {what} called {unknown[0]}. Choose from: {', '.join(known)}.")
         if self.without and self.loss not in (None, "noise-aware"):
             raise InputError(f"Only the noise-aware loss has terms to switch off, and this is the {self.loss} loss.")
+        if self.sigmoids and self.loss not in (None, "noise-aware", "weighted-generalized"):
+            raise InputError(f"The {self.loss} loss has no weights for sigmoids to stand in for.")
         if set(self.without) == set(TERMS):
             raise InputError("With every term of the loss switched off, there is nothing to learn from.")
         if self.shift is not None and not 0 <= self.shift < math.inf:
