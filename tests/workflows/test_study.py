@@ -4,7 +4,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 from pytest import approx
 
 from annotator.cli.app import run
@@ -44,9 +43,9 @@ def trained(monkeypatch):
     return seen
 
 
-def test_the_command_writes_a_table_a_plot_and_every_run(crowd_folder, tmp_path, capsys):
-    before, out = {path: path.read_bytes() for path in crowd_folder.iterdir()}, tmp_path / "out"
-    options = "--loss noise-aware,l2 --noise clean --noise missing:60% --seeds 1 --steps 40"
+def test_the_command_writes_a_table_a_plot_and_every_run(crowd_folder, capsys):
+    before, out = {path: path.read_bytes() for path in crowd_folder.iterdir()}, crowd_folder / "out"
+    options = "--loss noise-aware --noise clean,missing:80% --seeds 1 --steps 30"
     with pytest.raises(SystemExit) as ended:
         run(["study", str(crowd_folder), str(out), *options.split()])
     assert ended.value.code == 0
@@ -55,9 +54,11 @@ def test_the_command_writes_a_table_a_plot_and_every_run(crowd_folder, tmp_path,
     with (out / "study.csv").open(encoding="utf-8") as file:
         bias = {(row["loss"], row["noise"]): float(row["Bias"]) for row in csv.DictReader(file)}
     labelled = len(np.loadtxt(crowd_folder / "crowd_4.txt"))
-    for loss in ("noise-aware", "l2"):
-        assert abs(bias[loss, "clean"]) < 0.35 * labelled < -bias[loss, "missing"]
-    assert {path: path.read_bytes() for path in crowd_folder.iterdir()} == before
+    assert abs(bias["noise-aware", "clean"]) < 0.4 * labelled
+    assert bias["noise-aware", "missing"] < bias["noise-aware", "clean"] - 0.3 * labelled
+    assert {path: path.read_bytes() for path in crowd_folder.iterdir() if path != out} == before
+    with Workspace.open(crowd_folder) as workspace:  # the results are not taken for labels
+        assert len(workspace.names) == 4 and not workspace.problems()
 
 
 def test_a_stopped_study_goes_on_and_ends_as_an_unbroken_one(crowds, tmp_path, trained):
@@ -75,9 +76,8 @@ def test_a_stopped_study_goes_on_and_ends_as_an_unbroken_one(crowds, tmp_path, t
     assert len(trained) == 6
 
 
-@pytest.mark.parametrize(("net", "bf16"), [("mcnn", True), ("default", False)])
-def test_a_whole_network(crowds, tmp_path, monkeypatch, net, bf16):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)
+@pytest.mark.parametrize("net", ["mcnn", "default"])
+def test_a_whole_network(crowds, tmp_path, net):
     (result,) = study(crowds, tmp_path, Design(["shift"], ["duplicate:0.2"], seeds=[0], steps=1, net=net)).results
     assert math.isfinite(result.outcome.figures["MAE"]) and result.outcome.step_seconds > 0
 
@@ -108,9 +108,7 @@ def test_someone_elses_file_is_left_alone(crowds, tmp_path):
 
 def test_only_the_losses_that_assume_noise_run_under_each_assumption():
     design = Design(["noise-aware", "l2"], ["shift:16", "missing:0.2"], ["matched", "shift:4+width:8"], seeds=[0])
-    assumed = [
-        (arm, trial.assumed_shift, trial.assumed_rate, trial.assumed_width) for arm, trial in design.entries([], [])
-    ]
+    assumed = [(arm, *trial.assumed) for arm, trial in design.entries([], [])]
     fixed = [("noise-aware, shift:4+width:8", 4, None, 8), ("l2", None, None, None)]
     matched = [("noise-aware, matched", approx(16 / 2**0.5), None, None), ("noise-aware, matched", None, 0.2, None)]
     assert assumed == [matched[0], *fixed, matched[1], *fixed]

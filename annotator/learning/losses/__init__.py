@@ -5,12 +5,10 @@ from annotator.learning.losses.baselines import BayesianLoss, L2Loss
 from annotator.learning.losses.generalized import GeneralizedLoss
 from annotator.learning.losses.heat_map import HeatMapLoss
 from annotator.learning.losses.noise_aware import LaplaceLoss, NoiseAwareLoss, Terms
-from annotator.learning.losses.registry import LOSSES, TERMS, make_loss
+from annotator.learning.losses.registry import make_loss
 from annotator.learning.losses.shift import ShiftLoss
 
 __all__ = [
-    "LOSSES",
-    "TERMS",
     "BayesianLoss",
     "DensityLoss",
     "GeneralizedLoss",

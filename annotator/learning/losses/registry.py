@@ -4,17 +4,16 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from annotator.errors import InputError
 from annotator.learning.losses.base import DensityLoss
 from annotator.learning.losses.baselines import BACKGROUND_SHARE, BayesianLoss, L2Loss
 from annotator.learning.losses.generalized import GeneralizedLoss
 from annotator.learning.losses.noise_aware import NoiseAwareLoss
 from annotator.learning.losses.shift import ShiftLoss
+from annotator.learning.method import Method
 from annotator.noise.fitting import Labelled, fit_sigmoids
 from annotator.noise.moments import Noise
 
-LOSSES = ("noise-aware", "shift", "l2", "bayesian", "generalized", "weighted-generalized")
-TERMS = {"cell": 7.5, "point": 1.0, "count": 1.0}  # the noise-aware loss's, with their weights at a stride of 8
+_TERM_WEIGHTS = {"cell": 7.5, "point": 1.0, "count": 1.0}  # at a stride of 8
 _MOST_FITTED = 200  # images; more do not move the curves
 
 
@@ -34,14 +33,14 @@ def make_loss(
     always has those; the noise-aware loss has them with `sigmoids`, and leaves out the terms in `without`.
     `trimmed` is for the Bayesian loss, and the others ignore it.
     """
-    _check(name, without, sigmoids)
+    Method(loss=name, without=tuple(without), sigmoids=sigmoids)  # refuses what does not go together
     noise, images = noise or Noise(), list(labelled or ())
     fitted = None
     if sigmoids or name == "weighted-generalized":
         fitted = fit_sigmoids(images[:: len(images) // _MOST_FITTED + 1], noise)
     match name:
         case "noise-aware":
-            cell, point, count = (weight * (term not in without) for term, weight in TERMS.items())
+            cell, point, count = (weight * (term not in without) for term, weight in _TERM_WEIGHTS.items())
             cell *= (8 / stride) ** 2  # the cell term shrinks with the area of a cell
             return NoiseAwareLoss(
                 stride, noise, cell_weight=cell, point_weight=point, count_weight=count, sigmoids=fitted
@@ -55,16 +54,3 @@ def make_loss(
             return BayesianLoss(stride, background_distance=shorter and BACKGROUND_SHARE * shorter, trimmed=trimmed)
         case _:
             return GeneralizedLoss(stride, noise if name == "weighted-generalized" else None, sigmoids=fitted)
-
-
-def _check(name: str, without: Collection[str], sigmoids: bool) -> None:
-    if name not in LOSSES:
-        raise InputError(f"There is no loss called {name!r}. Choose from {', '.join(LOSSES)}.")
-    if unknown := set(without) - set(TERMS):
-        raise InputError(f"There is no term called {min(unknown)!r}. Choose from {', '.join(TERMS)}.")
-    if set(without) == set(TERMS):
-        raise InputError("With every term switched off there is nothing to train on.")
-    if without and name != "noise-aware":
-        raise InputError(f"Only the noise-aware loss has terms to switch off; {name} has none.")
-    if sigmoids and name not in ("noise-aware", "weighted-generalized"):
-        raise InputError(f"The {name} loss has no weights for sigmoids to stand in for.")

@@ -25,10 +25,10 @@ class CountingSubject:
 
 def lessons(examples: Sequence[Example], setting: Setting) -> Iterator[Lesson]:
     """The images at their own size, unless they are very large, with what is to be ignored painted out."""
-    for done, example in enumerate(examples):
-        setting.on_progress(done, len(examples))
+    for done, example in enumerate(examples, 1):
         pixels = example.load()
         yield Lesson.of(example, pixels, min(1.0, _LONGEST_SHORTER_SIDE / min(pixels.shape[:2])))
+        setting.on_progress(done, len(examples))
 
 
 def method_of(trial: Trial) -> Method:

@@ -20,7 +20,10 @@ from annotator.learning.training import adam
 from annotator.noise.moments import Noise
 
 _SIDE, _BATCH = 256, 4  # of the crops
-_RATE, _DECAY = 1e-2, 0.01
+# Crops cut around a point, where the rest fall anywhere. With more L2 overcounts, and with fewer the Bayesian loss
+# undercounts.
+_CENTRED_SHARE = 0.25
+_RATE, _DECAY = 5e-3, 0.01
 _UNIT = 0.03  # objects per cell for an output of 1
 
 
@@ -79,7 +82,7 @@ class Image(NamedTuple):
 
 
 class FrozenSubject(CountingSubject):
-    steps = 2000
+    steps = 1800
 
     def __init__(self, train: Sequence[Example], test: Sequence[Example], setting: Setting) -> None:
         store = FeatureStore(setting.cache, setting.device, setting.trunk)
@@ -118,10 +121,13 @@ def _batches(images: Sequence[Image], rng: np.random.Generator, few_shapes: bool
 
 
 def _crop(image: Image, rng: np.random.Generator) -> tuple[Tensor, Tensor, np.ndarray]:
-    """The place does not depend on the labels: crops chosen for their points would teach every loss to overcount."""
     (fine, coarse), cells = image.features, _SIDE // (2 * STRIDE)
     size = np.array(coarse.shape[1::-1])
-    left, top = corner = (rng.uniform(0, size) - cells / 2).round().clip(0, size - cells).astype(int)
+    if len(image.xy) and rng.random() < _CENTRED_SHARE:
+        centre = rng.choice(image.xy) / (2 * STRIDE) + rng.uniform(-cells / 2, cells / 2, 2)
+    else:
+        centre = rng.uniform(0, size)
+    left, top = corner = (centre - cells / 2).round().clip(0, size - cells).astype(int)
     xy = image.xy - 2 * STRIDE * corner
     return (
         fine[2 * top : 2 * (top + cells), 2 * left : 2 * (left + cells)],

@@ -27,6 +27,13 @@ class Trial:
     assumed_rate: float | None = None
     assumed_width: float | None = None  # of the kernel, px
 
+    @property
+    def assumed(self) -> tuple[float | None, float | None, float | None]:
+        return self.assumed_shift, self.assumed_rate, self.assumed_width
+
+    def __str__(self) -> str:
+        return f"{self.loss}, {self.injection}, seed {self.seed}"
+
     def noise_rng(self) -> np.random.Generator:
         """The same for every loss, so that all of them meet the same mistakes."""
         return np.random.default_rng([self.seed, *str(self.injection).encode()])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from annotator.learning.devices import free_memory
 from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
 from annotator.learning.model import Model, Settings, placed
@@ -26,7 +27,7 @@ class WholeSubject(CountingSubject):
     steps = 5000
 
     def __init__(self, train: Sequence[Example], test: Sequence[Example], setting: Setting) -> None:
-        self.setting = setting
+        self.setting, self.memory = setting, free_memory(setting.device)  # taken once, so that all trials get one batch
         self._untrained()  # weights that cannot be had are reported before the images are read
         ready = [replace(lesson, scale=_SCALE) for lesson in lessons([*train, *test], setting)]
         self.train, self.test = ready[: len(train)], ready[len(train) :]
@@ -44,6 +45,7 @@ class WholeSubject(CountingSubject):
             return count_errors(counts, [len(lesson.xy) for lesson in self.test])
 
         objective = recipe.objective(network, loss)
+        recipe = recipe.fitted(objective, spoiled, self.memory)
         batches = recipe.batches(network, spoiled, chances(spoiled), trial.seed)
         return Run(objective, recipe.optimiser(network), batches, measure)
 

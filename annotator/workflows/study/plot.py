@@ -24,23 +24,18 @@ _AXES = {
 def write_plot(results: Sequence[Result], path: Path) -> None:
     """One panel for each kind, with clean labels at level 0. A bar is one standard deviation over the seeds."""
     headline = next(iter(results[0].outcome.figures))
-    present = {result.trial.injection.kind for result in results}
-    kinds = [kind for kind in _AXES if kind in (present - {"clean"} or present)]
+    noises = sorted({result.trial.injection for result in results}, key=lambda noise: noise.level)
+    kinds = [kind for kind in _AXES if kind != "clean" and any(noise.kind == kind for noise in noises)] or ["clean"]
     figure = Figure(figsize=(3 * len(kinds) + 2.2, 3.2), layout="constrained")
     panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
     legend = {}
     for panel, kind in zip(panels, kinds, strict=True):
-        unit = 100 if kind in CHANCES else 1
+        shown = [noise for noise in noises if noise.kind in (kind, "clean")]
+        levels = [noise.level * (100 if kind in CHANCES else 1) for noise in shown]
         for (arm, values), colour, marker in zip(by_arm(results, headline).items(), cycle(_COLOURS), cycle("osD^v")):
-            own = sorted(
-                (noise.level * unit, seeds) for noise, seeds in values.items() if noise.kind in (kind, "clean")
-            )
-            levels, means, bars = np.reshape(
-                [(level, np.mean(seeds), spread(seeds)) for level, seeds in own], (-1, 3)
-            ).T
+            means, bars = [np.mean(values[noise]) for noise in shown], [spread(values[noise]) for noise in shown]
             legend[arm] = panel.errorbar(levels, means, bars, color=colour, marker=marker, markersize=4, capsize=3)
-        noises = {result.trial.injection for result in results}
-        panel.set(xlabel=_AXES[kind], xticks=[noise.level * unit for noise in noises if noise.kind in (kind, "clean")])
+        panel.set(xlabel=_AXES[kind], xticks=levels)
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(axis="y", alpha=0.3)
     panels[0].set_ylabel(headline)

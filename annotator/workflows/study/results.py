@@ -62,7 +62,7 @@ def tables(results: Sequence[Result]) -> str:
     """In Markdown: one for each figure, the first with the time of a step."""
     arms = list(dict.fromkeys(result.arm for result in results))
     noises = dict.fromkeys(result.trial.injection for result in results)
-    blocks = []
+    blocks: list[str] = []
     for figure in results[0].outcome.figures:
         values = by_arm(results, figure)
         shown = _writer([result.outcome.figures[figure] for result in results])
@@ -98,6 +98,6 @@ def write_runs(results: Sequence[Result], path: Path) -> None:
         writer = csv.writer(file)
         writer.writerow([*head, *results[0].outcome.figures])
         for trial, outcome in {result.trial: result.outcome for result in results}.items():
-            assumed = trial.assumed_shift, trial.assumed_rate, trial.assumed_width
+            noise = trial.injection
             measured = (f"{value:.5g}" for value in (1000 * outcome.step_seconds, *outcome.figures.values()))
-            writer.writerow([trial.loss, *assumed, trial.injection.kind, trial.injection.level, trial.seed, *measured])
+            writer.writerow([trial.loss, *trial.assumed, noise.kind, f"{noise.level:g}", trial.seed, *measured])

@@ -73,7 +73,7 @@ def study(
     chosen, weights = pick_device(device), Path(trunk) if trunk else None
     weights_name = files.digest(weights) if weights else "hub"
     shared = _digest(net, steps, describe_device(chosen), weights_name, *map(_labels, (training, testing)))
-    keys = {trial: _digest(shared, trial) for _, trial in entries}
+    keys = {trial: _digest(shared, str(trial), trial.assumed) for _, trial in entries}
     left = [trial for trial, key in keys.items() if key not in kept.outcomes]
     tell = _Teller(len(left), on_progress, should_stop)
     heading = (
@@ -169,7 +169,7 @@ class _Teller:
     def begin(self, trial: Trial) -> None:
         self.since = self.since if self.begun else time.monotonic()
         self.begun += 1
-        self.words = f"training {self.begun} of {self.total} ({trial.loss}, {trial.injection}, seed {trial.seed})"
+        self.words = f"training {self.begun} of {self.total} ({trial})"
 
     def stepped(self, step: "Step") -> None:
         self._tell((self.begun - 1 + step.fraction) / self.total, self.words)

@@ -11,7 +11,6 @@ from pytest import approx
 from annotator.errors import InputError
 from annotator.learning import method
 from annotator.learning.losses import (
-    LOSSES,
     BayesianLoss,
     GeneralizedLoss,
     L2Loss,
@@ -161,7 +160,7 @@ def test_each_named_loss_leads_a_map_to_its_points(name):
         logits.data -= 0.07 * slope.sign()
     density = logits.detach().exp()[0]
     assert density[:8, :8].sum() == approx(1, abs=0.3) and density[:8, 8:].sum() == approx(1, abs=0.3)
-    assert density[10:].sum() < 0.1 and name in LOSSES
+    assert density[10:].sum() < 0.1
 
 
 @pytest.mark.parametrize("term", method.TERMS)
