@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import torch
@@ -24,18 +25,29 @@ from annotator.imaging.decoding import read_image
 from annotator.imaging.footage import Footage
 from annotator.learning.adaptation.adapting import adapt
 from annotator.learning.adaptation.recipes import DEFAULT, RECIPES, Recipe
-from annotator.learning.counter import DEEPEST_STRIDE, MEAN_COLOUR
 from annotator.learning.devices import pick_device
 from annotator.learning.model import Model, load_model, save_model
 from annotator.learning.prediction import predict_from
-from annotator.learning.resizing import resized
+from annotator.learning.resizing import padded, resized
 from annotator.learning.scaling import working_scale
 from annotator.learning.training import Budget
 
 TRAIN, DEV = DATA / "mall" / "train" / "frames", DATA / "mall" / "dev"
+MOUSE = DATA / "mouse_video" / "m3v1mp4.mp4"  # 78 seconds
 # The default with no teacher, so that only the flow teaches and the gap has its full effect.
 FLOW_ALONE = replace(DEFAULT, taught=False, triples=10, steps=200)
 PUBLISHED_STEPS = 300
+_PLAYING = """
+import sys, tempfile, time
+from annotator.workflows.workspace import Workspace
+began = time.monotonic()
+with Workspace.open(sys.argv[1], project=tempfile.gettempdir() + "/unused", read_only=True) as workspace:
+    seconds = time.monotonic() - began
+    for name in workspace.names[-600:]:
+        workspace.decode(name)
+peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+print(f"{len(workspace.names)} frames, {seconds:.2f} s, {peak / 1000:.0f} MB")
+"""
 
 
 def commanded(work: Path, name: str, frames: Path, seed: int) -> dict[str, object]:
@@ -80,9 +92,7 @@ def score(work: Path, spoil: Callable[[np.ndarray, int], np.ndarray] = lambda pi
         for name, model in models.items():
             key = trunks[name], (scale := working_scale(model, pixels))
             if key not in levels:
-                image = resized(pixels, scale)
-                below, beside = (-side % DEEPEST_STRIDE for side in image.shape[:2])
-                levels[key] = model.levels(cv2.copyMakeBorder(image, 0, below, 0, beside, 0, value=MEAN_COLOUR))
+                levels[key] = model.levels(padded(resized(pixels, scale)))
             count = predict_from(model, levels[key], scale, pixels.shape[1::-1]).count
             errors[name].append(count - len(dev.read_points(sample)))
     return {
@@ -103,8 +113,7 @@ def critic(work: Path) -> dict[str, object]:
 
 def speed(_: Path) -> dict[str, object]:
     """Milliseconds, beside OpenCV's reader doing the same."""
-    (path,) = (DATA / "mouse_video").glob("*.mp4")
-    figures, capture = {"open": _milliseconds(lambda _: read_dataset(path), [0])}, cv2.VideoCapture(str(path))
+    figures, capture = {"open": _milliseconds(lambda _: read_dataset(MOUSE), [0])}, cv2.VideoCapture(str(MOUSE))
 
     def by_opencv(frame: int) -> None:
         if capture.get(cv2.CAP_PROP_POS_FRAMES) != frame:
@@ -113,9 +122,23 @@ def speed(_: Path) -> dict[str, object]:
 
     jumps = np.random.default_rng(0).integers(0, 2300, 15).tolist()
     for name, frames in {"play": range(500), "step back": range(1200, 1160, -1), "jump": jumps}.items():
-        figures[name] = _milliseconds(lambda frame: read_image(path, frame=frame), frames)
+        figures[name] = _milliseconds(lambda frame: read_image(MOUSE, frame=frame), frames)
         figures[f"{name}, OpenCV"] = _milliseconds(by_opencv, frames)
     return figures
+
+
+def hour(work: Path) -> dict[str, object]:
+    """The mouse video, and an hour of it end to end: seconds to open, and peak megabytes after playing 600 frames."""
+    (path := work / "hour" / "hour.mp4").parent.mkdir(exist_ok=True)
+    with av.open(str(MOUSE)) as source, av.open(str(path), "w") as file:
+        stream = file.add_stream_from_template(source.streams.video[0])
+        for repeat in range(47):
+            source.seek(0)
+            for packet in filter(lambda one: one.size, source.demux()):
+                shift = repeat * source.streams.video[0].duration
+                packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                file.mux(packet)
+    return {one.name: python("-c", _PLAYING, one).strip() for one in (MOUSE, path)}
 
 
 def _milliseconds(act: Callable[[int], object], frames: range | list[int]) -> float:
@@ -136,6 +159,7 @@ MEASURES = {
     "critic": critic,
     "night": night,
     "speed": speed,
+    "hour": hour,
 }
 
 

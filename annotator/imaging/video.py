@@ -77,7 +77,7 @@ def _decoder_before(index: Index, number: int) -> Frames:
 
 def _timed(index: Index, key: int) -> Frames:
     for frame in _from_key(index, index.keys[key]):
-        number = int(np.searchsorted(index.times, frame.pts))
+        number = int(np.searchsorted(index.times, frame.pts or 0))
         if number >= index.keys[key].number and number < len(index) and index.times[number] == frame.pts:
             yield number, frame
 

@@ -100,7 +100,7 @@ def _adapted(workspace: Workspace, usable: list[int], recipe: Recipe, start: "Mo
             model, now, after = start, before, outcome.before
             message = f"The adapted model counts {frames} worse than the one in use, and was thrown away."
         if (gain := _gain(true, now)) != 1:
-            model, after = adapting.rescaled(model, gain), after and after._replace(count=after.count * gain)
+            model, after = adapting.rescaled(model, gain), after and after._replace(counted=after.counted * gain)
             message += f" Its counts were multiplied by {gain:.2f} to fit {frames}."
     return Retrained(model, outcome.steps, model is not start, message, _figures(after), _figures(outcome.before))
 
@@ -132,7 +132,7 @@ def _error(true: np.ndarray, counted: np.ndarray) -> float:
 
 
 def _figures(check: "Check | None") -> dict[str, float]:
-    return {"Count a frame": check.count, "Flicker": check.flicker} if check else {}
+    return {"Count a frame": check.counted, "Flicker": check.flicker} if check else {}
 
 
 def _verdict(outcome: "Outcome") -> str:
@@ -144,6 +144,6 @@ def _verdict(outcome: "Outcome") -> str:
         return f"The adapted model was thrown away, so the one in use stays: {cause}."
     message = (
         f"The adapted model passed its check, with frames {outcome.gap} apart. "
-        f"On held-out frames it counts {after.count:.1f}, where the starting model counts {before.count:.1f}."
+        f"On held-out frames it counts {after.counted:.1f}, where the starting model counts {before.counted:.1f}."
     )
     return f"{message} It is from before {outcome.trouble}." if outcome.trouble else message

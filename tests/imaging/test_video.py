@@ -14,6 +14,8 @@ from annotator.formats.registry import read_dataset
 from annotator.imaging import video
 from annotator.imaging.decoding import frame_count, image_size, read_image
 from annotator.imaging.footage import Footage
+from annotator.workflows.exporting import export
+from annotator.workflows.workspace import Workspace
 
 from .films import B_FRAMES, number_on, numbered, texture, write_film
 
@@ -176,3 +178,39 @@ def test_a_real_mp4_seeks_to_the_frames_that_playing_gives(real_data):
         played = {n: frame for n, frame in zip(range(270), file.decode(), strict=False) if n in (3, 251, 269)}
     for number, frame in played.items():
         assert np.array_equal(read_afresh(path, number), frame.to_ndarray(format="rgb24"))
+
+
+def test_a_file_that_names_no_frame_does_not_hide_the_video(tmp_path):
+    write_film(tmp_path / "clip.mp4", FRAMES[:6])
+    (tmp_path / "clip.txt").write_text("5 6\n7 8\n")
+    dataset = read_dataset(tmp_path)
+    assert [one.label_file for one in dataset.samples] == [None] * 6
+    assert "which frames" in dataset.problems[0].message
+
+
+def test_many_videos_each_take_the_table_of_their_name(tmp_path):
+    film = write_film(tmp_path / "0.mp4", FRAMES[:3]).read_bytes()
+    for number in range(9):
+        (tmp_path / f"{number}.mp4").write_bytes(film)
+        (tmp_path / f"{number}.csv").write_text("frame,x,y\n0,5,6\n2,7,8\n2,9,9\n")
+    dataset = read_dataset(tmp_path)
+    assert [len(dataset.read_points(one)) for one in dataset.samples] == [1, 0, 2] * 9
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [{}, {"a.mp4#1.txt": "5 6\n"}, {"a.csv": "frame,x,y\n1,5,6\n"}, {"points.csv": "image,x,y\na.mp4#1,5,6\n"}],
+    ids=["none", "a file for each frame", "a table for each video", "one table"],
+)
+def test_points_added_to_bare_frames_are_exported_on_those_frames(tmp_path, labels):
+    (folder := tmp_path / "set").mkdir()
+    for name in ("a.mp4", "b.mp4"):
+        write_film(folder / name, FRAMES[:4])
+    for name, text in labels.items():
+        (folder / name).write_text(text)
+    with Workspace.open(folder) as workspace:
+        for name in ("a.mp4#2", "a.mp4#3", "b.mp4#0", "b.mp4#3"):
+            workspace.edit.add(name, (10, 20))
+        export(workspace, tmp_path / "out")
+    dataset = read_dataset(tmp_path / "out")
+    assert [len(dataset.read_points(one)) for one in dataset.samples] == [0, len(labels), 1, 1, 1, 0, 0, 1]

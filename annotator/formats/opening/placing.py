@@ -48,7 +48,9 @@ class Placing:
         self._images = Images(listing.images.keys() | listing.videos.keys())
         self._alone = sum(one.fits for one in candidates) == 1
         self._matches: dict[str, Match] = {}
-        unopened = {one.name: (one, None) for one in candidates if not (one.file or _names_its_image(one.name))}
+        # Only a look inside tells which frames of a video a file labels.
+        plain = [] if listing.videos and not listing.images else candidates
+        unopened = {one.name: (one, None) for one in plain if not (one.file or _names_its_image(one.name))}
         by_stem = self._place_named([one for one in candidates if one.name not in unopened]) | unopened
         paired: dict[str, str] = {}
         for fits in (True, False):  # a file that does not fit is a broken label only if its image has no other
@@ -134,13 +136,16 @@ class Placing:
 
     def _put(self, label: str, opened: Opened | None, image: str) -> None:
         source = self.listing.source(image)
+        framed = suffix_of(image) in (".tif", ".tiff", *VIDEO_SUFFIXES)
+        frames: Sequence[int | None] = self._stack_frames(*opened, source) if framed and opened else []
+        if image in self.listing.videos and not (frames or (opened and opened[1].frame is not None)):
+            self.problems.append(Problem(label, f"does not say which frames of {image} it labels, and is left out"))
+            return
         self.images_used.add(image)
         if opened is None:
             self._add(image, Place(label, source))
             return
         document, picture = opened
-        framed = suffix_of(image) in (".tif", ".tiff", *VIDEO_SUFFIXES)
-        frames: Sequence[int | None] = self._stack_frames(document, picture, source) if framed else []
         for frame in frames or [picture.frame]:
             shown = frame if framed else None
             place = Place(label, source, shown, document, replace(picture, frame=frame, source=source))

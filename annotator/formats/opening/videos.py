@@ -12,8 +12,7 @@ from annotator.labels.dataset import Problem
 def videos_of(path: Path, placing: Placing, bare: list[str]) -> tuple[dict[str, int], list[Problem]]:
     """The number of frames of each, and what is wrong with them. `bare` are the images with no labels."""
     listing = placing.listing
-    # A label file that names no frame stands for the whole video, which is then one sample.
-    names = [name for name in listing.videos if name not in placing.places]
+    names = list(listing.videos)
     labelled = [name for name in names if name in placing.images_used]
     if path.is_file():
         names = [name for name in names if listing.source(name) == path] if is_video(path) else labelled

@@ -144,12 +144,12 @@ def learn(
     steps = train(objective, objective.optimiser(), batches(), budget, on_step=on_step, should_stop=should_stop)
     if unchecked:
         check()
-    before = guard.start._replace(count=guard.start.count * one)
+    before = guard.start._replace(counted=guard.start.counted * one)
     if best is None:
         return Outcome(start, steps, before=before, trouble=trouble)
     after, model = best[0], _with(start, best[1])
     if recipe.taught and steps:  # absolute errors favour the median, which counts too few
-        after, model = after._replace(count=after.expected), rescaled(model, after.expected / after.count)
+        after, model = after._replace(counted=after.expected), rescaled(model, after.expected / after.counted)
     return Outcome(model, steps, before=before, after=after, trouble=trouble)
 
 

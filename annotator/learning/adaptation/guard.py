@@ -23,7 +23,7 @@ _NEARBY = 12.0  # px within which mass counts as being in the same place
 class Check(NamedTuple):
     """Counts are means over the frames. The rest are shares of the count."""
 
-    count: float
+    counted: float
     expected: float  # the teacher's count, or with no teacher the starting model's
     kept: float  # of the starting model's mass, that is still where it was
     flicker: float  # what does not follow from frame to frame
@@ -51,11 +51,11 @@ class Guard:
 
     def trouble(self, check: Check) -> str:
         """What has gone wrong, if anything has."""
-        low, high = sorted([self.start.count, check.expected])
-        counts = f"from {self.start.count:.1f} to {check.count:.1f} a frame"
-        if check.count < low * (1 - _LEEWAY):
+        low, high = sorted([self.start.counted, check.expected])
+        counts = f"from {self.start.counted:.1f} to {check.counted:.1f} a frame"
+        if check.counted < low * (1 - _LEEWAY):
             return f"the count began to collapse, {counts}"
-        if not check.count <= high * (1 + _LEEWAY):
+        if not check.counted <= high * (1 + _LEEWAY):
             return f"the count drifted, {counts}"
         if check.kept < _LEAST_KEPT:
             return f"the model drifted, and lost {1 - check.kept:.0%} of the objects that it saw at first"

@@ -17,6 +17,7 @@ from annotator.learning.training import adam
 FLOW_WEIGHT = 0.1  # against the teacher
 _TEACHING_WIDTHS = (4.0, 24.0)  # px: an object should be in its place, and a group should have its count
 _HEAT_WEIGHT = 0.1
+_MOST_PLAIN_RATE = 3e-5  # the published counters have wide layers and no normalisation
 
 
 class Student(nn.Module):
@@ -42,9 +43,10 @@ class Objective(nn.Module):
         self.anchor = copy.deepcopy(self.student).requires_grad_(False)
 
     def optimiser(self) -> torch.optim.Optimizer:
-        student, recipe = self.student, self.recipe
-        groups = [(student.counter, recipe.rate), (student.error_head, recipe.error_rate)]
-        return adam([(part.parameters(), rate) for part, rate in groups if part is not None], decay=0.0)
+        counter, head, recipe = self.student.counter, self.student.error_head, self.recipe
+        rate = recipe.rate if isinstance(counter, Counter) else min(recipe.rate, _MOST_PLAIN_RATE)
+        groups = [([*counter.parameters(), *(head[:-1].parameters() if head else ())], rate)]
+        return adam(groups + ([([*head[-1].parameters()], recipe.error_rate)] if head else []), decay=0.0)
 
     @torch.no_grad()
     def move_anchor(self) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,9 +13,9 @@ from annotator.learning.adaptation import teacher
 from annotator.learning.adaptation.recipes import Recipe
 from annotator.learning.adaptation.sampling import Frames
 from annotator.learning.adaptation.teacher import Look
-from annotator.learning.counter import DEEPEST_STRIDE, MEAN_COLOUR, DensityNet
+from annotator.learning.counter import DEEPEST_STRIDE, DensityNet
 from annotator.learning.devices import mixed_precision
-from annotator.learning.resizing import resized
+from annotator.learning.resizing import padded, resized
 
 _LONGEST_SIDE = 1024  # px as the network takes them; of a larger frame, each triple keeps one window
 _CENTRED_SHARE = 0.75  # crops cut around an object, where the rest fall anywhere
@@ -73,10 +72,6 @@ def read(
     pictures = [resized(pixels[window], scale) for pixels in whole]
     height, width = pictures[0].shape[:2]
 
-    def padded(pixels: np.ndarray) -> np.ndarray:
-        below, beside = -height % DEEPEST_STRIDE, -width % DEEPEST_STRIDE
-        return cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=MEAN_COLOUR)
-
     def run(pixels: np.ndarray) -> tuple[list[Tensor], Look]:
         with mixed_precision(device):
             levels = counter.levels(torch.from_numpy(pixels).to(device)[None].permute(0, 3, 1, 2))
@@ -129,7 +124,7 @@ def taught(readings: Sequence[Reading], stride: int, one: float) -> list[Reading
             pair.append(torch.stack([teacher.completed(best, reading.changed, stride), best.heat]))
             found, before = found + float(pair[-1][0].sum()), before + float(first.density.sum())
         maps.append(torch.stack(pair))
-    gain = found / before
+    gain = found / max(before, 1e-6)
     believed = 1 + (gain - 1) * np.interp(gain, (_DOUBTED_GAIN, _BELIEVED_GAIN), (0, 1))
     level = torch.tensor([believed / gain, 1], dtype=torch.float32)[:, None, None]
     return [

@@ -11,7 +11,7 @@ class Recipe:
     error_head: bool  # without one, the error scale is 1
     blur: float  # px over which a residual is spread, which forgives a flow that is slightly off
     rate: float  # peak learning rates
-    error_rate: float
+    error_rate: float  # of the error head's last layer
     memory: float  # the share of itself that the anchor keeps at each step
     side: int  # of a crop, px as the network takes them
     triples: int  # that are read, at most
