@@ -2,13 +2,13 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from annotator.cli import options
 from annotator.cli.output import check_writable, counted, image_progress, list_problems
-from annotator.cli.viewing import SequenceOption, TaskOption
+from annotator.cli.viewing import DatasetOptions, on_dataset
 from annotator.labels.task import Task
 
 if TYPE_CHECKING:
@@ -22,37 +22,21 @@ class Finder(StrEnum):
     DENSITY = "density"
 
 
+@on_dataset
 def audit(
-    dataset: options.DatasetArgument,
+    dataset: DatasetOptions,
     out: Annotated[Path | None, typer.Option(metavar="F.csv", help="Write the findings, surest first.")] = None,
     model: options.ModelOption = None,
     finder: Annotated[Finder, typer.Option(help="The trained critic, or point-wise density alone.")] = Finder.CRITIC,
-    project: options.ProjectOption = None,
-    input_format: options.InputFormatOption = None,
-    images: options.ImagesOption = None,
-    exif: options.ExifOption = None,
-    task: TaskOption = None,
-    sequence: SequenceOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
     """Find mistakes. It saves as it goes, and a second run looks only at what has changed."""
     from annotator.workflows import auditing
-    from annotator.workflows.workspace import Workspace
 
-    # Like the model and the finder, it is chosen anew for each audit. The window and the other commands follow suit.
-    frames: bool | Literal["auto"] = "auto" if sequence is None else sequence
-    with Workspace.open(
-        dataset,
-        project=project,
-        input_format=input_format,
-        images=images,
-        exif=exif,
-        task=task,
-        sequence=frames,
-        read_only=True,
-        keep_results=True,
-    ) as workspace:
+    # Like the model and the finder, this is chosen anew for each audit. The window and the other commands follow suit.
+    frames = "auto" if dataset.sequence is None else dataset.sequence
+    with dataset.open(sequence=frames, keep_results=True) as workspace:
         check_writable(out, workspace)
         with image_progress("Auditing") as show:
             findings = auditing.audit(workspace, model, finder.value, device.value, show, seed)

@@ -7,38 +7,23 @@ import typer
 
 from annotator.cli import options
 from annotator.cli.output import check_writable, counted, image_progress, list_problems
-from annotator.cli.viewing import SequenceOption, TaskOption
+from annotator.cli.viewing import DatasetOptions, on_dataset
 
 
+@on_dataset
 def count(
-    dataset: options.DatasetArgument,
+    dataset: DatasetOptions,
     out: Annotated[
         Path | None, typer.Option(metavar="F.csv", help="Write the counts here, and do not list them.")
     ] = None,
     model: options.ModelOption = None,
-    project: options.ProjectOption = None,
-    input_format: options.InputFormatOption = None,
-    images: options.ImagesOption = None,
-    exif: options.ExifOption = None,
-    task: TaskOption = None,
-    sequence: SequenceOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
     """Count the objects in each image. The labels are used only for the errors."""
     from annotator.workflows import counting
-    from annotator.workflows.workspace import Workspace
 
-    with Workspace.open(
-        dataset,
-        project=project,
-        input_format=input_format,
-        images=images,
-        exif=exif,
-        task=task,
-        sequence=sequence,
-        read_only=True,
-    ) as opened:
+    with dataset.open() as opened:
         check_writable(out, opened)
         with image_progress("Counting") as show:
             counts = counting.count(opened, model, device.value, show, seed)

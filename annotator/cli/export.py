@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from annotator.cli.options import DatasetArgument, ExifOption, ImagesOption, InputFormatOption, ProjectOption
 from annotator.cli.output import list_problems
-from annotator.cli.viewing import SequenceOption, TaskOption
+from annotator.cli.viewing import DatasetOptions, on_dataset
 from annotator.errors import InputError
 
 _FORMAT_HELP = (
@@ -21,38 +20,23 @@ FormatOption = Annotated[str | None, typer.Option("--format", metavar="F", help=
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names in OUT.")]
 
 
+@on_dataset
 def export(
-    dataset: DatasetArgument,
+    dataset: DatasetOptions,
     out: Annotated[Path | None, typer.Argument(metavar="OUT", help="The folder to write.", show_default=False)] = None,
     format: FormatOption = None,
     overwrite: OverwriteOption = False,
     kernel_width: Annotated[float | None, typer.Option("--kernel-width", metavar="PIXELS", help=_KERNEL_HELP)] = None,
     write_back: Annotated[bool, typer.Option("--write-back", help=_WRITE_BACK_HELP)] = False,
-    project: ProjectOption = None,
-    input_format: InputFormatOption = None,
-    images: ImagesOption = None,
-    exif: ExifOption = None,
-    task: TaskOption = None,
-    sequence: SequenceOption = None,
 ) -> None:
     """Write the labels as they stand after review."""
     from annotator.workflows import exporting
-    from annotator.workflows.workspace import Workspace
 
     if write_back == (out is not None):
         raise InputError("Give either a folder OUT or --write-back.")
     if write_back and (format or kernel_width):
         raise InputError("--write-back keeps the format that was read. To convert, give a folder OUT.")
-    with Workspace.open(
-        dataset,
-        project=project,
-        input_format=input_format,
-        images=images,
-        exif=exif,
-        task=task,
-        sequence=sequence,
-        read_only=not write_back,
-    ) as opened:
+    with dataset.open(read_only=not write_back) as opened:
         if out is None:
             written = exporting.write_back(opened)
             typer.echo(str(written))

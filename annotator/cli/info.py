@@ -6,37 +6,21 @@ from typing import Annotated
 
 import typer
 
-from annotator.cli.options import DatasetArgument, ExifOption, ImagesOption, InputFormatOption, ProjectOption
 from annotator.cli.output import list_problems
-from annotator.cli.viewing import SequenceOption, TaskOption
+from annotator.cli.viewing import DatasetOptions, on_dataset
 
 _NOISE = "shift {:.1f} px, {:.1%} missing, {:.1%} duplicates, as the last audit estimates it"
 
 
+@on_dataset
 def info(
-    dataset: DatasetArgument,
+    dataset: DatasetOptions,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
-    project: ProjectOption = None,
-    input_format: InputFormatOption = None,
-    images: ImagesOption = None,
-    exif: ExifOption = None,
-    task: TaskOption = None,
-    sequence: SequenceOption = None,
 ) -> None:
     """Show a data set's format, sizes and problems."""
     from annotator.workflows.describing import describe
-    from annotator.workflows.workspace import Workspace
 
-    with Workspace.open(
-        dataset,
-        project=project,
-        input_format=input_format,
-        images=images,
-        exif=exif,
-        task=task,
-        sequence=sequence,
-        read_only=True,
-    ) as opened:
+    with dataset.open() as opened:
         found = describe(opened)
     if as_json:
         plain = {"noise": found.noise and found.noise._asdict(), "problems": list(map(str, found.problems))}

@@ -8,7 +8,7 @@ import typer
 from annotator.cli import options
 from annotator.cli.export import FormatOption, OverwriteOption
 from annotator.cli.output import counted, list_problems
-from annotator.cli.viewing import TaskOption
+from annotator.cli.viewing import DatasetOptions, on_dataset
 
 _NOISE_HELP = (
     "shift:16 moves every point by 16 px, and mixed:64 by up to 64 px. missing:20% removes that share of the points, "
@@ -16,26 +16,19 @@ _NOISE_HELP = (
 )
 
 
+@on_dataset
 def inject(
-    dataset: options.DatasetArgument,
+    dataset: DatasetOptions,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.", show_default=False)],
     noise: Annotated[list[str], typer.Option("--noise", metavar="KIND:LEVEL", help=_NOISE_HELP)],
     format: FormatOption = None,
     overwrite: OverwriteOption = False,
-    project: options.ProjectOption = None,
-    input_format: options.InputFormatOption = None,
-    images: options.ImagesOption = None,
-    exif: options.ExifOption = None,
-    task: TaskOption = None,
     seed: options.SeedOption = 0,
 ) -> None:
     """Write a copy of the labels with noise put in. The data set's own files stay as they are."""
     from annotator.workflows import injecting
-    from annotator.workflows.workspace import Workspace
 
-    with Workspace.open(
-        dataset, project=project, input_format=input_format, images=images, exif=exif, task=task, read_only=True
-    ) as opened:
+    with dataset.open() as opened:
         done = injecting.inject(opened, out, noise, format=format, overwrite=overwrite, seed=seed)
         list_problems(opened.problems())
     changes = f"{done.moved:,} moved, {done.removed:,} removed, {done.copied:,} copied"

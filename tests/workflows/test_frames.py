@@ -136,5 +136,5 @@ def test_objects_outside_the_region_do_not_make_an_empty_image_a_mismatch(reopen
     workspace.edit.set_roi([[(0, 0), (350, 0), (350, 288), (0, 288)]])
     (entry,) = audit(workspace)
     assert max(x for x, _ in entry.finding.replacement) < 351
-    workspace.edit.set_roi([[(0, 0), (40, 0), (40, 288), (0, 288)]])
+    workspace.edit.set_roi([[(0, 0), (130, 0), (130, 288), (0, 288)]])
     assert {entry.finding.kind for entry in audit(workspace)} == {"missing"}
