@@ -33,7 +33,7 @@ class Overlays(QObject):
         self.layer: str | None = None
         self._worker = Worker(self)
         self._waiting = ""
-        stage.arrived.connect(self._start)
+        stage.arrived.connect(self.renew)
         self._session.maps_changed.connect(self._fetch)
         self._view.pointed.connect(self._read_value)
 
@@ -47,7 +47,7 @@ class Overlays(QObject):
         self.layer = layer
         self._view.set_backdrop(map=None)
         self._view.set_scene(flow=None)
-        self._start()
+        self.renew()
 
     def next_map(self) -> None:
         layers = [None, *self.offered()]
@@ -57,10 +57,12 @@ class Overlays(QObject):
         self._view.set_scene(by_gamma=not self._view.scene.by_gamma)
         self._show_legend()
 
-    def _start(self) -> None:
+    def renew(self) -> None:
+        """None is made while a video plays: it would come too late, and slow the frames down."""
         self._worker.forget()
-        self._waiting = f"{MAPS[self.layer][0]}: working it out…" if self.layer and self._view.picture else ""
-        if self.layer == FLOW and self._view.picture:
+        state = "shown when you pause" if self._session.playing else "working it out…"
+        self._waiting = f"{MAPS[self.layer][0]}: {state}" if self.layer and self._view.picture else ""
+        if self.layer == FLOW and self._view.picture and not self._session.playing:
             self._worker.run(partial(self._measure_flow, self._session.index), self._show_flow)
         self._fetch()
 
@@ -68,7 +70,7 @@ class Overlays(QObject):
         name, view = self._session.image, self._view
         if self.layer and self.layer not in self.offered():  # it went with the model that had it
             self.show_map(None)
-        if name and view.picture and self.layer and self.layer != FLOW:
+        if name and view.picture and self.layer and self.layer != FLOW and not self._session.playing:
             values, shown = self._session.background.map(name, MapKind(self.layer)), view.backdrop.map
             if values is not None and (shown is None or shown.map is not values):
                 view.set_backdrop(map=colours.ColouredMap.of(values, *MAPS[self.layer]))

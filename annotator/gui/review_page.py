@@ -53,6 +53,7 @@ class ReviewPage(QMainWindow):
         self.proposals = Proposals(self.stage, self.reviewing)
         self.bar = FindingBar(self.stage, self.reviewing, self.proposals)
         self.player = Player(self.stage, self.reviewing)
+        self.player.paused.connect(self.overlays.renew)
         self.film_strip = FilmStrip(self.stage, self.reviewing, self.player)
         self.images = ImageList(session, self.editing)
         self.findings = QueuePanel(session, self.reviewing)

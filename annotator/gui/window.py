@@ -2,6 +2,7 @@
 
 from functools import partial, reduce
 from operator import or_
+from typing import Any
 
 from PySide6.QtCore import QSize, Qt, QUrl
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent, QResizeEvent
@@ -111,7 +112,7 @@ class MainWindow(QMainWindow):
             desk.session.said.connect(self.say)
         self._refresh()
 
-    def reopen(self, **changes: object) -> None:
+    def reopen(self, **changes: Any) -> None:
         """Open the data set again, with other options of `Workspace.open`."""
         address = vars(self.desk.session.workspace.address)
         self.show_workspace(None)

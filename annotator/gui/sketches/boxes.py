@@ -141,7 +141,7 @@ def _frame(painter: QPainter, box: QRectF, colour: str, width: int) -> None:
     density = painter.device().devicePixelRatioF()
     for ring, paint in enumerate([QColor(colour)] * round(width * density) + [marks.SHADOW]):
         painter.setPen(QPen(paint, 0))
-        painter.drawRect(box + ring / density * QMarginsF(1, 1, 1, 1))
+        painter.drawRect(box + QMarginsF(1, 1, 1, 1) * (ring / density))
 
 
 def _outline(box: QRectF) -> QPainterPath:

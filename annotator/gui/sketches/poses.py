@@ -67,10 +67,10 @@ class Poses(Sketch):
             weight = min(max(body.width() / 220, 0.55), 1)
             painter.setOpacity(1 if chosen in (None, instance) else _OTHERS)
             for limb, colour in self._limbs(all_joints.get(instance, {}), places).items():
-                marks.stroke(painter, _line(*limb), colour, 1.7 * weight)
+                marks.stroke(painter, _line(limb), colour, 1.7 * weight)
             if not self.skeleton.edges and len(all_joints) > 1:  # nothing else would show which joints go together
                 for place in places[rows].tolist():
-                    marks.stroke(painter, _line(places[rows].mean(axis=0).tolist(), place), MIDDLE, 0.8, dashed=True)
+                    marks.stroke(painter, _line((places[rows].mean(axis=0).tolist(), place)), MIDDLE, 0.8, dashed=True)
             for row in rows.tolist():
                 colour = MIDDLE if points.label is None else self.colour(points.label[row])
                 marks.draw_dot(painter, QPointF(*places[row]), colour, 1 + 3 * weight, hollow=hidden[row])
@@ -87,7 +87,7 @@ class Poses(Sketch):
         places, swapped = camera.places(points.xy), finding.kind is Kind.SWAPPED
         was, joints = (instances(each).get(-1 if instance is None else instance, {}) for each in (points, after))
         for limb in self._limbs(joints, then).keys() - self._limbs(was, places).keys():
-            marks.stroke(painter, _line(*limb, clear=6), colour, 1.7, dashed=True)
+            marks.stroke(painter, _line(limb, clear=6), colour, 1.7, dashed=True)
         if swapped and len(changed):
             _draw_swap(sheet, [QPointF(*place) for place in then[changed].tolist()], radius)
         else:
@@ -154,9 +154,9 @@ def _body(finding: Finding, points: Points) -> np.ndarray:
     return np.concatenate([ends(finding), points.xy[owners(points) == _instance_of(finding, points)]])
 
 
-def _line(start: Place, end: Place, clear: float = 0) -> QPainterPath:
+def _line(limb: tuple[Place, ...], clear: float = 0) -> QPainterPath:
     """It stops short of either end by `clear` logical pixels."""
-    line = QLineF(*start, *end)
+    line = QLineF(*limb[0], *limb[1])
     short = min(clear / max(line.length(), 1), 0.5)
     path = QPainterPath(line.pointAt(short))
     path.lineTo(line.pointAt(1 - short))

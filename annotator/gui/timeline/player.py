@@ -16,6 +16,7 @@ _AHEAD = 2  # frames decoded before their turn
 
 class Player(QObject):
     changed = Signal()  # the frame that is wanted, or whether it is playing
+    paused = Signal()
 
     def __init__(self, stage: Stage, reviewing: Reviewing) -> None:
         super().__init__(stage)
@@ -64,6 +65,7 @@ class Player(QObject):
             self._session.playing = False
             self._session.note_move()
             self._stage.expect(())
+            self.paused.emit()
             self.changed.emit()
 
     def step(self, frames: int) -> None:
