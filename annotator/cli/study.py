@@ -1,17 +1,20 @@
 """`annotator study`."""
 
-from contextlib import ExitStack
+from contextlib import nullcontext
+from copy import copy
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from annotator.cli import options, viewing
+from annotator.cli import options
 from annotator.cli.output import check_writable, list_problems, progress
+from annotator.cli.viewing import DatasetOptions, on_dataset
 
 
+@on_dataset
 def study(
-    dataset: options.DatasetArgument,
+    dataset: DatasetOptions,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A folder for the results.", show_default=False)],
     test: Annotated[
         Path | None, typer.Option(metavar="DATASET", help="Measure on this, not on locked folders or the last fifth.")
@@ -31,38 +34,17 @@ def study(
         str | None, typer.Option(metavar="N", help="frozen, a quick head on a fixed trunk, or a network of `train`.")
     ] = None,
     trunk: Annotated[Path | None, typer.Option(metavar="FILE", help="ImageNet weights, in place of the hub's.")] = None,
-    project: options.ProjectOption = None,
-    input_format: options.InputFormatOption = None,
-    images: options.ImagesOption = None,
-    exif: options.ExifOption = None,
-    task: viewing.TaskOption = None,
-    sequence: viewing.SequenceOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
     """Compare losses on labels with noise put in. Run it again to go on where it stopped."""
     from annotator.workflows.study import studying
-    from annotator.workflows.workspace import Workspace
 
     design = studying.Design(_listed(loss), _listed(noise), _listed(assume), range(seed, seed + seeds), steps, net)
-    with ExitStack() as stack:
-
-        def opened(path: Path, project: Path | None = None, images: Path | None = None) -> Workspace:
-            workspace = Workspace.open(
-                path,
-                project=project,
-                input_format=input_format,
-                images=images,
-                exif=exif,
-                task=task,
-                sequence=sequence,
-                read_only=True,
-            )
-            stack.enter_context(workspace)
-            check_writable(out / "study.csv", workspace)
-            return workspace
-
-        training, testing = opened(dataset, project, images), opened(test) if test else None
+    other = copy(dataset)  # read in the same way, but with a project and images of its own
+    other.path = test or dataset.path
+    with dataset.open() as training, other.open(project=None, images=None) if test else nullcontext() as testing:
+        check_writable(out / "study.csv", training)
         with progress("Study") as show:
             studied = studying.study(
                 training, out, design, test=testing, device=device.value, trunk=trunk, on_progress=show

@@ -95,6 +95,14 @@ def test_a_locked_folder_is_the_test_set(crowd_folder, tmp_path, trained):
         assert len(trained[0][0].train) == 2
 
 
+def test_a_cut_off_image_is_listed_and_left_out(crowd_folder, tmp_path, trained):
+    photo = crowd_folder / "crowd_2.jpg"
+    photo.write_bytes(photo.read_bytes()[:2000])
+    with Workspace.open(crowd_folder) as workspace:
+        study(workspace, tmp_path / "out", Design(["l2"], ["clean"], seeds=[0], steps=1))
+        assert len(trained[0][0].train) == 2 and "crowd_2.jpg" in str(*workspace.problems())
+
+
 def test_the_training_images_are_refused_as_a_test_set(crowds, tmp_path):
     with pytest.raises(InputError, match="in both"):
         study(crowds, tmp_path, test=crowds)

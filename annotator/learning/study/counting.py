@@ -1,9 +1,11 @@
 """What the studies of counters share: their defaults, their images and their figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
+from annotator.errors import InputError
 from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
 from annotator.learning.method import Method
@@ -11,6 +13,7 @@ from annotator.learning.study.protocol import Setting, Trial
 from annotator.noise.injection import CLEAN, Injection
 
 _LONGEST_SHORTER_SIDE = 2048  # px
+_Kept = TypeVar("_Kept")
 
 
 class CountingSubject:
@@ -23,12 +26,22 @@ class CountingSubject:
     )
 
 
-def lessons(examples: Sequence[Example], setting: Setting) -> Iterator[Lesson]:
-    """The images at their own size, unless they are very large, with what is to be ignored painted out."""
-    for done, example in enumerate(examples, 1):
-        pixels = example.load()
-        yield Lesson.of(example, pixels, min(1.0, _LONGEST_SHORTER_SIDE / min(pixels.shape[:2])))
-        setting.on_progress(done, len(examples))
+def prepared(
+    train: Sequence[Example], test: Sequence[Example], setting: Setting, keep: Callable[[Lesson], _Kept]
+) -> tuple[list[_Kept], list[_Kept]]:
+    """What is kept of each image that can be read. It has its own size unless that is very large."""
+    kept: tuple[list[_Kept], list[_Kept]] = [], []
+    for number, example in enumerate([*train, *test]):
+        setting.on_progress(number + 1, len(train) + len(test))
+        try:
+            pixels = example.load()
+        except InputError:
+            continue  # it is listed among the data set's problems
+        lesson = Lesson.of(example, pixels, min(1.0, _LONGEST_SHORTER_SIDE / min(pixels.shape[:2])))
+        kept[number >= len(train)].append(keep(lesson))
+    if not all(kept):
+        raise InputError(f"{(test if kept[0] else train)[0].name}: cannot be read, nor can any other image in its set.")
+    return kept
 
 
 def method_of(trial: Trial) -> Method:

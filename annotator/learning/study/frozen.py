@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from annotator.learning.examples import Example
+from annotator.learning.lessons import Lesson
 from annotator.learning.losses import DensityLoss, make_loss
 from annotator.learning.marks import padded
 from annotator.learning.model import placed
-from annotator.learning.study.counting import CountingSubject, count_errors, lessons
+from annotator.learning.study.counting import CountingSubject, count_errors, prepared
 from annotator.learning.study.features import STRIDE, Features, FeatureStore, Whitening, whitening
 from annotator.learning.study.protocol import Run, Setting, Trial
 from annotator.learning.training import adam
@@ -85,12 +86,13 @@ class FrozenSubject(CountingSubject):
     steps = 1800
 
     def __init__(self, train: Sequence[Example], test: Sequence[Example], setting: Setting) -> None:
-        store = FeatureStore(setting.cache, setting.device, setting.trunk)
-        images = [
-            Image(store.of(one.pixels, _SIDE), one.xy, (one.pixels.shape[1], one.pixels.shape[0]))
-            for one in lessons([*train, *test], setting)
-        ]
-        self.train, self.test, self.device = images[: len(train)], images[len(train) :], setting.device
+        store, self.device = FeatureStore(setting.cache, setting.device, setting.trunk), setting.device
+
+        def seen(lesson: Lesson) -> Image:
+            height, width = lesson.pixels.shape[:2]
+            return Image(store.of(lesson.pixels, _SIDE), lesson.xy, (width, height))
+
+        self.train, self.test = prepared(train, test, setting, seen)
         self.whitenings = [whitening(maps) for maps in zip(*(image.features for image in self.train), strict=True)]
 
     def prepare(self, trial: Trial) -> Run:

@@ -16,7 +16,7 @@ from annotator.learning.prediction import predict_at
 from annotator.learning.pretrained import imagenet_trunk
 from annotator.learning.recipe import chances, recipe_for
 from annotator.learning.starting import assumed_noise, chosen_loss
-from annotator.learning.study.counting import CountingSubject, count_errors, lessons, method_of
+from annotator.learning.study.counting import CountingSubject, count_errors, method_of, prepared
 from annotator.learning.study.protocol import Run, Setting, Trial
 
 _SCALE = Settings.usual_scale  # at which the published networks see the images at their own size
@@ -29,8 +29,7 @@ class WholeSubject(CountingSubject):
     def __init__(self, train: Sequence[Example], test: Sequence[Example], setting: Setting) -> None:
         self.setting, self.memory = setting, free_memory(setting.device)  # taken once, so that all trials get one batch
         self._untrained()  # weights that cannot be had are reported before the images are read
-        ready = [replace(lesson, scale=_SCALE) for lesson in lessons([*train, *test], setting)]
-        self.train, self.test = ready[: len(train)], ready[len(train) :]
+        self.train, self.test = prepared(train, test, setting, lambda lesson: replace(lesson, scale=_SCALE))
 
     def prepare(self, trial: Trial) -> Run:
         rng, method, model = trial.noise_rng(), method_of(trial), self._untrained()
