@@ -3,6 +3,7 @@
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -33,6 +34,7 @@ class Native:
         self.originals: dict[str, bytes] = {}  # of the files that the edits were made against
         self._placing, self._root, self._points_of = dataset.placing, dataset.root, points_of
         self._own_files = set(dataset.placing.files)
+        self._framed = {place.source: place for place in dataset.placing.places.values() if place.frame is not None}
         self._labelled: dict[str, Sample] = {}  # one from each folder
         for sample in dataset.samples:
             if sample.label_file and sample.source:
@@ -77,10 +79,18 @@ class Native:
         model = self._labelled.get(folder) or (None if closest is None else self._labelled[closest])
         return (model, self._placing.places[model.name]) if model else None
 
+    def _frame_table(self, sample: Sample) -> Place | None:
+        """A labelled frame of the same video, if its file has a column of frames."""
+        place = self._framed.get(sample.source)
+        return place if place and place.document and place.picture and place.document.frames(place.picture) else None
+
     def _home(self, sample: Sample) -> str:
         """The file that a bare image's new labels go in."""
+        if table := self._frame_table(sample):
+            return table.file
         if (found := self._model(sample)) is None:
-            return self._placing.format.file_for(PurePosixPath(sample.name).with_suffix("")).as_posix()
+            path = PurePosixPath(sample.name)
+            return self._placing.format.file_for(path.with_suffix("") if sample.frame is None else path).as_posix()
         model, place = found
         if place.document and (place.document.sequence or _labels_many(place.document, model, place)):
             return place.file
@@ -88,7 +98,11 @@ class Native:
         folder = _folder_like(folder_of(sample.name), folder_of(model.name), folder_of(place.file))
         suffix = PurePosixPath(place.file).suffix
         name = posixpath.join(folder, stem + suffix)
-        taken = (self._root / name).exists() or stem_of(place.file) == model.name.rpartition("/")[2]
+        taken = (
+            sample.frame is not None
+            or (self._root / name).exists()
+            or stem_of(place.file) == model.name.rpartition("/")[2]
+        )
         return posixpath.join(folder, sample.name.rpartition("/")[2] + suffix) if taken else name
 
     def _edited(self, name: str, edits: list[Edit]) -> Iterator[Output]:
@@ -124,7 +138,7 @@ class Native:
         """A copy to change, of the very bytes that the edits were made against."""
         path, format = self._root / name, self._placing.format
         found = self._model(sample)
-        place = self._placing.places.get(sample.name) or (found[1] if found else None)
+        place = self._placing.places.get(sample.name) or self._frame_table(sample) or (found[1] if found else None)
         if place is None or place.file != name:
             return format.new(path, open_place(self._placing, place)[0] if place else None)
         file = File(path, self.originals[name])
@@ -135,6 +149,8 @@ class Native:
     def _picture(self, document: Document, sample: Sample) -> Picture | None:
         if place := self._placing.places.get(sample.name):
             return place.picture or lone_picture(document, sample.source)
+        if (table := self._frame_table(sample)) and table.picture:
+            return replace(table.picture, frame=sample.frame)
         image = sample.name.rpartition("/")[2]
         if found := self._model(sample):  # spell its path as the model's is spelt
             model, spelt = found[0], open_place(self._placing, found[1])[1].image.replace("\\", "/")
@@ -142,7 +158,7 @@ class Native:
                 image = posixpath.join(
                     _folder_like(folder_of(sample.name), folder_of(model.name), folder_of(spelt)), image
                 )
-        return document.admit(Picture(image, size=size_of(sample), source=sample.source))
+        return document.admit(Picture(image, frame=sample.frame, size=size_of(sample), source=sample.source))
 
     def _check(self, name: str, document: Document, wanted: list[tuple[Sample, Picture, Points, Changes]]) -> None:
         """Read the new file back, so that no edit is left out unsaid."""
