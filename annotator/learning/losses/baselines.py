@@ -18,7 +18,7 @@ class L2Loss(DensityLoss):
     def __init__(self, stride: float = 8, kernel_width: float = 12.0) -> None:
         super().__init__(stride)
         self.kernel_width = kernel_width
-        self.gain = 2 / peak(kernel_width, stride)  # an object that is missed then costs 1
+        self.gain = 0.25 / peak(kernel_width, stride)  # its errors are squares of a kernel's height
 
     def _labelled(self, density: Tensor, xy: Tensor, grid: Grid) -> Tensor:
         return (density - drawn(xy, grid, self.kernel_width)).square().sum((-2, -1))

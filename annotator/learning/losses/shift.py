@@ -21,6 +21,8 @@ class ShiftLoss(DensityLoss):
     among the cells that hold `share` of the variance, up to `most_cells`.
     """
 
+    gain = 0.25
+
     def __init__(
         self,
         stride: float = 8,
