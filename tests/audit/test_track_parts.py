@@ -26,6 +26,7 @@ def steady(frames):
 
 def test_the_posterior_is_the_sum_over_every_path(monkeypatch):
     monkeypatch.setattr(offsets, "_DRIFT", np.array([0, 1, 0], np.float32))
+    monkeypatch.setattr(offsets, "_JUMP", 0)
     rng, frames = np.random.default_rng(0), 3
     looks, starts, ends = rng.uniform(0.1, 9, (3, frames, 10)).astype(np.float32)
     prior = rng.random((3, 3))
@@ -36,7 +37,9 @@ def test_the_posterior_is_the_sum_over_every_path(monkeypatch):
             return 1 - offsets._START if new is None else offsets._START * chances[new] * starts[at, new]
         if new is None:
             return offsets._END * ends[at, old]
-        change = offsets._CHANGE * np.sqrt((starts[at] @ chances) * (ends[at] @ chances))
+        down, across = np.subtract(divmod(old, 3), divmod(new, 3))
+        within = max(old, new) < 9 and max(abs(down), abs(across)) <= 1
+        change = offsets._CHANGE * ends[at, 4 + 3 * down + across] if within else 0
         return offsets._STAY * (old == new) + change * chances[new]
 
     totals = np.zeros((frames, 11))

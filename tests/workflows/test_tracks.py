@@ -117,6 +117,21 @@ def test_a_track_never_runs_from_one_sequence_into_the_next(film, tmp_path):
         assert len(workspace.queue.audits) == 9
 
 
+def test_the_frames_that_a_wrong_keyframe_drags_along_are_found(film, tmp_path):
+    shutil.copytree(film / "img1", tmp_path / "img1")
+    corners = {frame: walker(frame) - (10, 14) + (0, 24 * (frame == 18)) for frame in range(0, FRAMES, 6)}
+    shapes = "".join(
+        f'<box frame="{frame}" keyframe="1" outside="0" xtl="{x}" ytl="{y}" xbr="{x + SIZE[0]}" ybr="{y + SIZE[1]}"/>'
+        for frame, (x, y) in corners.items()
+    )
+    (tmp_path / "annotations.xml").write_text(f'<annotations><track id="0" label="a">{shapes}</track></annotations>')
+    with api.Workspace.open(tmp_path) as workspace:
+        found = {frame: entry.finding for (_, frame), entry in sure(workspace).items()}
+    assert {*range(14, 23)} <= found.keys() <= {*range(13, 24)}
+    assert all(np.hypot(*(walker(frame) - finding.fix)) < 3 for frame, finding in found.items())
+    assert "between keyframes" in found[16].reason
+
+
 def test_training_leaves_out_the_mistakes_and_the_last_frames(workspace, tmp_path, monkeypatch):
     learnt = {}
 

@@ -28,7 +28,7 @@ def bridged(track: Track) -> Track:
     steps = np.diff(track.frames)
     short = np.flatnonzero((steps > 1) & (steps <= LONGEST + 1) & (2 * (steps == 1).sum() >= len(steps)))
     frames = np.array([frame for at in short for frame in range(track.frames[at] + 1, track.frames[at + 1])], np.int64)
-    xy, size = (_between(frames, track.frames, column) for column in (track.xy, track.size))
+    xy, size = (track.between(frames, column) for column in (track.xy, track.size))
     return Track(frames, xy, size, np.zeros(len(frames), bool), np.zeros(len(frames)))
 
 
@@ -40,7 +40,7 @@ def judged_gaps(
     first, last = track.frames[after - 1], track.frames[after]
     depth = (boxes.frames - first) * (last - boxes.frames) / (last - first)
     wandered = np.hypot(_SURE_OF_PLACE, 2 * usual[after] / (last - first) * depth)
-    expected = _between(boxes.frames, track.frames, fixes) / boxes.extent[:, None]
+    expected = track.between(boxes.frames, fixes) / boxes.extent[:, None]
     away = np.square(grid.places - expected[:, None]).sum(-1) / wandered[:, None] ** 2
     fit = match - _PLACE_WEIGHT * away / 2
     best = fit.max(1)
@@ -49,7 +49,3 @@ def judged_gaps(
     odds = _SLIP - np.log(length) / 2 + _SLOPE * (best.clip(max=1) - FAINT)
     moved = Track(boxes.frames, boxes.xy + place * boxes.extent[:, None], boxes.size, boxes.trusted, boxes.covered)
     return Gaps(odds, moved, match[np.arange(len(fit)), fit.argmax(1)], length)
-
-
-def _between(frames: np.ndarray, known: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(frames, known, column) for column in values.T])

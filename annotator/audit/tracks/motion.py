@@ -27,7 +27,7 @@ class Motion(NamedTuple):
         frames = np.diff(track.frames)[:, None]
         speeds = np.diff(track.xy, axis=0) / frames
         jump = (speeds - _expected(speeds)) * frames / track.extent[1:, None]
-        usual = _usual(jump / frames, _STEADIEST) * frames[:, 0]
+        usual = _usual(jump / frames, _STEADIEST / np.sqrt(frames[:, 0])) * frames[:, 0]
         return cls(np.vstack([[0, 0], jump]), np.append(usual[0], usual))
 
     @classmethod
@@ -61,7 +61,7 @@ def _expected(speeds: np.ndarray) -> np.ndarray:
     return np.median(speeds[near[near != rows].reshape(-1, width - 1)], axis=1)
 
 
-def _usual(jumps: np.ndarray, least: float) -> np.ndarray:
+def _usual(jumps: np.ndarray, least: float | np.ndarray) -> np.ndarray:
     lengths = np.hypot(*jumps.T)
     nearby = np.maximum(median_filter(lengths, 11, mode="reflect"), 0.7 * np.median(lengths))
     return np.hypot(nearby, least if len(jumps) >= _FEWEST_STEPS else _UNKNOWN)

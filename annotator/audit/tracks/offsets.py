@@ -15,6 +15,7 @@ _END = 0.2  # the chance in each frame that an offset ends
 _CHANGE = 0.02  # that it turns into an unrelated one
 _START = RATE * _END / (1 - RATE)
 _STAY = 1 - _END - _CHANGE
+_JUMP = 20.0  # the odds of a step from which that is worth reckoning with
 _FAR = 0.03  # of the offsets
 _DRIFT = np.array([0.03, 0.1, 0.74, 0.1, 0.03], np.float32)  # cells along each axis, from one frame to the next
 
@@ -38,17 +39,25 @@ def posterior(evidence: Evidence, prior: np.ndarray) -> tuple[np.ndarray, np.nda
     chances = np.append((1 - _FAR) * prior / prior.sum(), _FAR).astype(np.float32)
     fits = looks[:, side * side // 2].astype(float)
     looks = looks * ~trusted[:, None]
-    changes = _CHANGE * np.sqrt((starts @ chances) * (ends @ chances))
+    jumps = ends[:, :-1].max(1) > _JUMP
 
     def drifted(off: np.ndarray) -> np.ndarray:
         grid = cv2.sepFilter2D(off[:-1].reshape(side, side), -1, _DRIFT, _DRIFT, borderType=cv2.BORDER_CONSTANT)
         return _STAY * np.append(grid, off[-1])
 
+    def changed(off: np.ndarray, at: int, way: int) -> np.ndarray | float:
+        """A step says the same of any change of offset as of the end of an offset that long."""
+        if not jumps[at]:
+            return 0.0
+        step = ends[at, :-1].reshape(side, side)[::way, ::way]
+        grid = cv2.filter2D(off[:-1].reshape(side, side), -1, step, borderType=cv2.BORDER_CONSTANT)
+        return _CHANGE * np.append(grid.clip(0), 0)
+
     offs, rights = np.empty_like(looks), np.empty(count)
     right, off = 1 - RATE, RATE * chances
     for at in range(count):
         if at:
-            fresh = chances * (right * _START * starts[at] + changes[at] * off.sum())
+            fresh = chances * (right * _START * starts[at] + changed(off, at, 1))
             right, off = right * (1 - _START) + _END * float(off @ ends[at]), drifted(off) + fresh
         right, off = _normalised(right * fits[at], off * looks[at])
         rights[at], offs[at] = right, off
@@ -61,7 +70,7 @@ def posterior(evidence: Evidence, prior: np.ndarray) -> tuple[np.ndarray, np.nda
         fresh = chances * off
         right, off = _normalised(
             right * (1 - _START) + _START * float(fresh @ starts[at]),
-            drifted(off) + _END * right * ends[at] + changes[at] * fresh.sum(),
+            drifted(off) + _END * right * ends[at] + changed(fresh, at, -1),
         )
     totals = offs.sum(1, dtype=float) + 1e-100
     return np.log(totals / (rights + 1e-100)), offs / totals[:, None]

@@ -66,6 +66,8 @@ def missing(
 
 def _course(track: Track, judged: Judgement, at: int) -> str:
     """What the motion adds, where it bears the finding out."""
+    if judged.by_keyframe[at] and judged.odds[at] > 0:
+        return " The track runs in straight lines between keyframes, and one of those is off."
     off, first, last = judged.odds > judged.odds[at].clip(max=0) - 1, at, at
     while first > 0 and off[first - 1]:
         first -= 1

@@ -18,9 +18,10 @@ _TINY = 1e-6  # keeps a scene of one flat colour solvable
 class Scene:
     """What lies round one target, from some of its (N, C, H, W) maps. Places are x, y in a window's pixels."""
 
-    def __init__(self, maps: Tensor) -> None:
+    def __init__(self, maps: Tensor, step: int = 2) -> None:
+        """Patches are taken every `step` cells."""
         self._mean = maps.mean((0, 2, 3), keepdim=True)
-        patches = functional.unfold(maps - self._mean, _CELLS, stride=2).transpose(1, 2).flatten(0, 1)
+        patches = functional.unfold(maps - self._mean, _CELLS, stride=step).transpose(1, 2).flatten(0, 1)
         spread = patches.T @ patches / len(patches)
         ridge = _RIDGE * spread.diagonal().mean() + _TINY
         self._root = torch.linalg.cholesky_ex(spread + ridge * torch.eye(len(spread), device=maps.device)).L

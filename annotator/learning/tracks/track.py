@@ -1,7 +1,7 @@
 """One target's boxes over a run of frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -26,13 +26,23 @@ class Track:
     def __len__(self) -> int:
         return len(self.frames)
 
-    def take(self, rows: np.ndarray | slice) -> Self:
+    def take(self, rows: np.ndarray | list[int] | slice) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     @property
     def extent(self) -> np.ndarray:
         """(T,) px: the side of a square as large as the box, steadied over a few frames."""
         return median_filter(np.sqrt(sides(self.size).prod(1)), 5, mode="nearest").clip(_SMALLEST)
+
+    def between(self, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """(T, K) values of its boxes, drawn in straight lines to other frames."""
+        return np.column_stack([np.interp(frames, self.frames, column) for column in values.T])
+
+    def cut_by(self, shape: tuple[int, ...]) -> Self:
+        """With what lies beyond an image of this shape counted as covered. An empty one is of a frame not read."""
+        whole = np.array(shape[1::-1], float)
+        inside = shared_area(self.xy, self.size, whole / 2, whole) / sides(self.size).prod(1)
+        return replace(self, covered=np.maximum(self.covered, 1 - inside)) if whole.all() else self
 
     def same_as(self, other: Self) -> bool:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
