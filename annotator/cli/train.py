@@ -8,7 +8,7 @@ import typer
 
 from annotator.cli import STARTED, options
 from annotator.cli.output import check_writable, counted, list_problems, progress
-from annotator.cli.viewing import SequenceOption, TaskOption
+from annotator.cli.viewing import DatasetOptions, on_dataset
 from annotator.workflows.choices import LOSSES, NETS, TERMS
 
 Net = StrEnum("Net", list(NETS))  # type: ignore[misc]
@@ -16,8 +16,9 @@ Loss = StrEnum("Loss", list(LOSSES))  # type: ignore[misc]
 Term = StrEnum("Term", list(TERMS))  # type: ignore[misc]
 
 
+@on_dataset
 def train(
-    dataset: options.DatasetArgument,
+    dataset: DatasetOptions,
     out: Annotated[
         Path | None, typer.Option(metavar="M", help="Write the new model here, and leave the active one as it is.")
     ] = None,
@@ -48,30 +49,13 @@ def train(
     sigmoids: Annotated[
         bool, typer.Option("--sigmoid-weights", help="Weigh by curves fitted to the data set, not exactly.")
     ] = False,
-    project: options.ProjectOption = None,
-    input_format: options.InputFormatOption = None,
-    images: options.ImagesOption = None,
-    exif: options.ExifOption = None,
-    task: TaskOption = None,
-    sequence: SequenceOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
     """Retrain on the labels as they stand. The new model becomes active if it passes the held-out check."""
     from annotator.workflows import training
-    from annotator.workflows.workspace import Workspace
 
-    with Workspace.open(
-        dataset,
-        project=project,
-        input_format=input_format,
-        images=images,
-        exif=exif,
-        task=task,
-        sequence=sequence,
-        read_only=True,
-        keep_results=True,
-    ) as workspace:
+    with dataset.open(keep_results=True) as workspace:
         check_writable(out, workspace)
         with progress("Training") as show:
             trained = training.train(
