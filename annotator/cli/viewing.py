@@ -45,7 +45,8 @@ class DatasetOptions:
         """`more` goes to `Workspace.open` too. It is read-only unless that says otherwise."""
         from annotator.workflows.workspace import Workspace
 
-        return Workspace.open(self.path, **self._reading | {"sequence": self.sequence, "read_only": True} | more)
+        options: dict[str, Any] = {**self._reading, "sequence": self.sequence, "read_only": True, **more}
+        return Workspace.open(self.path, **options)
 
 
 def on_dataset(command: Callable[..., None]) -> Callable[..., None]:

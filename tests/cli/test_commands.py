@@ -199,7 +199,7 @@ def test_after_retrain_first_the_next_audit_has_the_new_model(annotator, sparse_
     from annotator.workflows import inspecting
 
     loaded, load, retrain = [], inspecting.load_model, retraining.retrain
-    monkeypatch.setattr(inspecting, "load_model", lambda path, device: loaded.append(path) or load(path, device))
+    monkeypatch.setattr(inspecting, "load_model", lambda path, *more: loaded.append(path) or load(path, *more))
     monkeypatch.setattr("annotator.audit.familiarity.knows_objects", lambda _: loaded[-1] != SHIPPED_MODEL)
     monkeypatch.setattr(retraining, "retrain", lambda *args, **more: replace(retrain(*args, **more), better=True))
     assert "Retrain first" in annotator("audit", sparse_folder, "--out", tmp_path / "f.csv").out

@@ -21,7 +21,7 @@ _ENOUGH = 0.15  # the worth of the frames around from which the finder's score i
 _MOST_AGAINST = 5.0  # log-odds: people can miss an object in frame after frame, so time alone never rules one out
 _TELLING = 0.5  # evidence that is worth a word
 
-# Log-odds, fitted by benchmarks/sequence.py. A row for each kind. The columns: a constant and the finder's score,
+# Log-odds, from `benchmarks/sequence.py weights`. A row for each kind. The columns: a constant and the finder's score,
 # where the frames around count at all; their worth; `Evidence.terms` at the suspect; and those at a shift's fix.
 WEIGHTS = np.array(
     [
@@ -39,8 +39,8 @@ class Weighed(NamedTuple):
     own: Evidence  # at each one's point, or at the place of a missing one
     fix: Evidence  # at its place
 
-    def scores(self, weights: np.ndarray = WEIGHTS) -> np.ndarray:
-        gain = (self.terms * weights[self.suspects.kind]).sum(axis=1)
+    def scores(self) -> np.ndarray:
+        gain = (self.terms * WEIGHTS[self.suspects.kind]).sum(axis=1)
         return self.suspects.score + gain.clip(min=-_MOST_AGAINST)
 
 
