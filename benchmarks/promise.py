@@ -32,6 +32,8 @@ def main() -> None:
     parser.add_argument("stages", nargs="*", help=f"of {', '.join(STAGES)}; all by default")
     parser.add_argument("--keep", type=Path, help="a folder for the findings and the model, from which to go on later")
     args = parser.parse_args()
+    if unknown := set(args.stages) - set(STAGES):
+        parser.error(f"there is no stage called {min(unknown)}")
     with tempfile.TemporaryDirectory() as folder:
         work = args.keep or Path(folder)
         work.mkdir(parents=True, exist_ok=True)
