@@ -105,6 +105,15 @@ def test_only_the_image_tells_a_figure_whose_every_side_is_swapped(poses, norms)
     assert (np.maximum(sound.shifted, sound.swapped) > 0).mean() < 0.005
 
 
+def test_a_swap_is_not_taken_for_two_slips_where_the_network_is_sharp_but_sometimes_confused(poses, norms):
+    peaks = np.repeat(poses.places[..., None], 3, 2)
+    heights, count = np.broadcast_to([0.6, 0, 0], peaks.shape), len(peaks)
+    sightings = Sightings(peaks, heights, np.zeros(peaks.shape[:2]), np.full(count, 150.0))
+    looks = Accuracy([0.005] * len(JOINTS), [0.6] * len(JOINTS), confusion=0.1).looks(sightings, poses.hidden)
+    verdicts = norms.judge.verdicts(exchanged(poses.places, "shoulder"), poses.keys, looks)
+    assert (verdicts.swapped > verdicts.shifted + 3)[:, AT["left_shoulder"]].mean() > 0.9
+
+
 def test_doubted_labels_are_not_learnt_from_unless_a_person_vouched_for_them(poses, norms):
     spoiled = exchanged(poses.places[:1], "knee")
     spoiled[0, AT["neck"]] += 70

@@ -28,6 +28,13 @@ class Looks(NamedTuple):
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.peaks.take(rows), self.log_elsewhere[rows], self.confusion)
 
+    def either_side(self, opposites: np.ndarray) -> Self:
+        """With the peaks of each joint's counterpart too, which are its own if the network is confused."""
+        own, other = self.peaks, Guesses(*(column[:, opposites] for column in self.peaks))
+        own = own._replace(log_weights=own.log_weights + np.log1p(-self.confusion))
+        other = other._replace(log_weights=other.log_weights + np.log(self.confusion))
+        return self._replace(peaks=own.along_with(other))
+
     def log_density(self, places: np.ndarray) -> np.ndarray:
         """(N, K) of each joint being at its place; 0 where that is NaN."""
         at = log_scatter(np.nan_to_num(places)[..., None] - self.peaks.places, self.peaks.spreads)

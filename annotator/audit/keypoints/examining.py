@@ -101,7 +101,7 @@ class PoseExaminer:
     def _worded(
         self, points: Points, poses: Poses, verdicts: Verdicts, missing: np.ndarray, row: int
     ) -> Iterator[Finding]:
-        """A point gets the likelier of being shifted and being swapped."""
+        """A point gets the likelier of being shifted and being swapped. If both are likely, the names come first."""
         names, rows, instance = self.skeleton.joints, poses.rows[row], int(poses.instance[row])
         shifted, swapped, places, _, sighted = (column[row] for column in verdicts)
         spacing = float(extents(poses.places[row, None])[0]) / 4
@@ -115,7 +115,7 @@ class PoseExaminer:
                 continue
             x, y = points.xy[rows[joint]].tolist()
             about = partial(finding, x=x, y=y, label=name, point_id=int(points.ids[rows[joint]]))
-            if swapped[joint] > max(shifted[joint], shifted[other], _LISTED):
+            if swapped[joint] > np.clip(max(shifted[joint], shifted[other]), _LISTED, 0):
                 swap = partial(about, Kind.SWAPPED, score=float(swapped[joint]))
                 if rows[other] < 0:
                     yield swap(reason=_misnamed(name, names[other]), new_label=names[other])

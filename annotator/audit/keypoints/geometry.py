@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from annotator.audit.keypoints.shapes import Guesses, Shapes
+from annotator.audit.keypoints.shapes import Guesses, Shapes, usable
 from annotator.labels.skeleton import Skeleton
 
 _FOLDS = 5
@@ -28,12 +28,13 @@ class Geometry:
         count, joints = poses.shape
         kinds = int(np.clip(count / (_POSES_A_KIND * joints), 1, _MOST_KINDS)) if mixture else 1
 
-        def shapes(own: np.ndarray) -> Shapes:
-            mirrored = [own[:, skeleton.opposites].conj()] if skeleton.symmetric else []
-            return Shapes.fitted(np.concatenate([own, *mirrored]), kinds)
+        def with_mirrored(own: np.ndarray) -> np.ndarray:
+            return np.concatenate([own, own[:, skeleton.opposites].conj()]) if skeleton.symmetric else own
 
-        parts = [poses] if count >= _CROSS_FIT_BELOW * joints else [poses[keys % _FOLDS != n] for n in range(_FOLDS)]
-        geometry = cls(skeleton, [shapes(part) for part in parts])
+        folds = [Shapes.fitted(with_mirrored(poses), kinds)]
+        if count < _CROSS_FIT_BELOW * joints:  # one more step makes the covariances anew from the other folds
+            folds = [folds[0].improved(usable(with_mirrored(poses[keys % _FOLDS != fold]))) for fold in range(_FOLDS)]
+        geometry = cls(skeleton, folds)
         turned = geometry.log_density(poses[:, skeleton.opposites], keys) > geometry.log_density(poses, keys)
         return replace(geometry, two_faced=float((turned.sum() + 1) / (count + 2)))
 
@@ -44,11 +45,11 @@ class Geometry:
         return densities
 
     def guesses(self, poses: np.ndarray, keys: np.ndarray) -> Guesses:
-        shape = (*poses.shape, max(len(shapes.shares) for shapes in self.folds))
-        guesses = Guesses(np.zeros(shape, complex), np.ones(shape), np.full(shape, -np.inf))
+        shape = (*poses.shape, len(self.folds[0].shares))
+        guesses = Guesses(np.empty(shape, complex), np.empty(shape), np.empty(shape))
         for shapes, rows in self._shared_out(keys):
             for whole, part in zip(guesses, shapes.guesses(poses[rows]), strict=True):
-                whole[rows, :, : part.shape[2]] = part
+                whole[rows] = part
         return guesses
 
     def completed(self, poses: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -74,12 +74,12 @@ class Judge:
         account, base = np.zeros((count, 2 * joints), bool), np.zeros(count)
         support = np.full((2, count, 2 * joints), -np.inf)  # against and for
         now, rows, slips = poses.copy(), np.arange(count), (NEAR * extents(poses)[:, None, None]) ** 2
+        mixed = looks.either_side(self.opposites) if looks else None
         for left in reversed(range(_ROUNDS)):
-            own = looks.take(rows) if looks else None
-            touched = account[rows, :joints] | account[rows, joints:]
+            own, either = (one.take(rows) if one else None for one in (looks, mixed))
             odds = np.hstack([
-                self._shift_odds(now[rows], keys[rows], own, slips[rows], touched),
-                self._swap_odds(now[rows], keys[rows], own, touched),
+                self._shift_odds(now[rows], keys[rows], either, slips[rows], account[rows, :joints]),
+                self._swap_odds(now[rows], keys[rows], own, account[rows, joints:]),
             ])  # fmt: skip
             best = odds.argmax(1)
             gain = odds.max(1)
@@ -101,7 +101,7 @@ class Judge:
         labelled = np.isfinite(poses)
         swappable = (labelled | labelled[:, self.opposites]) & (self.opposites != np.arange(joints))
         named = np.where(account[:, joints:], now, poses)
-        places = _likeliest(self.geometry.guesses(now, keys), looks, named, slips)
+        places = _likeliest(self.geometry.guesses(now, keys), mixed, named, slips)
         return Verdicts(np.where(labelled, shifted, -np.inf), np.where(swappable, swapped, -np.inf), *places)
 
     def undone(self, poses: np.ndarray, shifted: np.ndarray, swapped: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ class Judge:
         return np.where(swapped, kept[..., self.opposites], kept)
 
     def _shift_odds(
-        self, poses: np.ndarray, keys: np.ndarray, looks: Looks | None, slips: np.ndarray, touched: np.ndarray
+        self, poses: np.ndarray, keys: np.ndarray, looks: Looks | None, slips: np.ndarray, settled: np.ndarray
     ) -> np.ndarray:
         shape, labelled = self.geometry.guesses(poses, keys), np.isfinite(poses)
         at = np.nan_to_num(poses)[..., None]
@@ -120,13 +120,13 @@ class Judge:
         slipped = logsumexp(
             truths.log_weights + log_scatter(at - truths.places, truths.spreads + slips, _SLIP_TAILS), 2
         )
-        possible = labelled & ~touched & (labelled.sum(1, keepdims=True) > 1)
+        possible = labelled & ~settled & (labelled.sum(1, keepdims=True) > 1)
         return np.where(possible, logit(RATES[Kind.SHIFTED]) + slipped - fine, -np.inf)
 
-    def _swap_odds(self, poses: np.ndarray, keys: np.ndarray, looks: Looks | None, touched: np.ndarray) -> np.ndarray:
+    def _swap_odds(self, poses: np.ndarray, keys: np.ndarray, looks: Looks | None, settled: np.ndarray) -> np.ndarray:
         labelled, sizes = np.isfinite(poses), self.swaps.sum(1)
         present = (labelled | labelled[:, self.opposites]).astype(int) @ self.swaps.T
-        rows, swaps = np.nonzero((present >= np.minimum(sizes, 4)) & ~(touched @ self.swaps.T))
+        rows, swaps = np.nonzero((present >= np.minimum(sizes, 4)) & ~(settled @ self.swaps.T))
         odds = np.full((len(poses), len(sizes)), -np.inf)
         if not len(rows):
             return odds
@@ -158,7 +158,7 @@ def _truths(shape: Guesses, looks: Looks | None) -> Guesses:
     fit = log_scatter(offsets, peaks.spreads[..., None] + shape.spreads[:, :, None]) + shape.log_weights[:, :, None]
     sighted = peaks._replace(log_weights=peaks.log_weights + logsumexp(fit, 3))
     unsighted = shape._replace(log_weights=shape.log_weights + looks.log_elsewhere[..., None])
-    return Guesses(*(np.concatenate(parts, 2) for parts in zip(unsighted, sighted, strict=True)))
+    return unsighted.along_with(sighted)
 
 
 def _likeliest(shape: Guesses, looks: Looks | None, labels: np.ndarray, slips: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -21,6 +21,7 @@ from annotator.learning.keypoints.poses import Poses
 _MOST_JOINTS = 16_000  # in the poses that are fitted to
 _DOUBTED = 1.0  # log-odds from which a label is not learnt from
 _GROSS = 3.0  # and from which it has no say in where the crop lies
+_CAUTION = 2.0  # log-odds, with no poses to go by
 _SUREST_UNSEEN = 0.975  # that a joint is in sight, with no look at the image
 
 
@@ -61,7 +62,11 @@ class Norms:
     @cached_property
     def lines(self) -> dict[Kind, Line]:
         """For the scores that come from shape alone."""
-        return {kind: ranked.line() for kind, ranked in trial(self.judge, self.poses, None).items()}
+        count, joints = self.poses.places.shape
+        # Among a few poses, an unusual one passes for a mistake of the labels' own, and the trial cannot tell.
+        caution = _CAUTION * joints / (joints + count)
+        lines = {kind: ranked.line() for kind, ranked in trial(self.judge, self.poses, None).items()}
+        return {kind: (slope, offset - caution) for kind, (slope, offset) in lines.items()}
 
     @cached_property
     def shown(self) -> np.ndarray:

@@ -19,6 +19,7 @@ from annotator.learning.keypoints.poses import extents
 TAILS = 2.0  # half the degrees of freedom of a joint's scatter: real poses stray further than a Gaussian allows
 _CACHED_BYTES = 2**25
 _TINY = 1e-9
+_MOST_PATTERNS = 200  # of labelled joints, in a fit; each costs a matrix inversion in each step
 
 
 class Guesses(NamedTuple):
@@ -30,6 +31,9 @@ class Guesses(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(column[rows] for column in self))
+
+    def along_with(self, other: Self) -> Self:
+        return type(self)(*(np.concatenate(parts, 2) for parts in zip(self, other, strict=True)))
 
 
 def log_scatter(offsets: np.ndarray, spread: np.ndarray, tails: float = TAILS) -> np.ndarray:
@@ -59,19 +63,19 @@ class Shapes:
         """By expectation and maximisation, on (N, K) poses with NaN for no label."""
         joints = poses.shape[1]
         shapes = cls(np.eye(joints, dtype=complex)[None] / joints, np.ones(1))
-        poses = poses[np.isfinite(poses).sum(1) > 2]
+        poses = usable(poses)
         if not len(poses):
             return shapes
         for _ in range(5):
-            shapes = shapes._improved(poses)
+            shapes = shapes.improved(poses)
         if kinds > 1:
             seeds = poses[np.random.default_rng(0).choice(len(poses), kinds)]
             shapes = cls(
-                np.concatenate([shapes.covariances + shapes._improved(seed[None]).covariances for seed in seeds]) / 2,
+                np.concatenate([shapes.covariances + shapes.improved(seed[None]).covariances for seed in seeds]) / 2,
                 np.full(kinds, 1 / kinds),
             )
             for _ in range(8):
-                shapes = shapes._improved(poses)
+                shapes = shapes.improved(poses)
         return shapes
 
     def log_density(self, poses: np.ndarray) -> np.ndarray:
@@ -139,7 +143,7 @@ class Shapes:
         log_weights = np.log(self.shares) - np.linalg.slogdet(part)[1] - np.log(total[:, 0, 0])
         return _Given(precision, log_weights, completion, error @ whole @ error.conj().mT)
 
-    def _improved(self, poses: np.ndarray) -> "Shapes":
+    def improved(self, poses: np.ndarray) -> "Shapes":
         """One step. As in Tyler's estimator, each pose counts the same however far off it is."""
         joints = poses.shape[1]
         sums, counts = np.zeros_like(self.covariances), np.zeros(len(self.shares))
@@ -156,8 +160,16 @@ class Shapes:
         sums /= np.einsum("ckk->c", sums).real.clip(1e-300)[:, None, None]
         # With few poses to go by, a joint may be about anywhere within reach of its nearest neighbour.
         nearest = (_gaps(sums) + np.eye(joints) * 1e9).min(2) + 1e-3 / joints
-        slack = 1e-3 + 0.5 * joints / (joints + 8 * counts)
+        slack = 1e-3 + (joints / (joints + counts)) ** 2
         return Shapes(sums + np.eye(joints) * (slack[:, None] * nearest)[:, None], (counts + 1) / (counts + 1).sum())
+
+
+def usable(poses: np.ndarray) -> np.ndarray:
+    """For fitting: those with three joints or more, and with the commonest patterns of labelled joints."""
+    poses = poses[np.isfinite(poses).sum(1) > 2]
+    _, pattern, counts = np.unique(np.isfinite(poses), axis=0, return_inverse=True, return_counts=True)
+    # Of patterns that are equally common, the later ones have more joints.
+    return poses[np.isin(pattern.ravel(), np.argsort(counts, kind="stable")[-_MOST_PATTERNS:])]
 
 
 def _gaps(covariances: np.ndarray) -> np.ndarray:
