@@ -21,7 +21,7 @@ from annotator.learning.keypoints.sighting import Sightings
 
 _MOST_POSES = 400
 _FEWEST_POSES = 20  # however short the time
-_WORTH_IT = 0.02  # of average precision: a network that sees nothing scores about as shape alone does
+_BLIND = 0.1  # crop sides: a network whose usual error is larger has not found the joints, whatever it scores
 
 
 class Result(NamedTuple):
@@ -88,9 +88,12 @@ def verdict(before: Result, after: Result, steps: int) -> tuple[bool, str]:
     rival = "" if before.finder else " by shape alone"
     poses = f"{after.poses} held-out pose{'s' * (after.poses > 1)}"
     figures = f"average precision {new:.2f} against {old:.2f}{rival}, on mistakes planted in {poses}"
-    if new > old + (0 if before.finder else _WORTH_IT):
+    assert after.finder and after.finder.accuracy
+    if np.median(after.finder.accuracy.errors) > _BLIND:
+        return False, f"The new model has not learnt to find the joints, so the one in use stays: {figures}."
+    if new > old:
         return True, f"The new model passed its check: {figures}."
     return (
         False,
-        f"The new model is {'worse' if new < old - 0.005 else 'no better'}, so the one in use stays: {figures}.",
+        f"The new model is {'worse' if new < old else 'no better'}, so the one in use stays: {figures}.",
     )

@@ -57,7 +57,8 @@ def trial(judge: Judge, poses: Poses, looks: Looks | None) -> dict[Kind, Ranked]
     swapped = (rng.random(places.shape) < judge.swap_rate) & first & sound & (labelled | labelled[:, opposites])
     swapped |= swapped[:, opposites]
     shifted = (rng.random(places.shape) < RATES[Kind.SHIFTED]) & labelled & ~swapped
-    slips = np.exp(rng.uniform(*np.log(_SLIPS), places.shape) + 2j * np.pi * rng.random(places.shape))
+    shortest, longest = np.log(_SLIPS)
+    slips = np.exp(rng.uniform(shortest, longest, places.shape) + 2j * np.pi * rng.random(places.shape))
     spoiled = np.where(swapped, places[:, opposites], places + shifted * slips * extents(places)[:, None])
 
     verdicts = judge.verdicts(spoiled, keys, looks.take(rows) if looks else None)

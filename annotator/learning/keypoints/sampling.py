@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from annotator.errors import InputError
 from annotator.labels.skeleton import Skeleton
 from annotator.learning.keypoints.framing import Frame
 from annotator.learning.keypoints.network import Eyes
+from annotator.learning.keypoints.poses import UNLABELLED
 from annotator.learning.lighting import relit
 from annotator.learning.windows import Window, as_xy
 
@@ -107,7 +109,10 @@ class Sampler:
     def _cut_out(self, row: int) -> tuple[np.ndarray, np.ndarray]:
         instance = self.instances[row]
         window = Window(instance.frame.centre, instance.frame.across / self.side, self._wide)
-        return window.cut(instance.load()), window.from_image(instance.pose)
+        try:
+            return window.cut(instance.load()), window.from_image(instance.pose)
+        except InputError:  # an image whose header was sound; the audit names it among the problems
+            return np.zeros((self._wide, self._wide, 3), np.uint8), np.full_like(instance.pose, UNLABELLED)
 
     def _crops(self, rows: np.ndarray, each: Callable[..., Iterator[tuple[np.ndarray, ...]]]) -> list[Tensor]:
         """The pixels, and the `xy`, `weight` and `shown` of a batch, with one leading dimension."""
