@@ -117,5 +117,6 @@ TRAITS = {
     Task.KEYPOINTS: Traits(
         "annotator.audit.keypoints.task", 0, {Kind.SHIFTED: 0.05, Kind.SWAPPED: 0.02, Kind.MISSING: 0.05}
     ),
-    Task.TRACKS: Traits("annotator.audit.tracks.task", 15, {Kind.SHIFTED: 0.05, Kind.MISSING: 0.01}, stretch=40),
+    # Its reach spans the longest gap that is bridged.
+    Task.TRACKS: Traits("annotator.audit.tracks.task", 61, {Kind.SHIFTED: 0.05, Kind.MISSING: 0.01}, stretch=40),
 }

@@ -26,12 +26,12 @@ def folder(tmp_path):
 
 @pytest.fixture
 def track_folder(tmp_path):
-    """MOT: 01.png to 40.png with boxes of 20×30 for tracks 1 and 2, side by side. Only 03.png has none."""
+    """MOT: 01.png to 70.png with boxes of 20×30 for tracks 1 and 2, side by side. Only 03.png has none."""
     root = tmp_path / "tracks"
     root.mkdir()
-    rows = [(frame, track, 30 + frame + 4 * track, 40, 20, 30, 1, 1, 1) for frame in range(1, 41) for track in (1, 2)]
+    rows = [(frame, track, 30 + frame + 4 * track, 40, 20, 30, 1, 1, 1) for frame in range(1, 71) for track in (1, 2)]
     np.savetxt(root / "gt.txt", [row for row in rows if row[0] != 3], fmt="%d", delimiter=",")
-    for frame in range(1, 41):
+    for frame in range(1, 71):
         Image.new("RGB", (160, 120)).save(root / f"{frame:02}.png")
     return root
 
