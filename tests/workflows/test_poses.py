@@ -12,6 +12,7 @@ from annotator import api
 from annotator.api import InputError, Kind
 from annotator.audit.keypoints import retraining
 from annotator.audit.keypoints.appearance import Accuracy
+from annotator.audit.keypoints.examining import PoseExaminer
 from annotator.audit.keypoints.norms import Norms
 from annotator.audit.keypoints.shapes import Shapes
 from annotator.labels.skeleton import Skeleton
@@ -20,6 +21,7 @@ from annotator.learning.keypoints.poses import UNLABELLED, Poses
 from annotator.learning.keypoints.sighting import Sightings
 from annotator.learning.model import load_model
 from annotator.scenes.figures import JOINTS, figure_scene
+from annotator.workflows.snapshot import snapshot
 
 SKELETON = Skeleton.of(JOINTS)
 AT = {name: joint for joint, name in enumerate(JOINTS)}
@@ -167,8 +169,20 @@ def test_a_trained_model_is_checked_stored_used_and_trained_further(tmp_path, sc
     assert torch.allclose(old.heads[0].places, new.heads[0].places, atol=0.01)
     assert torch.equal(old.eyes[0].trunk[0][0][0].weight, new.eyes[0].trunk[0][0][0].weight) != tuned
     other = opened(tmp_path / "other", scenes[:1], joints=["nose", *JOINTS[1:]])
-    with other, pytest.raises(InputError, match="knows the joints head, neck"):
-        api.audit(other, first)
+    with other:  # the model does not know these joints
+        assert PoseExaminer(load_model(first, torch.device("cpu")), other.survey).finder is None
+
+
+def test_training_leaves_out_ignored_poses_trusts_finished_images_and_survives_a_broken_one(tmp_path, scenes, norms):
+    with opened(tmp_path, scenes[:2], lambda pose: exchanged(pose, "knee")) as workspace:
+        first, second = snapshot(workspace)
+        (tmp_path / "0.png").write_bytes((tmp_path / "0.png").read_bytes()[:3000])
+        everywhere = np.array([[-99, -99], [999, -99], [999, 999], [-99, 999]])
+        examples = [replace(first, done=True), replace(second, ignore=[everywhere])]
+        (instances,) = retraining._instances(examples, workspace.survey, norms, TINY, [], 0)
+        assert len(instances) == len(scenes[0].poses)
+        assert np.allclose(instances[0].pose, exchanged(scenes[0].poses[0], "knee"))
+        assert not next(TINY.sampler(instances, SKELETON, 0).of_pixels(2)).weight.any()
 
 
 @pytest.mark.parametrize("choice", [{"net": "vgg19"}, {"loss": "bayesian"}, {"without": ["cell"]}])

@@ -14,10 +14,8 @@ from annotator.audit.keypoints.judging import RATES, Verdicts
 from annotator.audit.keypoints.lines import applied
 from annotator.audit.keypoints.norms import Norms, some_poses
 from annotator.audit.task import ShouldStop, Survey
-from annotator.errors import InputError
 from annotator.labels.findings import Finding, ImageAudit, Kind
 from annotator.labels.points import Points
-from annotator.labels.task import Task
 from annotator.learning.keypoints.poses import Poses, extents
 from annotator.learning.keypoints.sighting import Sightings
 from annotator.learning.model import Model
@@ -40,14 +38,11 @@ class Seen:
 
 
 class PoseExaminer:
-    """With a model that is not for poses, it goes by shape alone."""
+    """With a model that is not for these joints, as when one has just been added, it goes by shape alone."""
 
     def __init__(self, model: Model, data: Survey) -> None:
         assert data.skeleton
         self.data, self.finder = data, Finder.of(model, data.skeleton)
-        if model.task == Task.KEYPOINTS and not self.finder:
-            theirs, ours = (", ".join(names) for names in (model.settings.notes["joints"], data.skeleton.joints))
-            raise InputError(f"The model knows the joints {theirs}, but these poses have {ours}. Train one for them.")
         self.skeleton = self.finder.skeleton if self.finder else data.skeleton
         self._norms: Norms | None = None
         self._revision = data.revision

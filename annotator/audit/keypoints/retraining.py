@@ -13,6 +13,7 @@ from annotator.audit.keypoints.finder import Finder
 from annotator.audit.keypoints.norms import Norms, some_poses
 from annotator.audit.task import Retrained, Run, Survey
 from annotator.errors import InputError
+from annotator.labels.regions import in_polygons
 from annotator.learning.examples import Example
 from annotator.learning.heat_maps import LOSSES, assumed_noise, require_heat_map
 from annotator.learning.keypoints.framing import body_axis, frame_round
@@ -82,6 +83,8 @@ def _enough(groups: Iterator[list[Instance]], recipe: Recipe, run: Run, deadline
             len(instances) > most or time.monotonic() > deadline or (run.should_stop and run.should_stop())
         ):
             break
+    if not instances:
+        raise InputError("There is nothing to train on: every pose reaches into a region to ignore.")
     return instances
 
 
@@ -95,9 +98,10 @@ def _instances(
         parts, trusted = [], [np.zeros((0, len(skeleton.joints)), bool)]
         for name, example in group.items():
             if (points := data.points(name)) is not None:
-                parts.append(Poses.of(name, points, skeleton))
+                own, ignored = Poses.of(name, points, skeleton), np.flatnonzero(in_polygons(points.xy, example.ignore))
+                parts.append(own.take(~np.isin(own.rows, ignored).any(1)))
                 vouched = example.trusted if example.trusted is not None else np.zeros(0, bool)
-                trusted.append(np.isin(parts[-1].rows, np.flatnonzero(vouched)))
+                trusted.append(np.isin(parts[-1].rows, np.flatnonzero(vouched)) | example.done)
         poses, sure = Poses.joined(parts, skeleton), np.concatenate(trusted)
         yield [
             Instance(group[name].load, fold_of(name, recipe.folds), frame_round(whole, axis), pose, weight, shown)
