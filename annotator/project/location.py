@@ -16,13 +16,18 @@ from annotator.project.files import write_text
 from annotator.project.log_file import LOG, edited_images
 
 FOLDER = ".annotator"
+_VIDEOS = "videos"
 _ORIGIN = "origin.json"
 
 
-def locate(dataset: Dataset, *, writing: bool) -> Path:
-    """The project's folder, which need not exist yet: inside the data set, or else in the user's data folder."""
-    inside = dataset.root.resolve() / FOLDER
-    home = away = _away_from(inside.parent)
+def locate(dataset: Dataset, *, writing: bool, video: str = "") -> Path:
+    """The project's folder, which need not exist yet: inside the data set, or else in the user's data folder.
+
+    A `video` that is opened by itself has its own, because the one beside it may be from another camera.
+    """
+    root = dataset.root.resolve()
+    inside = _inside(root, video)
+    home = away = _away_from(root / video)
     if not away.exists():
         earlier = inside if inside.is_dir() else _moved_project(dataset)
         if earlier in (inside, None) and _writable(inside):
@@ -38,7 +43,7 @@ def establish(folder: Path, dataset: Dataset, reading: Mapping[str, Any]) -> Non
     """Create the project's folder, and note which data set it is for and the options that it is read with."""
     known = _origin(folder)
     origin = known | {"version": 1, "root": str(dataset.root.resolve()), "images": _fingerprint(dataset)}
-    origin |= {name: reading[name] for name in ("exif", "input_format", "task", "sequence") if name in reading}
+    origin |= {name: reading[name] for name in ("exif", "input_format", "task", "sequence", "video") if name in reading}
     if "images" in reading:
         origin["images_folder"] = reading["images"] and _relative(reading["images"], dataset.root)
     origin["label_files"] = sorted(_label_files(dataset).union(known.get("label_files", ())))
@@ -70,6 +75,7 @@ def edits_elsewhere(dataset: Dataset, own: Path) -> list[Problem]:
         # With --images, a name is no path from `base`, and the label files alone must tell.
         if any(base / name in ours or (theirs and not (base / name.partition("#")[0]).exists()) for name in edited):
             opened = next(iter(theirs)) if len(theirs) == 1 and base == root else base
+            opened = base / video if (video := _origin(folder).get("video")) else opened
             message = "has edits in a project of its own, which count here only once they are written back from there"
             problems.append(Problem(str(opened), message))
     return problems
@@ -84,10 +90,12 @@ def _projects_around(root: Path, names: set[str]) -> Iterator[tuple[Path, Path]]
     is_folder = os.path.isdir  # which, unlike Path's, does not raise for a name that is forbidden or too long
     bases = [*root.parents, root, *(root / name for name in sorted(below) if is_folder(f"{root}/{name}/{FOLDER}"))]
     homes = [(base, base / FOLDER) for base in bases]
+    homes += [(base, own) for base, home in homes if is_folder(home / _VIDEOS) for own in (home / _VIDEOS).glob("*")]
     for origin in _away_from(root).parent.glob(f"*/{_ORIGIN}"):
-        base = Path(_origin(origin.parent).get("root", ""))
-        if (base in bases or base.is_relative_to(root)) and origin.parent == _away_from(base):
-            homes = [home for home in homes if home[0] != base] + [(base, origin.parent)]  # as `locate` prefers it
+        base, video = Path((known := _origin(origin.parent)).get("root", "")), known.get("video", "")
+        if (base in bases or base.is_relative_to(root)) and origin.parent == _away_from(base / video):
+            inside = _inside(base, video)
+            homes = [home for home in homes if home[1] != inside] + [(base, origin.parent)]  # as `locate` prefers it
     for base, home in homes:
         if is_folder(home):
             yield from ((base, folder) for folder in (home, *sorted(home.glob("labels-*"))))
@@ -113,6 +121,10 @@ def _copy(earlier: Path, away: Path) -> Path:
         raise InputError(f"{earlier}: cannot be copied to {away}: {error.strerror}") from error
 
 
+def _inside(root: Path, video: str) -> Path:
+    return root / FOLDER / _VIDEOS / video if video else root / FOLDER
+
+
 def _away_from(root: Path) -> Path:
     from platformdirs import user_data_path
 
@@ -121,7 +133,7 @@ def _away_from(root: Path) -> Path:
 
 
 def _writable(path: Path) -> bool:
-    existing = path if path.exists() else path.parent
+    existing = next(folder for folder in (path, *path.parents) if folder.exists())
     # The mode counts as well, because an administrator's access says nothing of what the owner meant.
     return os.access(existing, os.W_OK) and bool(existing.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP))
 

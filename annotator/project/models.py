@@ -50,11 +50,7 @@ class Models:
 
     @property
     def active(self) -> ModelInfo:
-        try:
-            key = (self.folder / "active.txt").read_text(encoding="utf-8", errors="replace").strip()
-        except OSError:
-            return self._shipped()
-        return (key.isdecimal() and self._read(key)) or self._shipped()
+        return next(filter(None, map(self._read, self._active_keys())), None) or self._shipped()
 
     def stamp(self) -> str:
         """It changes when a model is added or made active."""
@@ -65,7 +61,8 @@ class Models:
     def activate(self, key: str) -> None:
         if key not in [model.key for model in self.all()]:
             raise InputError(f"{self.folder}: there is no model {key}")
-        write_text(self.folder / "active.txt", key)
+        others = [other for other in self._active_keys() if not self._read(other)]
+        write_text(self.folder / "active.txt", "\n".join([key, *others]))
 
     def next_path(self) -> Path:
         """Where the next model's weights go. It joins the list when `add` writes its card."""
@@ -78,6 +75,14 @@ class Models:
         card |= {"figures": _measured(after), "start": {start: _measured(before)}}
         write_text(path.with_suffix(".json"), json.dumps(card, indent=1))
         return self.all()[-1]
+
+    def _active_keys(self) -> list[str]:
+        """One for each task at most. The shipped model needs none."""
+        try:
+            keys = (self.folder / "active.txt").read_text(encoding="utf-8", errors="replace").split()
+        except OSError:
+            return []
+        return [key for key in keys if key.isdecimal() and (self.folder / f"{key}.safetensors").exists()]
 
     def _numbers(self) -> list[int]:
         return sorted(int(card.stem) for card in self.folder.glob("*.json") if card.stem.isdecimal())

@@ -8,6 +8,7 @@ from typing import Literal
 from annotator.errors import InputError
 from annotator.formats.opening.assembly import NO_LABELS
 from annotator.formats.registry import read_dataset
+from annotator.imaging.decoding import is_video
 from annotator.labels.dataset import Dataset
 from annotator.labels.task import Task
 from annotator.project import location
@@ -43,10 +44,11 @@ class Address:
         return replace(dataset, sequence=self.sequence) if isinstance(self.sequence, bool) else dataset
 
 
-def look_up(address: Address, *, editing: bool, writing: bool) -> tuple[Address, Dataset, Path]:
+def look_up(address: Address, *, editing: bool, writing: bool, keep_task: bool) -> tuple[Address, Dataset, Path]:
     """The address with the options that were used before, the data set, and its project's folder."""
     dataset = address.read()
-    folder = address.project or location.locate(dataset, writing=writing)
+    video = address.path.name if is_video(address.path) and address.path.is_file() else ""
+    folder = address.project or location.locate(dataset, writing=writing, video=video)
     remembered = location.remembered(folder, dataset.root)
     omitted = {option: value for option, value in remembered.items() if getattr(address, option) is None}
     address = replace(address, **{option: omitted.pop(option) for option in _VIEWS if option in omitted})
@@ -58,5 +60,6 @@ def look_up(address: Address, *, editing: bool, writing: bool) -> tuple[Address,
                 address, dataset = as_before, read
     if writing:
         kept = vars(address) if editing else ("exif", *_VIEWS)
-        location.establish(folder, dataset, {option: getattr(address, option) for option in kept})
+        reading = {option: getattr(address, option) for option in kept if keep_task or option != "task"}
+        location.establish(folder, dataset, reading | {"video": video})
     return address, dataset, folder

@@ -48,6 +48,16 @@ def ready_model(weights: Path, device: str, seed: int, task: Task = Task.COUNTIN
     return load_model(weights, pick_device(device), None if weights == SHIPPED_MODEL else task)
 
 
+def model_for(workspace: Workspace, weights: Path, device: str, seed: int) -> Model:
+    """A file that the user named must have the data set's joints. The project's own may have fallen behind them."""
+    model = ready_model(weights, device, seed, workspace.task)
+    theirs, skeleton = model.settings.notes.get("joints"), workspace.skeleton
+    if theirs and skeleton and set(theirs) != set(skeleton.joints) and weights.parent != workspace.models.folder:
+        ours = ", ".join(skeleton.joints)
+        raise InputError(f"{weights}: knows the joints {', '.join(theirs)}, but these poses have {ours}.")
+    return model
+
+
 def count_in(
     workspace: Workspace, model: Model, name: str, pixels: np.ndarray, stop: ShouldStop | None = None
 ) -> float:
@@ -68,7 +78,7 @@ class Inspector:
         with workspace.lock:
             queue, task = workspace.queue, workspace.task
             self.key, self._finder, weights = queue.model, queue.finder, queue.weights
-        self.model = ready_model(weights, device, seed, task)
+        self.model = model_for(workspace, weights, device, seed)
         self.device = describe_device(self.model.device)
         self._examiner = TRAITS[task].load().examiner(self.model, workspace.survey)
         self._turn = threading.Lock()  # an examiner may keep what it has worked out, and need not guard it

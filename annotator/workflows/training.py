@@ -106,11 +106,11 @@ def run_training(workspace: Workspace, job: str, work: "Callable[[Model, Run], R
     from annotator.learning.devices import describe_device
     from annotator.learning.model import save_model
     from annotator.learning.training import Budget
-    from annotator.workflows.inspecting import ready_model
+    from annotator.workflows.inspecting import model_for
 
     active, out = workspace.models.active, terms.out
     weights = Path(terms.start) if terms.start else active.path
-    model = ready_model(weights, terms.device, terms.seed, workspace.task)
+    model = model_for(workspace, weights, terms.device, terms.seed)
     if terms.on_device:
         terms.on_device(describe_device(model.device))
     checkpoint = _checkpoint(workspace, job, weights, terms)

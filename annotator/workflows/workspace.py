@@ -58,11 +58,12 @@ class Workspace(Announcer):
         sequence: bool | Literal["auto"] | None = None,
         read_only: bool = False,
         keep_results: bool = False,
+        keep_task: bool = True,
     ) -> Self:
         """Open a folder, a label file or a video.
 
         `task` overrules what the labels look like, and `sequence` whether the images are consecutive frames. Both are
-        remembered, and "auto" forgets them.
+        remembered, and "auto" forgets them. Without `keep_task`, the task holds only this once.
 
         With `read_only`, the edits are those made so far, others may go on editing, and nothing is written unless
         `keep_results` asks for findings and models to be saved. While someone else edits, it is read-only anyway.
@@ -70,7 +71,7 @@ class Workspace(Announcer):
         images, project = (Path(folder).absolute() if folder else None for folder in (images, project))
         address = Address(Path(path).absolute(), input_format, images, project, exif and str(exif), task, sequence)
         writing = keep_results or not read_only
-        return cls(*look_up(address, editing=not read_only, writing=writing), read_only, writing)
+        return cls(*look_up(address, editing=not read_only, writing=writing, keep_task=keep_task), read_only, writing)
 
     def __init__(self, address: Address, dataset: Dataset, folder: Path, read_only: bool, writing: bool) -> None:
         super().__init__()

@@ -1,10 +1,13 @@
 """A data set that is opened in another way than when it was edited."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from annotator.workflows.exporting import export
+from annotator.workflows.exporting import export, write_back
 from annotator.workflows.workspace import Workspace
+from tests.imaging.films import numbered, write_film
 
 
 def test_the_folder_of_images_is_remembered_and_moves_with_the_labels(folder, tmp_path):
@@ -54,3 +57,21 @@ def test_edits_made_from_a_folder_above_or_below_are_pointed_out(
 def test_edits_of_other_images_are_not(reopen, folder):
     reopen().edit.delete("a.png", 0)
     assert reopen(folder / "test").problems() == []
+
+
+@pytest.mark.parametrize("mode", [0o755, 0o555])
+def test_each_video_of_a_folder_has_a_project_of_its_own(reopen, tmp_path, mode):
+    (cameras := tmp_path / "cameras").mkdir()
+    for name in ("one.mp4", "two.mp4"):
+        write_film(cameras / name, [numbered(frame) for frame in range(3)])
+    cameras.chmod(mode)
+    reopen(cameras / "two.mp4").edit.add("two.mp4#1", (5, 5))
+    one = reopen(cameras / "one.mp4")
+    assert (one.edit.undo_title, one.problems()) == (None, [])
+    one.edit.add("one.mp4#2", (9, 9))
+    one.edit.set_roi([[(0, 0), (9, 0), (9, 9)]])
+    assert sorted(Path(problem.file).name for problem in reopen(cameras).edits_elsewhere) == ["one.mp4", "two.mp4"]
+    cameras.chmod(0o755)
+    write_back(reopen(cameras / "one.mp4"))
+    two = reopen(cameras / "two.mp4")
+    assert (len(two.points("two.mp4#1")), two.roi()) == (1, ())

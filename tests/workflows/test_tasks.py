@@ -61,7 +61,11 @@ def test_models_belong_to_their_task(reopen, track_folder):
     (weights := models.next_path()).touch()
     models.activate(models.add(weights, steps=1, message="", start="", before={}, after={"AUC": 0.5, "x": np.nan}).key)
     assert models.active.figures == {"AUC": 0.5}
-    assert [model.key for model in reopen(track_folder, task="counting").models.all()] == ["shipped"]
+    counting = reopen(track_folder, task="counting", keep_task=False).models
+    assert [model.key for model in counting.all()] == ["shipped"]
+    (weights := counting.next_path()).touch()
+    counting.activate(counting.add(weights, steps=1, message="", start="", before={}, after={}).key)
+    assert (counting.active.key, reopen(track_folder).models.active.key) == ("2", "1")
 
 
 def test_a_joints_findings_are_settled_by_name_and_not_by_what_lies_near(reopen, pose_folder, finder):
