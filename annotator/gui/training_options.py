@@ -47,7 +47,7 @@ class TrainingOptions(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         counting = session.workspace.task is Task.COUNTING
         self._nets, self._losses = {"": _AS_IN_USE, **NETS}, LOSSES if counting else _HEAT_MAP_LOSSES
-        last, noise = session.method, session.workspace.noise()
+        last, noise = session.method, session.workspace.noise() if counting else None  # the others do not train by it
         self.net, self.loss = _choice(self._nets, last.net), _choice(self._losses, last.loss)
         self._about_net, self._about_loss = label(role="muted"), label(role="muted")
         self.trunk = QLineEdit(str(last.trunk or ""), placeholderText="From the model hub")

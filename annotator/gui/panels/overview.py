@@ -53,7 +53,7 @@ class Overview(Panel):
         self.fixed = Figure("Mistakes fixed", "Accepted findings. The bar is their share of those fixed and those left")
         self.done = Figure("Images done", "The images that have been marked done")
         self.kinds, self.noise, self.model = BarTable(), label(wrap=True), label(wrap=True)
-        self.noise.setToolTip("From the audit. Retraining assumes this noise unless you choose another")
+        self.noise.setToolTip("From the audit. A counter is retrained for this noise unless you choose another")
         cards: list[QWidget] = [
             card(label("Findings by kind", "heading"), self.kinds),
             card(label("Estimated noise in the labels", "heading"), self.noise),
