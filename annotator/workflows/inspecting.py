@@ -22,7 +22,7 @@ from annotator.labels.points import Points
 from annotator.labels.regions import in_mask
 from annotator.labels.spacing import spacing
 from annotator.labels.task import Task
-from annotator.learning.devices import describe_device, pick_device
+from annotator.learning.devices import describe_device, is_out_of_memory, pick_device
 from annotator.learning.model import Model, load_model
 from annotator.learning.prediction import Prediction, predict
 from annotator.workflows.checking import has_mismatch, surroundings_changed
@@ -163,7 +163,9 @@ class CountingInspector(Inspector):
 def _minding_memory(model: Model, name: str) -> Iterator[None]:
     try:
         yield
-    except (torch.OutOfMemoryError, MemoryError) as error:
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
         raise InputError(
             f"{name}: there is not enough memory for it on the {describe_device(model.device)}. "
             "Close other programs, or choose another device with --device."

@@ -100,10 +100,8 @@ def train(
 
 def run_training(workspace: Workspace, job: str, work: "Callable[[Model, Run], Retrained]", terms: Terms) -> Trained:
     """What all training has in common: the starting model, the time, the checkpoint and the new model's place."""
-    import torch
-
     from annotator.audit.retraining import default_seconds
-    from annotator.learning.devices import describe_device
+    from annotator.learning.devices import describe_device, is_out_of_memory
     from annotator.learning.model import save_model
     from annotator.learning.training import Budget
     from annotator.workflows.inspecting import model_for
@@ -124,7 +122,9 @@ def run_training(workspace: Workspace, job: str, work: "Callable[[Model, Run], R
         except (CancelledError, InputError):
             checkpoint.unlink(missing_ok=True)
             raise
-        except (torch.OutOfMemoryError, MemoryError) as error:
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
             raise InputError(
                 f"Training ran out of memory on the {describe_device(model.device)}. The model is unchanged. "
                 "Close other programs, or choose another device with --device."
