@@ -262,8 +262,14 @@ class Cvat(Document):
         return [Shape(joint, pose, point.instance) for joint in filled(pose, joints)]
 
     def _make_keyframe(self, shape: Shape) -> None:
-        """CVAT interpolates over every frame that is not one, which would undo the edit."""
-        for element in (shape.element, shape.parent):
+        """CVAT interpolates over every frame that is not one, which would undo the edit and move its neighbours."""
+        elements = [shape.element, shape.parent]
+        if shape.track is not None:
+            frame = int((shape.parent if shape.is_joint else shape.element).attrib["frame"])
+            near = (other for step in (-self._step, self._step) for other in self._tracked.get(frame + step, ()))
+            same = [other for other in near if other.track is shape.track and other.label == shape.label]
+            elements += [element for other in same for element in (other.element, other.parent)]
+        for element in elements:
             if "keyframe" in element.attrib:
                 element.set("keyframe", "1")
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from annotator.formats.parsing.changes import Changes
+from annotator.formats.parsing.changes import Changes, Point
 from annotator.formats.parsing.document import Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
 from annotator.formats.parsing.point_table import PointTable, first_numbers, number_table
@@ -50,7 +50,7 @@ class Mot(PointTable):
 
     def change(self, picture: Picture, changes: Changes) -> None:
         added = [point if point.track >= 0 else point._replace(track=next(self._new_tracks)) for point in changes.added]
-        super().change(picture, replace(changes, added=added))
+        super().change(picture, replace(changes, added=[self._like_its_track(point) for point in added]))
 
     def usual_row(self, picture: Picture, rows: Rows) -> list[str]:
         rest = ["1", "1", "1"] if self.table.width == 9 else ["1", "-1", "-1", "-1"]
@@ -62,6 +62,17 @@ class Mot(PointTable):
     def admit(self, picture: Picture) -> None:
         return None
 
+    def _like_its_track(self, point: Point) -> Point:
+        """A confidence of 0 tells the benchmark to ignore a box, and is given to whole tracks."""
+        spans = self._track_spans.get(point.track)
+        if not spans or "confidence" not in self.extra_columns or point.extra.get("confidence"):
+            return point
+        return point._replace(extra={**point.extra, "confidence": self.table.rows(spans[:1]).cells[0][6].strip()})
+
+    @cached_property
+    def _track_spans(self) -> dict[int, list[Span]]:
+        return {whole_number(cell): spans for cell, spans in self.table.groups(1).items()}
+
     @cached_property
     def _spans(self) -> dict[int, list[Span]]:
         spans: dict[int, list[Span]] = {}
@@ -72,4 +83,4 @@ class Mot(PointTable):
 
     @cached_property
     def _new_tracks(self) -> "count[int]":
-        return count(max(map(whole_number, self.table.groups(1)), default=0) + 1)
+        return count(max(self._track_spans, default=0) + 1)

@@ -37,7 +37,7 @@ def got10k(folder):
 
 
 def mot(folder):
-    rows = [(at + 1, 3, *box(at), 1, 1, 0.5) for at in range(FRAMES) if at not in GAP]
+    rows = [(at + 1, 3, *box(at), 0, 1, 0.5) for at in range(FRAMES) if at not in GAP]
     put(folder / "gt" / "gt.txt", lines(",".join(map(str, row)) for row in rows))
 
 
@@ -118,6 +118,12 @@ def test_a_resized_box_is_written(tmp_path, write):
     assert boxes(read_dataset(tmp_path / "out"))[0][0][1:] == [15, 35, 20, 10]
 
 
+def test_a_box_added_to_an_ignored_mot_track_is_ignored_too(tmp_path):
+    dataset = read_dataset(sequence(tmp_path / "data", mot))
+    export(dataset, tmp_path / "out", edits_of(dataset))
+    assert "6,3,44.5,48,31,44,0,1,1" in (tmp_path / "out" / "gt" / "gt.txt").read_text().split()
+
+
 def test_got10k_flags_follow_a_write_back(tmp_path):
     dataset = read_dataset(sequence(tmp_path / "data", got10k))
     before, points = boxes(dataset), all_points(dataset) | edits_of(dataset)
@@ -157,6 +163,17 @@ def test_a_new_cvat_track_stays_one_track_and_ends_where_its_boxes_do(tmp_path):
     new = ElementTree.parse(tmp_path / "out" / "annotations.xml").find("track[@id='8']")
     assert [(part.get("frame"), part.get("outside")) for part in new] == [("1", "0"), ("2", "0"), ("3", "1")]
     assert (new.get("label"), new[0].get("xtl")) == ("bird", "87")
+
+
+def test_an_edited_joint_in_a_cvat_track_pins_its_neighbours(tmp_path):
+    joints = "".join(f'<points label="{name}" points="5,5" outside="0" keyframe="0"/>' for name in ("nose", "tail"))
+    poses = "".join(f'<skeleton frame="{at}" keyframe="0">{joints}</skeleton>' for at in range(5))
+    put(tmp_path / "data" / "a.xml", f'<annotations><track id="0" label="rat">{poses}</track></annotations>')
+    dataset = read_dataset(tmp_path / "data")
+    name, points = list(all_points(dataset).items())[2]
+    export(dataset, tmp_path / "out", {name: without(points, 1)})
+    poses = ElementTree.parse(tmp_path / "out" / "a.xml").iter("skeleton")
+    assert ["".join(part.get("keyframe") for part in pose.iter()) for pose in poses] == ["000", *["101"] * 3, "000"]
 
 
 def test_an_endless_interpolation_is_refused(tmp_path):

@@ -98,7 +98,7 @@ def test_a_reviewed_box_is_trusted_and_an_edit_costs_one_window(workspace, monke
 
 def test_stretches_join_without_a_seam_and_a_broken_frame_spoils_no_other(film, tmp_path, monkeypatch):
     monkeypatch.setattr(examining, "_STRETCH", (22, 22))  # the seam lies inside the lasting offset
-    monkeypatch.setattr(examining, "_MARGIN", 16)
+    monkeypatch.setattr(examining, "_CONTEXT", 16)
     shutil.copytree(film, tmp_path / "data")
     (tmp_path / "data" / "img1" / "000040.png").write_bytes(b"no image")
     with api.Workspace.open(tmp_path / "data") as workspace:

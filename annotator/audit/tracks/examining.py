@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from annotator.audit.task import ShouldStop, Survey
 from annotator.audit.tracks import wording
+from annotator.audit.tracks.gaps import LONGEST
 from annotator.audit.tracks.judging import Judgement, judge
 from annotator.labels.findings import Finding, ImageAudit
 from annotator.labels.points import Points
@@ -20,7 +21,8 @@ from annotator.learning.tracks.viewing import Frames, Viewer
 
 _STRETCH = (40, 200)  # frames that are judged at once: fewer where there are many targets, to bound the wait
 _BOXES = 4000  # in a stretch
-_MARGIN = 32  # frames either side, which are looked at but judged with the next stretch
+_CONTEXT = 32  # boxes of a track on either side, which are looked at but judged with the next stretch
+_MARGIN = LONGEST + 1  # frames in which they are sought, so that a gap across the border has both its ends
 _KEPT_BYTES = 300e6
 _KEPT_STRETCHES = 16
 
@@ -88,11 +90,11 @@ class TrackExaminer:
             return
         points = {name: self._data.points(name) for name in names} | dict([asked] if asked else [])
         trusted = [self._trusted(name, own) for name, own in points.items()]
-        own = stretch.own.values()
+        first, last = min(stretch.own.values()), max(stretch.own.values())
         tracks = {
-            number: track
+            number: _around(track, first, last)
             for number, track in tracks_in(list(points.values()), trusted).items()
-            if len(track) > 1 and track.frames[0] <= max(own) and track.frames[-1] >= min(own)
+            if len(track) > 1 and track.frames[0] <= last and track.frames[-1] >= first
         }
         kept = {
             number: old for number, old in stretch.judged.items() if number in tracks and old[0].same_as(tracks[number])
@@ -111,3 +113,8 @@ class TrackExaminer:
     def _trusted(self, name: str, points: Points | None) -> np.ndarray | None:
         trusted = self._data.trusted(name) if points else None
         return trusted if trusted is not None and points and len(trusted) == len(points) else None
+
+
+def _around(track: Track, first: int, last: int) -> Track:
+    start, stop = np.searchsorted(track.frames, [first, last + 1]).tolist()
+    return track.take(slice(max(start - _CONTEXT, 0), stop + _CONTEXT))

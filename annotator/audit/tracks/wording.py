@@ -13,6 +13,7 @@ from annotator.learning.tracks.track import Track, overlap, sides, sizes_of
 
 _LOWEST = -6.0  # log-odds of a finding that is still listed
 _SUREST = 12.0
+_DIGITS = 1  # of what goes into a label file
 _SPACING = 0.25  # of the target's extent
 _PLAIN_JUMP = 3.0  # times the usual
 _PLAINLY_BETTER = 0.2  # of a match
@@ -29,13 +30,13 @@ def shifted(name: str, points: Points, number: int, track: Track, judged: Judgem
     row = int(np.argmax(points.track == number))
     mark = "point" if np.isnan(track.size[at, 0]) else "box"
     reason = f"This {mark} is off its target, which lies {way(dx, dy)}."
-    if judged.match_there[at] > judged.match[at] + _PLAINLY_BETTER:
+    if judged.match_there[at].clip(max=1) > judged.match[at] + _PLAINLY_BETTER:
         there, here = (_share(match[at]) for match in (judged.match_there, judged.match))
         reason += f" It matches the other frames {there} there and {here} here."
     yield Finding(
         *(name, Kind.SHIFTED, x, y, _score(judged.odds[at]), _spacing(track, at), reason + _course(track, judged, at)),
         point_id=int(points.ids[row]),
-        fix=(x + dx, y + dy),
+        fix=(round(x + dx, _DIGITS), round(y + dy, _DIGITS)),
         label="" if points.label is None else points.label[row],
         track=number,
     )
@@ -49,7 +50,7 @@ def missing(
         return
     odds, boxes, match, length = judged.gaps
     at = int(np.searchsorted(boxes.frames, frame))
-    (x, y), size = boxes.xy[at].tolist(), boxes.size[at]
+    (x, y), size = boxes.xy[at].round(_DIGITS).tolist(), boxes.size[at]
     taken = (overlap(boxes.xy[at], size, points.xy, sizes_of(points)) > _TAKEN).any()
     if odds[at] < _LOWEST or taken or not (0 <= x <= shape[1] and 0 <= y <= shape[0]):
         return
@@ -60,7 +61,7 @@ def missing(
         *(name, Kind.MISSING, x, y, _score(odds[at]), _spacing(boxes, at), reason),
         label=label,
         track=number,
-        size=None if np.isnan(size[0]) else (round(float(size[0]), 2), round(float(size[1]), 2)),
+        size=None if np.isnan(size[0]) else tuple(size.round(_DIGITS).tolist()),
     )
 
 
