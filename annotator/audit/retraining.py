@@ -95,8 +95,9 @@ def retrain(
         lighten=course.lighten,
     )
     network.zero_grad()
-    if first:
-        draw_back(network, first, DRAWN_BACK)
+    if first:  # only the parts that see the image: the critic's point layers find duplicates better as trained
+        draw_back(network.counter, first.counter, DRAWN_BACK)
+        draw_back(network.critic.maps, first.critic.maps, DRAWN_BACK)
 
     notes = {"loss": method.loss or "noise-aware", "without": list(method.without), "noise": asdict(noise)}
     model = _focused(Model(network, replace(plan.settings, net=net, options={}, notes=notes)), plan.held_out)
