@@ -91,6 +91,11 @@ def in_double(values: Tensor) -> Tensor:
     return (values.cpu() if values.is_mps else values).double()
 
 
+def back_to(values: Tensor, like: Tensor) -> Tensor:
+    """Undoes `in_double`, in two steps: in one, the gradient would be widened on its way off an Apple GPU, and lost."""
+    return values.to(like.dtype).to(like.device)
+
+
 class Tile(NamedTuple):
     cells: tuple[slice, slice]
     grid: Grid

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from annotator.noise.kernels import Grid, Kernels, in_double, is_point, tiles
+from annotator.noise.kernels import Grid, Kernels, back_to, in_double, is_point, tiles
 
 BACKGROUND = math.exp(-4.5)  # the background outweighs a point beyond three kernel widths
 
@@ -33,7 +33,7 @@ def bayesian_gamma(density: Tensor, xy: Tensor, stride: float, width: float, dis
     grid = Grid.of(density, stride)
     background = torch.exp((distance - in_double(grid.nearest(xy))).square() / (-2 * width**2))
     kernels = Kernels.at(in_double(xy), grid, width)
-    return kernels.read(in_double(density) / (kernels.draw() + background).clamp(min=1e-280)).to(density)
+    return back_to(kernels.read(in_double(density) / (kernels.draw() + background).clamp(min=1e-280)), density)
 
 
 def image_gamma(density: Tensor, xy: Tensor, stride: float, width: float) -> Tensor:

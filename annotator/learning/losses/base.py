@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from annotator.noise import moments, ownership
-from annotator.noise.kernels import NOWHERE, Grid, Kernels, is_point
+from annotator.noise.kernels import NOWHERE, Grid, Kernels, back_to, is_point
 from annotator.noise.moments import Noise
 from annotator.noise.sigmoids import SigmoidWeights
 
@@ -49,7 +49,7 @@ class DensityLoss(nn.Module):
             raise ValueError(f"The density must be (B, H, W) or (B, 1, H, W), not {tuple(density.shape)}.")
         density = density.flatten(0, -3).to(torch.promote_types(density.dtype, torch.float32))
         grid = Grid.of(density, self.stride)
-        xy = (points.to(density) if isinstance(points, Tensor) else _padded(points, density)).detach()
+        xy = (back_to(points, density) if isinstance(points, Tensor) else _padded(points, density)).detach()
         if xy.shape[::2] != (len(density), 2) or xy.ndim != 3:
             raise ValueError(f"The points must be (N, 2) for each of {len(density)} images, not {tuple(xy.shape)}.")
         if not xy.shape[1]:
@@ -60,7 +60,7 @@ class DensityLoss(nn.Module):
 
 
 def _padded(points: Sequence[Tensor | np.ndarray], like: Tensor) -> Tensor:
-    rows = [torch.as_tensor(xy).to(like) if len(xy) else like.new_empty(0, 2) for xy in points]
+    rows = [back_to(torch.as_tensor(xy), like) if len(xy) else like.new_empty(0, 2) for xy in points]
     return nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=NOWHERE)
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from annotator.learning.losses.base import DensityLoss, noise_weights
-from annotator.noise.kernels import Grid, in_double, is_point
+from annotator.noise.kernels import Grid, back_to, in_double, is_point
 from annotator.noise.moments import Noise
 from annotator.noise.sigmoids import SigmoidWeights
 
@@ -63,7 +63,7 @@ def transport(mass: Tensor, xy: Tensor, grid: Grid) -> tuple[Tensor, Tensor, Ten
     span = (box.norm(dim=-1, keepdim=True) / (longer * grid.stride)).clamp(min=_BLUR)
     halvings = math.ceil(math.log2(math.hypot(grid.rows + 2, grid.columns + 2) / longer / _BLUR))
     given = map(in_double, (cost, mass.clamp(min=_LEAST_DENSITY).log(), log_points, span))
-    of_cells, of_points = (potentials.to(mass) for potentials in _potentials(*given, halvings=halvings))
+    of_cells, of_points = (back_to(potentials, mass) for potentials in _potentials(*given, halvings=halvings))
     plan = cost.sub_(of_cells[:, None]).sub_((of_points + log_points)[..., None]).div_(-_BLUR).exp_()
     return of_cells, of_points, plan
 

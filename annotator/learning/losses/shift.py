@@ -7,7 +7,7 @@ from torch import Tensor
 
 from annotator.learning.losses.base import DensityLoss, drawn, gamma, point_term
 from annotator.noise.covariance import cell_covariance, most_uncertain, quadratic_form
-from annotator.noise.kernels import Grid, in_double
+from annotator.noise.kernels import Grid, back_to, in_double
 from annotator.noise.moments import Noise, cell_variance
 
 Form = Literal["diagonal", "low-rank", "full"]
@@ -52,7 +52,7 @@ class ShiftLoss(DensityLoss):
             if len(centres) > MOST_CELLS_IN_FULL:
                 raise ValueError(f"The full form takes up to {MOST_CELLS_IN_FULL:,} cells, not {len(centres):,}.")
             covariance = cell_covariance(in_double(xy), in_double(centres), self.stride, self.noise)
-            return quadratic_form(in_double(residual), covariance, floor).to(residual)
+            return back_to(quadratic_form(in_double(residual), covariance, floor), residual)
         variance = cell_variance(xy, grid, self.noise).flatten(1)
         alone = residual.square() / (variance + floor)
         if self.form == "diagonal":
@@ -60,6 +60,6 @@ class ShiftLoss(DensityLoss):
         cells, used = most_uncertain(variance, self.share, self.most_cells)
         covariance = cell_covariance(in_double(xy), in_double(centres[cells]), self.stride, self.noise)
         covariance = covariance * in_double(used[:, None] & used[..., None])
-        together = quadratic_form(in_double(residual.gather(1, cells) * used), covariance, floor).to(residual)
+        together = quadratic_form(in_double(residual.gather(1, cells) * used), covariance, floor)
         taken = torch.zeros_like(variance, dtype=torch.bool).scatter(1, cells, used)
-        return alone.masked_fill(taken, 0).sum(-1) + together
+        return alone.masked_fill(taken, 0).sum(-1) + back_to(together, residual)
