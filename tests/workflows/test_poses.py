@@ -116,6 +116,16 @@ def test_a_swap_is_not_taken_for_two_slips_where_the_network_is_sharp_but_someti
     assert (verdicts.swapped > verdicts.shifted + 3)[:, AT["left_shoulder"]].mean() > 0.9
 
 
+def test_a_joint_is_placed_to_the_scale_of_the_whole_pose_and_only_on_a_pose_of_its_class():
+    rng, skeleton = np.random.default_rng(0), Skeleton.of(["snout", "left_ear", "right_ear", "tail", "door", "lamp"])
+    places = np.array([0, -10 + 15j, 10 + 15j, 120j, 300, 400j]) + rng.normal(0, 0.3, (60, 6, 2)) @ [1, 1j]
+    places[:50, 4:], places[50:, :4], places[0, 3] = UNLABELLED, UNLABELLED, UNLABELLED
+    poses = Poses(places, places, np.zeros(places.shape, bool), np.arange(60), np.full(60, "a"))
+    norms = Norms.fitted(poses, skeleton)
+    assert norms.judge.verdicts(places, poses.keys).placed[0, 3] > 0.5
+    assert norms.belonging(poses)[0].tolist() == [True] * 4 + [False] * 2
+
+
 def test_doubted_labels_are_not_learnt_from_unless_a_person_vouched_for_them(poses, norms):
     spoiled = exchanged(poses.places[:1], "knee")
     spoiled[0, AT["neck"]] += 70

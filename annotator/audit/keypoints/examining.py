@@ -91,6 +91,7 @@ class PoseExaminer:
         verdicts = raw._replace(shifted=honest(Kind.SHIFTED, raw.shifted), swapped=honest(Kind.SWAPPED, raw.swapped))
         # A joint whose label merely has the other side's name is not missing.
         chance = expit(shown + math.log(RATES[Kind.MISSING])) * raw.placed * expit(-verdicts.swapped)
+        chance *= norms.belonging(poses)
         return verdicts, np.where(np.isfinite(poses.places), -np.inf, logit(chance.clip(max=1 - 1e-6)))
 
     def _worded(
@@ -99,7 +100,7 @@ class PoseExaminer:
         """A point gets the likelier of being shifted and being swapped. If both are likely, the names come first."""
         names, rows, instance = self.skeleton.joints, poses.rows[row], int(poses.instance[row])
         shifted, swapped, places, _, sighted = (column[row] for column in verdicts)
-        spacing = float(extents(poses.places[row, None])[0]) / 4
+        spacing = float(extents(np.where(rows < 0, places, poses.places[row])[None])[0]) / 4
         finding = partial(Finding, poses.image[row], spacing=spacing, instance=instance if instance >= 0 else None)
         for joint, other in enumerate(self.skeleton.opposites):
             name, place = names[joint], complex(places[joint])

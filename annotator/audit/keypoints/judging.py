@@ -21,7 +21,7 @@ from annotator.labels.task import Task
 from annotator.learning.keypoints.poses import UNLABELLED, extents
 
 RATES = TRAITS[Task.KEYPOINTS].rates
-NEAR = 0.1  # of a pose's extent: the scale of a slip, and how close a proposed joint must be to count as right
+_NEAR = 0.1  # of a whole pose's extent: the scale of a slip, and how close a proposed joint must be to count as right
 _SLIP_TAILS = 0.5  # so heavy that one slip in ten is longer than the pose
 _ROUNDS = 4
 _WORTH_UNDOING = -1.0  # log-odds
@@ -73,7 +73,8 @@ class Judge:
         moves = np.block([[np.eye(joints), np.zeros((joints, joints))], [np.zeros(self.swaps.shape), self.swaps]]) > 0
         account, base = np.zeros((count, 2 * joints), bool), np.zeros(count)
         support = np.full((2, count, 2 * joints), -np.inf)  # against and for
-        now, rows, slips = poses.copy(), np.arange(count), (NEAR * extents(poses)[:, None, None]) ** 2
+        now, rows = poses.copy(), np.arange(count)
+        slips = (_NEAR * extents(self.geometry.completed(poses, keys))[:, None, None]) ** 2
         mixed = looks.either_side(self.opposites) if looks else None
         for left in reversed(range(_ROUNDS)):
             own, either = (one.take(rows) if one else None for one in (looks, mixed))

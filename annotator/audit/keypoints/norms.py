@@ -74,6 +74,15 @@ class Norms:
         labelled = np.isfinite(self.poses.places) & ~self.poses.hidden
         return logit(((labelled.sum(0) + 1) / (len(labelled) + 2) / (1 - OVERLOOKED)).clip(max=_SUREST_UNSEEN))
 
+    def belonging(self, poses: Poses) -> np.ndarray:
+        """(N, K) whether a joint has been seen with any of a pose's own. One skeleton may cover several classes."""
+        return np.isfinite(poses.places) @ self._together
+
+    @cached_property
+    def _together(self) -> np.ndarray:
+        labelled = np.isfinite(self.poses.places)
+        return labelled.T @ labelled
+
     def cleaned(self, poses: Poses, trusted: np.ndarray | None = None) -> Cleaned:
         """`trusted` (N, K) joints stay as they are."""
         keys, verdicts = poses.keys, self.judge.verdicts(poses.places, poses.keys)
