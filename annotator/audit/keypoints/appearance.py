@@ -13,7 +13,7 @@ _FAINT = 0.15  # of a joint's usual height: a peak this low is as likely to be n
 _HIDDEN = 4.0  # times the spread, for a joint that the labeller had to guess
 _BELIEF = 5  # each joint starts from the figures of all of them, which count as this many labels
 _APART = 3.0  # in usual errors, for left and right to be told apart
-_IN_SIGHT = (1.0, 1.0, 1.0)
+_IN_SIGHT = (1.0, 1.0, 1.0)  # the line that a fit starts from
 _CLEAREST = 0.3  # of all joints; how many of these have no label tells how often one is overlooked
 _TRULY_OVERLOOKED = 0.8  # of those; a few are hidden though they look clear
 
@@ -62,9 +62,8 @@ class Accuracy:
 
         own, crossed = np.abs(best - poses) / size, np.abs(best - poses[:, opposites]) / size
         errors = medians(own)
-        telling = np.abs(poses - poses[:, opposites]) / size > _APART * np.minimum(
-            errors, medians(np.fmin(own, crossed))
-        )
+        apart = np.abs(poses - poses[:, opposites]) / size
+        telling = apart > _APART * np.minimum(errors, medians(np.fmin(own, crossed)))
         confused = (crossed + crossed[:, opposites] < own + own[:, opposites])[telling]
         confusion = (confused.sum() + 1) / (len(confused) + 2)
         found = cls(errors.tolist(), medians(sightings.heights[..., 0]).tolist(), float(np.clip(confusion, 0.005, 0.5)))

@@ -76,11 +76,8 @@ class PoseExaminer:
         norms, finder = self._current_norms(), self.finder
         if finder and finder.accuracy:
             sightings = _sightings(finder, name, sight, norms.cleaned(poses).wholes)
-            looks, shown, lines = (
-                finder.accuracy.looks(sightings, poses.hidden),
-                finder.accuracy.shown(sightings),
-                finder.lines,
-            )
+            looks = finder.accuracy.looks(sightings, poses.hidden)
+            shown, lines = finder.accuracy.shown(sightings), finder.lines
         else:
             looks, shown, lines = None, norms.shown, norms.lines
         raw = norms.judge.verdicts(poses.places, poses.keys, looks)

@@ -99,7 +99,7 @@ def _instances(
         for name, example in group.items():
             if (points := data.points(name)) is not None:
                 own, ignored = Poses.of(name, points, skeleton), np.flatnonzero(in_polygons(points.xy, example.ignore))
-                parts.append(own.take(~np.isin(own.rows, ignored).any(1)))
+                parts.append(own.take(np.flatnonzero(~np.isin(own.rows, ignored).any(1))))
                 vouched = example.trusted if example.trusted is not None else np.zeros(0, bool)
                 trusted.append(np.isin(parts[-1].rows, np.flatnonzero(vouched)) | example.done)
         poses, sure = Poses.joined(parts, skeleton), np.concatenate(trusted)
