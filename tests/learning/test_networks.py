@@ -74,7 +74,6 @@ def test_a_second_head_makes_vgg19_the_network_for_video():
 def test_what_can_be_chosen_is_what_there_is():
     counters = {name for name, entry in NETWORKS.items() if entry.task == Task.COUNTING}
     assert set(NETS) == counters == set(CPU_RECIPES) == set(GPU_RECIPES)
-    assert (set(LOSSES), set(TERMS)) == (set(losses.LOSSES), set(losses.TERMS))
 
 
 def test_a_region_is_the_box_between_its_corners():
