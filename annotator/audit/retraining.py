@@ -154,8 +154,8 @@ def _focused(model: Model, lessons: Sequence[Lesson]) -> Model:
 
 
 def _margin(plan: Syllabus) -> float:
-    """What a person's decisions have taught does not show in the check, so after a review any gain will do."""
-    return 0.0 if any(map(reviewed, plan.lessons)) else CLEAR_GAIN
+    """What a person's decisions have taught does not show in the check, so the more is reviewed, the less is asked."""
+    return CLEAR_GAIN * (1 - sum(map(reviewed, plan.lessons)) / len(plan.lessons))
 
 
 def _verdict(before: HeldOut, after: HeldOut, better: bool, steps: int) -> str:
