@@ -98,7 +98,7 @@ def fit(network: Network, recipe: Recipe, lessons: list[Lesson], weights: np.nda
 @torch.no_grad()
 def average(network: Network, other: Network, lessons: list[Lesson], weights: np.ndarray) -> None:
     """With the weights that the run began with. The batch statistics are then estimated again."""
-    draw_back(network, other, 0.5)
+    draw_back(network, other, {"": 0.5})
     recipe = replace(RECIPE, side=320, batch=16, workers=0)
     objective = recipe.objective(network, LOSS)
     network.counter.trunk.eval()

@@ -25,7 +25,9 @@ from annotator.learning.training import Budget, Step, draw_back, train
 
 MOST_PASSES = 30  # over the data; beyond this the default network only learns the labels by heart
 MOST_PLAIN_PASSES = 300  # the others start from much less
-DRAWN_BACK = 0.25  # of the way to the starting weights, which had learnt none of these labels' habits
+# Of the way to the starting weights, which had learnt none of these labels' habits. The critic's point layers stay as
+# trained, or they would find fewer duplicates.
+DRAWN_BACK = {"counter.trunk": 0.25, "counter": 0.4, "critic.maps": 0.4}
 CLEAR_GAIN = 0.01  # in average precision; a smaller one is within the check's own noise
 _READING_SHARE = 0.15  # of the time, for decoding the images and finding their scales
 _LOOKING_SHARE = 0.1  # of the time, that the counter's look at all the chosen images may take
@@ -95,9 +97,8 @@ def retrain(
         lighten=course.lighten,
     )
     network.zero_grad()
-    if first:  # only the parts that see the image: the critic's point layers find duplicates better as trained
-        draw_back(network.counter, first.counter, DRAWN_BACK)
-        draw_back(network.critic.maps, first.critic.maps, DRAWN_BACK)
+    if first:
+        draw_back(network, first, DRAWN_BACK)
 
     notes = {"loss": method.loss or "noise-aware", "without": list(method.without), "noise": asdict(noise)}
     model = _focused(Model(network, replace(plan.settings, net=net, options={}, notes=notes)), plan.held_out)

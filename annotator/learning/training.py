@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -60,10 +60,13 @@ def adam(groups: Iterable[tuple[Iterable[nn.Parameter], float]], decay: float) -
 
 
 @torch.no_grad()
-def draw_back(network: nn.Module, start: nn.Module, share: float) -> None:
-    """Go part of the way back to where a run began. That undoes much overfitting, and keeps most of the gain."""
-    for own, first in zip(network.parameters(), start.parameters(), strict=True):
-        own.lerp_(first, share)
+def draw_back(network: nn.Module, start: nn.Module, shares: Mapping[str, float]) -> None:
+    """Go part of the way back to where a run began. That undoes much overfitting, and keeps most of the gain.
+
+    A parameter takes the share of the first key that its name begins with.
+    """
+    for (name, own), first in zip(network.named_parameters(), start.parameters(), strict=True):
+        own.lerp_(first, next((share for part, share in shares.items() if name.startswith(part)), 0.0))
 
 
 def train(
