@@ -34,7 +34,7 @@ from annotator.learning.training import Budget
 
 TRAIN, DEV = DATA / "mall" / "train" / "frames", DATA / "mall" / "dev"
 MOUSE = DATA / "mouse_video" / "m3v1mp4.mp4"  # 78 seconds
-# The default with no teacher, so that only the flow teaches and the gap has its full effect.
+BRIEF = replace(DEFAULT, triples=7, steps=140)
 FLOW_ALONE = replace(DEFAULT, taught=False, triples=10, steps=200)
 PUBLISHED_STEPS = 300
 _PLAYING = """
@@ -62,7 +62,7 @@ def unguarded(work: Path, name: str, recipe: Recipe) -> dict[str, object]:
     start, budget = load_model(SHIPPED_MODEL, pick_device()), Budget(steps=recipe.steps)
     outcome = adapt(start, footage, range(len(footage)), replace(recipe, guarded=False), budget)
     save_model(outcome.model, work / f"{name}.safetensors")
-    verdict = outcome.trouble or ("passes" if outcome.after.fault < outcome.before.fault else "no better")
+    verdict = outcome.trouble or f"fault {outcome.after.fault / outcome.before.fault - 1:+.1%}"
     return {"seconds": round(time.monotonic() - began), "steps": outcome.steps, "guard": verdict}
 
 
@@ -154,7 +154,8 @@ MEASURES = {
         name: partial(unguarded, name=name, recipe=replace(RECIPES[name], triples=40, steps=PUBLISHED_STEPS))
         for name in ("published", "no-error-head")
     },
-    **{f"gap-{d}": partial(unguarded, name=f"gap-{d}", recipe=replace(FLOW_ALONE, gap=d)) for d in range(1, 8)},
+    **{f"gap-{d}": partial(unguarded, name=f"gap-{d}", recipe=replace(BRIEF, gap=d)) for d in range(1, 8)},
+    **{f"flow-{d}": partial(unguarded, name=f"flow-{d}", recipe=replace(FLOW_ALONE, gap=d)) for d in range(1, 4)},
     "score": score,
     "critic": critic,
     "night": night,

@@ -8,7 +8,7 @@ import typer
 
 from annotator.cli import STARTED, options
 from annotator.cli.output import check_writable, counted, list_problems, progress
-from annotator.cli.viewing import TaskOption
+from annotator.cli.viewing import DatasetOptions, on_dataset
 
 
 class Recipe(StrEnum):
@@ -17,10 +17,9 @@ class Recipe(StrEnum):
     NO_ERROR_HEAD = "no-error-head"
 
 
+@on_dataset
 def adapt(
-    video: Annotated[
-        Path, typer.Argument(metavar="VIDEO", help="A video file, or a folder of frames or videos.", show_default=False)
-    ],
+    dataset: DatasetOptions,
     out: Annotated[
         Path | None, typer.Option(metavar="M", help="Write the model here, and leave the active one as it is.")
     ] = None,
@@ -36,20 +35,13 @@ def adapt(
     gap: Annotated[
         int | None, typer.Option(metavar="D", help="Compare frames this far apart. By default, what the flow allows.")
     ] = None,
-    project: options.ProjectOption = None,
-    input_format: options.InputFormatOption = None,
-    images: options.ImagesOption = None,
-    task: TaskOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     seed: options.SeedOption = 0,
 ) -> None:
-    """Adapt a model to a new camera, with no labels. It becomes active if it passes the check."""
+    """Adapt a model to a video or a folder of frames, with no labels. It becomes active if it passes the check."""
     from annotator.workflows import adapting
-    from annotator.workflows.workspace import Workspace
 
-    with Workspace.open(
-        video, project=project, input_format=input_format, images=images, task=task, read_only=True, keep_results=True
-    ) as workspace:
+    with dataset.open(keep_results=True, keep_task=False) as workspace:
         check_writable(out, workspace)
         with progress("Adapting") as show:
             adapted = adapting.adapt(

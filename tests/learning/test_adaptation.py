@@ -99,3 +99,4 @@ def test_the_guard_tells_collapse_and_drift_from_a_sound_model():
     assert "drifted, from 2.0 to 2.8" in guard.trouble(guard.judged([frames(places, 1.4)]))
     assert "lost 50%" in guard.trouble(guard.judged([frames([(34, 62), (200, 62)], 1.0)]))
     assert guard.trouble(guard.judged([frames(places, math.nan)]))
+    assert not guard.gains(guard.start._replace(fault=guard.start.fault * 0.999))

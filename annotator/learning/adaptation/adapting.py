@@ -127,21 +127,26 @@ def learn(
         nonlocal best, trouble, unchecked
         now, unchecked = guard.check(objective.anchor.counter), 0
         trouble = guard.trouble(now)
-        if not recipe.guarded or (not trouble and now.fault < (best[0] if best else guard.start).fault):
+        better = now.fault < best[0].fault if best else guard.gains(now)
+        if (better and not trouble) or not recipe.guarded:
             best = now, copy.deepcopy(objective.anchor)
 
-    def batches() -> Iterator[Triple]:
+    def stepped(*_: object) -> None:
         nonlocal unchecked
+        objective.move_anchor()
+        unchecked += 1
+
+    def batches() -> Iterator[Triple]:
         for crop in pool.crops(triples, stride, recipe, rng):
-            if recipe.guarded and unchecked == _CHECK_EVERY * (1 if recipe.frozen_trunk else 3):
+            if recipe.guarded and unchecked >= _CHECK_EVERY * (1 if recipe.frozen_trunk else 3):
                 check()
             if trouble:
                 return
             yield crop
-            objective.move_anchor()
-            unchecked += 1
 
-    steps = train(objective, objective.optimiser(), batches(), budget, on_step=on_step, should_stop=should_stop)
+    optimiser = objective.optimiser()
+    optimiser.register_step_post_hook(stepped)
+    steps = train(objective, optimiser, batches(), budget, on_step=on_step, should_stop=should_stop)
     if unchecked:
         check()
     before = guard.start._replace(counted=guard.start.counted * one)

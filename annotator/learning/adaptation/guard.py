@@ -17,6 +17,7 @@ from annotator.learning.devices import mixed_precision
 
 _LEEWAY = 0.12  # by which the count may leave the range from the starting model's to the teacher's
 _LEAST_KEPT = 0.8  # of the starting model's mass
+_LEAST_GAIN = 0.02  # of the starting model's fault; less is not worth a new audit
 _NEARBY = 12.0  # px within which mass counts as being in the same place
 
 
@@ -48,6 +49,10 @@ class Guard:
                 maps = [counter.density(features_of(counter, frame, self._frozen_trunk)) for frame in frames]
             densities.append(torch.cat(maps).cpu())
         return self.judged(densities)
+
+    def gains(self, check: Check) -> bool:
+        """Whether it is clearly better than the starting model."""
+        return check.fault < (1 - _LEAST_GAIN) * self.start.fault
 
     def trouble(self, check: Check) -> str:
         """What has gone wrong, if anything has."""
