@@ -64,7 +64,7 @@ def adapt(
     usable = [at for at, one in enumerate(samples) if one.source and not (locks and workspace.is_locked(one.name))]
     if not usable:
         cause = "every frame is in a locked folder" if locks else "its images were not found"
-        raise InputError(f"{workspace.dataset.root}: there is nothing to adapt to: {cause}.")
+        raise InputError(f"{workspace.address.path}: there is nothing to adapt to: {cause}.")
     return run_training(workspace, "adapt", lambda model, run: _adapted(workspace, usable, chosen, model, run), terms)
 
 

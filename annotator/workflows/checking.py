@@ -70,10 +70,10 @@ def needs_audit(workspace: "Workspace", name: str) -> bool:
 
 
 def nothing_usable(workspace: "Workspace", purpose: str) -> InputError:
-    root, problems = workspace.dataset.root, workspace.dataset.problems
+    opened, problems = workspace.address.path, workspace.dataset.problems
     if not any(map(workspace.has_labels, workspace.names)):
         # The last problem only says that there are no labels; one before it says why.
         advice = f"{problems[0]}" if len(problems) > 1 else "Open it to label one."
-        return InputError(f"{root}: no image has labels, so there is nothing to {purpose}. {advice}")
+        return InputError(f"{opened}: no image has labels, so there is nothing to {purpose}. {advice}")
     cause = next(iter(workspace.broken.values() or workspace.problems()), "its images were not found")
-    return InputError(f"{root}: there is nothing to {purpose}: {cause}")
+    return InputError(f"{opened}: there is nothing to {purpose}: {cause}")

@@ -33,7 +33,7 @@ def count(
     workspace.require_counting("Counting")
     names = [sample.name for sample in workspace.dataset.samples if sample.source]
     if not names:
-        raise InputError(f"{workspace.dataset.root}: its images were not found. Say where they are with --images.")
+        raise InputError(f"{workspace.address.path}: its images were not found. Say where they are with --images.")
 
     from annotator.workflows.inspecting import count_in, ready_model
 
@@ -47,7 +47,7 @@ def count(
         if on_progress:
             on_progress(Progress(number, len(names), pace.seconds_for(len(names) - number)))
     if not counts:
-        raise InputError(f"{workspace.dataset.root}: there is nothing to count: {workspace.broken[names[0]]}")
+        raise InputError(f"{workspace.address.path}: there is nothing to count: {workspace.broken[names[0]]}")
     return counts
 
 

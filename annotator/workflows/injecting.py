@@ -47,7 +47,7 @@ def inject(
     injections = [Injection.parse(text) for text in ([noise] if isinstance(noise, str) else noise)]
     if workspace.task != Task.COUNTING and any(one.kind == "duplicate" for one in injections):
         raise InputError(
-            f"{workspace.dataset.root}: {workspace.task} cannot have duplicates. Use shift, mixed or missing."
+            f"{workspace.address.path}: {workspace.task} cannot have duplicates. Use shift, mixed or missing."
         )
     if not any(map(workspace.has_labels, workspace.names)):
         raise nothing_usable(workspace, "put noise in")

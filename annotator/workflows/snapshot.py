@@ -19,7 +19,7 @@ def snapshot(workspace: Workspace, *, locked_too: bool = False) -> list[Example]
     usable = [name for name in workspace.names if can_audit(workspace, name)]
     free = [name for name in usable if locked_too or not workspace.is_locked(name)]
     if usable and not free:
-        raise InputError(f"{workspace.dataset.root}: every labelled image is in a locked folder. Unlock one to train.")
+        raise InputError(f"{workspace.address.path}: every labelled image is in a locked folder. Unlock one to train.")
     examples = []
     for name in free:
         with suppress(InputError), workspace.noting_problems(name):

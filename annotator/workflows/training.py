@@ -161,7 +161,7 @@ def _take_turn(workspace: Workspace, checkpoint: Path, cleanup: ExitStack, *, sh
     if shared:
         return
     if not (turn := claim(checkpoint.parent / "training.lock")):
-        raise InputError(f"{workspace.dataset.root}: is being trained on already, by a window or another command.")
+        raise InputError(f"{workspace.address.path}: is being trained on already, by a window or another command.")
     cleanup.callback(turn.release)
     for other in set(checkpoint.parent.glob("*.checkpoint")) - {checkpoint}:
         other.unlink(missing_ok=True)

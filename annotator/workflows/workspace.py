@@ -299,14 +299,14 @@ class Workspace(Announcer):
     def require_writer(self) -> None:
         if self.read_only:
             raise InputError(
-                f"{self.dataset.root}: is open read-only here. If another window has it open, close that one "
+                f"{self.address.path}: is open read-only here. If another window has it open, close that one "
                 "and open the data set again."
             )
 
     def require_counting(self, what: str) -> None:
         if self.task != Task.COUNTING:
             raise InputError(
-                f"{self.dataset.root}: its labels are {self.task}. {what} is for data sets with one point for each "
+                f"{self.address.path}: its labels are {self.task}. {what} is for data sets with one point for each "
                 "object. To treat it as one of those, add --task counting."
             )
 
