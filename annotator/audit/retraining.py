@@ -25,9 +25,9 @@ from annotator.learning.training import Budget, Step, draw_back, train
 
 MOST_PASSES = 30  # over the data; beyond this the default network only learns the labels by heart
 MOST_PLAIN_PASSES = 300  # the others start from much less
-# Of the way to the starting weights, which had learnt none of these labels' habits. The critic's point layers stay as
-# trained, or they would find fewer duplicates.
-DRAWN_BACK = {"counter.trunk": 0.25, "counter": 0.4, "critic.maps": 0.4}
+# Of the way to the starting weights, which had learnt none of these labels' habits. The trunk and the critic's point
+# layers stay as trained, or fewer duplicates would be found.
+DRAWN_BACK = {"counter.trunk": 0.0, "counter": 0.55, "critic.maps": 0.6}
 CLEAR_GAIN = 0.01  # in average precision; a smaller one is within the check's own noise
 _READING_SHARE = 0.15  # of the time, for decoding the images and finding their scales
 _LOOKING_SHARE = 0.1  # of the time, that the counter's look at all the chosen images may take
