@@ -19,6 +19,7 @@ from annotator.learning.method import Method
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction, predict_at
 from annotator.learning.recipe import recipe_for
+from annotator.learning.recounting import count_gain
 from annotator.learning.sharpening import fitted_blur
 from annotator.learning.starting import assumed_noise, chosen_loss, starting_model
 from annotator.learning.training import Budget, Step, draw_back, train
@@ -103,6 +104,8 @@ def retrain(
     notes = {"loss": method.loss or "noise-aware", "without": list(method.without), "noise": asdict(noise)}
     model = _focused(Model(network, replace(plan.settings, net=net, options={}, notes=notes)), plan.held_out)
     predictions = _predictions(model, plan.held_out)
+    if first:  # drawing back biases the counts of new objects
+        predictions = _recounted(network.counter.unit, plan.held_out, predictions)
     results = trial(model, plan.held_out, predictions, rounds)
     after = judged(results, plan.held_out, predictions)
     model = Model(network, replace(model.settings, lines=results.lines(fresh.settings.lines)))
@@ -138,6 +141,13 @@ def _pace(model: Model) -> float:
 
 def _predictions(model: Model, lessons: Sequence[Lesson]) -> list[Prediction]:
     return [predict_at(model, lesson.pixels, lesson.scale) for lesson in lessons]
+
+
+def _recounted(unit: torch.Tensor, lessons: Sequence[Lesson], predictions: list[Prediction]) -> list[Prediction]:
+    """Fit the counter's `unit` to the labels' counts, in place, and give the predictions that it then makes."""
+    gain = count_gain(np.array([len(one.xy) for one in lessons]), np.array([seen.count for seen in predictions]))
+    unit *= gain
+    return [replace(seen, sight=seen.sight._replace(density=seen.sight.density * gain)) for seen in predictions]
 
 
 def _checked(model: Model, lessons: Sequence[Lesson], rounds: int) -> HeldOut:

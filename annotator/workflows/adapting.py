@@ -15,6 +15,7 @@ from annotator.errors import InputError
 from annotator.imaging.footage import Footage
 from annotator.labels.regions import in_mask
 from annotator.learning.adaptation.recipes import RECIPES, Recipe
+from annotator.learning.recounting import count_gain, total_noise
 from annotator.workflows.training import Terms, Trained, run_training
 from annotator.workflows.workspace import Workspace
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 MOST_GAP = 100
 _MOST_REVIEWED = 12
 _REVIEWING_SHARE = 0.15  # of the time, for one pass over the reviewed frames
-_COUNT_NOISE = 0.5  # a sound model's error on a count, over the root of that count
 _CLEARLY_WORSE = 1.25  # times the starting model's error on the reviewed frames, beyond their noise
 
 
@@ -96,10 +96,10 @@ def _adapted(workspace: Workspace, usable: list[int], recipe: Recipe, start: "Mo
         if model is not start:
             now = np.array([count_in(workspace, model, name, workspace.decode(name)) for name in reviewed])
         frames = f"{len(reviewed)} reviewed frame{'s' * (len(reviewed) > 1)}"
-        if _error(true, now) > _CLEARLY_WORSE * _error(true, before) + _noise(true) / len(true):
+        if _error(true, now) > _CLEARLY_WORSE * _error(true, before) + total_noise(true) / len(true):
             model, now, after = start, before, outcome.before
             message = f"The adapted model counts {frames} worse than the one in use, and was thrown away."
-        if (gain := _gain(true, now)) != 1:
+        if (gain := count_gain(true, now)) != 1:
             model, after = adapting.rescaled(model, gain), after and after._replace(counted=after.counted * gain)
             message += f" Its counts were multiplied by {gain:.2f} to fit {frames}."
     return Retrained(model, outcome.steps, model is not start, message, _figures(after), _figures(outcome.before))
@@ -115,20 +115,8 @@ def _true_count(workspace: Workspace, name: str) -> int:
     return len(xy) if region is None else int(in_mask(xy, region).sum())
 
 
-def _noise(true: np.ndarray) -> float:
-    return _COUNT_NOISE * float(np.sqrt(true.sum() + 1))
-
-
-def _gain(true: np.ndarray, counted: np.ndarray) -> float:
-    """What brings the counts to the true ones. As much of the difference as chance would explain is left alone."""
-    gap = float(true.sum() - counted.sum())
-    if abs(gap) <= _noise(true) or counted.sum() < 1 or not true.sum():
-        return 1.0
-    return 1 + gap * (1 - (_noise(true) / gap) ** 2) / float(counted.sum())
-
-
 def _error(true: np.ndarray, counted: np.ndarray) -> float:
-    return float(np.abs(counted * _gain(true, counted) - true).mean())
+    return float(np.abs(counted * count_gain(true, counted) - true).mean())
 
 
 def _figures(check: "Check | None") -> dict[str, float]:
