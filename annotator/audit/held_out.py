@@ -46,7 +46,7 @@ class Trial(NamedTuple):
 
     def lines(self, start: Lines) -> dict[str, tuple[float, ...]]:
         """For the model that was tried, which must have had none. With little to go on they stay near `start`."""
-        return dict(fit_lines(self.kind, self.score, self.context, self.hit, start))
+        return fit_lines(self.kind, self.score, self.context, self.hit, start)
 
 
 def trial(model: Model, lessons: Sequence[Lesson], predictions: Sequence[Prediction], rounds: int) -> Trial:

@@ -57,7 +57,9 @@ def rescored(found: Suspects, lines: Lines, prediction: Prediction, xy: np.ndarr
     return found._replace(score=-np.logaddexp(-score, -_CEILING))
 
 
-def fit_lines(kind: np.ndarray, logits: np.ndarray, contexts: np.ndarray, hit: np.ndarray, start: Lines) -> Lines:
+def fit_lines(
+    kind: np.ndarray, logits: np.ndarray, contexts: np.ndarray, hit: np.ndarray, start: Lines
+) -> dict[str, tuple[float, ...]]:
     """From suspects in labels with planted mistakes. `hit` marks those; the labels' own mistakes are unmarked.
 
     The share of the sure findings that were planted tells how many more mistakes the labels had already.

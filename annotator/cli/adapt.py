@@ -26,9 +26,7 @@ def adapt(
     minutes: Annotated[
         float | None, typer.Option(metavar="N", help="At most, for the whole command. Five on a CPU.")
     ] = None,
-    start: Annotated[
-        Path | None, typer.Option("--from", metavar="M", help="Start from this model, not from the active one.")
-    ] = None,
+    start: options.StartOption = None,
     recipe: Annotated[
         Recipe, typer.Option(help="Beside the default: EDIREC-Net as published, and its ablation.")
     ] = Recipe.DEFAULT,

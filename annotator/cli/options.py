@@ -40,3 +40,6 @@ SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, metavar
 ModelOption = Annotated[
     Path | None, typer.Option("--model", metavar="M", help="A .safetensors file to use in place of the active model.")
 ]
+StartOption = Annotated[
+    Path | None, typer.Option("--from", metavar="M", help="Start from this model, not from the active one.")
+]

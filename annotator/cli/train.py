@@ -28,9 +28,7 @@ def train(
     steps: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="A number of steps, in place of a time.")
     ] = None,
-    start: Annotated[
-        Path | None, typer.Option("--from", metavar="M", help="Start from this model, not from the active one.")
-    ] = None,
+    start: options.StartOption = None,
     net: Annotated[Net | None, typer.Option(help="The network. By default, that of the starting model.")] = None,
     trunk: Annotated[
         Path | None, typer.Option(metavar="FILE", help="ImageNet weights for a new network, in place of the hub's.")
