@@ -1,20 +1,48 @@
 """Choosing where a network runs, and at what precision."""
 
 import math
+import re
+import sys
 from importlib.util import find_spec
 
 import torch
 
 from annotator.errors import InputError
 
+GPU = "mps" if sys.platform == "darwin" else "cuda"  # the kind that this system can have
+
+_OBSTACLES = {  # by a phrase of torch's error
+    "no NVIDIA driver": "there is no NVIDIA driver",
+    "too old": "the NVIDIA driver is too old for this build of torch",
+    "No CUDA GPUs": "the NVIDIA driver finds no card",
+    "no kernel image": "this build of torch has no code for this card",
+    "out of memory": "the GPU's memory is full",
+}
+
 
 def pick_device(name: str = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name not in ("auto", "cuda", "mps", "cpu"):
+        raise InputError(f"There is no device called {name}. Choose from: auto, cuda, mps, cpu.")
     if name == "auto":
-        name = next(kind for kind, there in present.items() if there)
-    if not present.get(name):
-        raise InputError(f"There is no {name} device here that torch can use. Leave the device on auto.")
+        return torch.device("cpu" if obstacle(GPU) else GPU)
+    if name != "cpu" and (cause := obstacle(name)):
+        raise InputError(f"The {name} device cannot be used: {cause}. Leave the device on auto.")
     return torch.device(name)
+
+
+def obstacle(gpu: str) -> str | None:
+    """Why torch cannot compute on "cuda" or "mps", if it cannot.
+
+    It tries, because torch calls a card available even when it is too old or too new for this build, or is full.
+    """
+    if not getattr(torch.backends, gpu).is_built():
+        return f"this build of torch has no {gpu.upper()}"
+    try:
+        torch.ones(1, device=gpu).add(1).item()
+    except RuntimeError as error:
+        said = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+        return next((cause for sign, cause in _OBSTACLES.items() if sign in said), f"torch says “{said}”")
+    return None
 
 
 def describe_device(device: torch.device) -> str:

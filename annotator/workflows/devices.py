@@ -1,17 +1,17 @@
 """Which device networks will run on, and why."""
 
+from annotator.errors import InputError
 
-def device_in_words() -> str:
-    """Slow the first time, because it imports torch."""
+
+def device_in_words(choice: str = "auto") -> str:
+    """Such as "CPU (there is no NVIDIA driver; torch 2.9.1)". Slow the first time, because it imports torch."""
     import torch
 
-    from annotator.learning.devices import describe_device, pick_device
+    from annotator.learning.devices import GPU, describe_device, obstacle, pick_device
 
-    device = pick_device("auto")
-    if device.type != "cpu":
-        reason = "torch can use this GPU"
-    elif torch.backends.cuda.is_built():
-        reason = "torch was built with CUDA, but finds no NVIDIA GPU with a driver that suits it"
-    else:
-        reason = "this build of torch has no CUDA, and finds no Apple GPU"
+    try:
+        device = pick_device(choice)
+    except InputError as error:
+        return str(error)
+    reason = "as --device asks" if choice != "auto" else obstacle(GPU) or "torch can use this GPU"
     return f"{describe_device(device)} ({reason}; torch {torch.__version__})"
