@@ -7,6 +7,9 @@ from annotator.learning.losses.heat_map import HeatMapLoss
 from annotator.learning.losses.noise_aware import LaplaceLoss, NoiseAwareLoss, Terms
 from annotator.learning.losses.registry import make_loss
 from annotator.learning.losses.shift import ShiftLoss
+from annotator.noise.fitting import fit_sigmoids
+from annotator.noise.moments import Noise
+from annotator.noise.sigmoids import SigmoidWeights
 
 __all__ = [
     "BayesianLoss",
@@ -15,8 +18,11 @@ __all__ = [
     "HeatMapLoss",
     "L2Loss",
     "LaplaceLoss",
+    "Noise",
     "NoiseAwareLoss",
     "ShiftLoss",
+    "SigmoidWeights",
     "Terms",
+    "fit_sigmoids",
     "make_loss",
 ]

@@ -60,7 +60,9 @@ class DensityLoss(nn.Module):
 
 
 def _padded(points: Sequence[Tensor | np.ndarray], like: Tensor) -> Tensor:
-    rows = [back_to(torch.as_tensor(xy), like) if len(xy) else like.new_empty(0, 2) for xy in points]
+    # An array is copied, as torch takes none that is read backwards, such as `rows_and_columns[:, ::-1]`.
+    given = (xy if isinstance(xy, Tensor) else torch.from_numpy(np.array(xy, float)) for xy in points)
+    rows = [back_to(xy, like) if len(xy) else like.new_empty(0, 2) for xy in given]
     return nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=NOWHERE)
 
 

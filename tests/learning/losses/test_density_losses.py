@@ -146,6 +146,11 @@ def test_wrong_shapes_are_refused(shape, points, words):
         NoiseAwareLoss()(torch.ones(shape), points)
 
 
+def test_rows_and_columns_turned_round_are_taken_as_they_are():
+    density, rows_and_columns = torch.rand(1, 8, 8), PAIR.flip(1).numpy()
+    assert L2Loss()(density, [rows_and_columns[:, ::-1]]) == L2Loss()(density, [PAIR])
+
+
 def test_the_full_form_refuses_a_large_map():
     with pytest.raises(ValueError, match="up to 6,400 cells"):
         ALL["full"](torch.ones(1, 96, 128), [PAIR])
