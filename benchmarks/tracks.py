@@ -44,7 +44,7 @@ def following(sequence: Path, model: Path | None) -> dict[str, float]:
     from annotator.learning.tracks.following import measured
     from annotator.learning.tracks.track import tracks_in
     from annotator.learning.tracks.tracker import as_tracker
-    from annotator.learning.tracks.viewing import Frames
+    from annotator.learning.tracks.window_maps import Frames
 
     dataset = read_dataset(sequence)
     frames = Frames([sample.name for sample in dataset.samples], lambda name: read_image(sequence / name))

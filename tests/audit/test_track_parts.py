@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from annotator.audit.tracks import offsets
-from annotator.audit.tracks.checking import Result, verdict
 from annotator.audit.tracks.gaps import LONGEST, bridged
+from annotator.audit.tracks.held_out import Result, verdict
 from annotator.audit.tracks.motion import Motion
 from annotator.labels.points import Points
 from annotator.learning.tracks.following import PRECISION, SUCCESS, precision, success
-from annotator.learning.tracks.matching import Scene
+from annotator.learning.tracks.templates import Scene
 from annotator.learning.tracks.track import Track, overlap, tracks_in
 from annotator.learning.tracks.tracker import STRIDE, as_tracker
 

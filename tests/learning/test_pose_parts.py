@@ -8,11 +8,11 @@ import torch
 
 from annotator.labels.points import Points
 from annotator.labels.skeleton import Skeleton
-from annotator.learning.keypoints.framing import body_axis, frame_round
+from annotator.learning.keypoints.batches import Instance, Sampler
+from annotator.learning.keypoints.crops import body_axis, frame_round
 from annotator.learning.keypoints.metrics import oks_average_precision, pckh
 from annotator.learning.keypoints.network import Eyes
 from annotator.learning.keypoints.poses import UNLABELLED, Poses
-from annotator.learning.keypoints.sampling import Instance, Sampler
 from annotator.learning.summits import summits
 from annotator.learning.windows import Window
 

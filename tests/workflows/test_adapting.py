@@ -14,8 +14,8 @@ from annotator.imaging.footage import Footage
 from annotator.labels.points import Points
 from annotator.learning.adaptation import adapting
 from annotator.learning.adaptation.adapting import rescaled
+from annotator.learning.adaptation.frame_choice import Sampler
 from annotator.learning.adaptation.recipes import DEFAULT, RECIPES
-from annotator.learning.adaptation.sampling import Sampler
 from annotator.learning.model import Model, Settings, load_model, save_model
 from annotator.learning.networks import build
 from annotator.learning.prediction import predict

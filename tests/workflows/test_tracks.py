@@ -9,7 +9,7 @@ import torch
 
 from annotator import api
 from annotator.api import CancelledError, InputError, Kind
-from annotator.audit.tracks import examining, retraining
+from annotator.audit.tracks import examiner, retraining
 from annotator.bundled import SHIPPED_MODEL
 from annotator.learning.model import load_model
 from annotator.learning.tracks import recipe
@@ -82,23 +82,23 @@ def test_mistakes_are_found_before_any_training_and_accepting_them_mends_the_tra
 
 
 def test_a_reviewed_box_is_trusted_and_an_edit_costs_one_window(workspace, monkeypatch):
-    examiner = examining.TrackExaminer(load_model(SHIPPED_MODEL, torch.device("cpu")), workspace.survey)
+    looker = examiner.TrackExaminer(load_model(SHIPPED_MODEL, torch.device("cpu")), workspace.survey)
     name = workspace.names[JUMP]
     with pytest.raises(CancelledError):
-        examiner.look(name, workspace.decode(name), lambda: True)
-    sight = examiner.look(name, workspace.decode(name), lambda: False)
-    (finding,) = [one for one in examiner.find(name, sight, workspace.points(name)).findings if one.score > 0]
+        looker.look(name, workspace.decode(name), lambda: True)
+    sight = looker.look(name, workspace.decode(name), lambda: False)
+    (finding,) = [one for one in looker.find(name, sight, workspace.points(name)).findings if one.score > 0]
 
     windows, features = [], Tracker.features
     monkeypatch.setattr(Tracker, "features", lambda self, crops: windows.extend(crops) or features(self, crops))
     workspace.edit.move(name, [finding.point_id], [(finding.x + 1, finding.y)])
-    assert not [one for one in examiner.find(name, sight, workspace.points(name)).findings if one.track == 1]
+    assert not [one for one in looker.find(name, sight, workspace.points(name)).findings if one.track == 1]
     assert len(windows) == 1
 
 
 def test_stretches_join_without_a_seam_and_a_broken_frame_spoils_no_other(film, tmp_path, monkeypatch):
-    monkeypatch.setattr(examining, "_STRETCH", (22, 22))  # the seam lies inside the lasting offset
-    monkeypatch.setattr(examining, "_CONTEXT", 16)
+    monkeypatch.setattr(examiner, "_STRETCH", (22, 22))  # the seam lies inside the lasting offset
+    monkeypatch.setattr(examiner, "_CONTEXT", 16)
     shutil.copytree(film, tmp_path / "data")
     (tmp_path / "data" / "img1" / "000040.png").write_bytes(b"no image")
     with api.Workspace.open(tmp_path / "data") as workspace:

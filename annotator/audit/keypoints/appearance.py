@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from annotator.audit.keypoints.lines import Line, applied, fitted
+from annotator.audit.keypoints.logistic import Line, applied, fitted
 from annotator.audit.keypoints.shapes import TAILS, Guesses, log_scatter
-from annotator.learning.keypoints.sighting import Sightings
+from annotator.learning.keypoints.prediction import Sightings
 
 _FAINT = 0.15  # of a joint's usual height: a peak this low is as likely to be nothing
 _HIDDEN = 4.0  # times the spread, for a joint that the labeller had to guess

@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from annotator.audit.keypoints.appearance import Accuracy
-from annotator.audit.keypoints.lines import Line
+from annotator.audit.keypoints.logistic import Line
 from annotator.labels.findings import Kind
 from annotator.labels.skeleton import Skeleton
 from annotator.labels.task import Task
-from annotator.learning.keypoints.framing import frame_round
+from annotator.learning.keypoints.crops import frame_round
 from annotator.learning.keypoints.network import PoseNet, fold_of
-from annotator.learning.keypoints.sighting import Sightings, sight
+from annotator.learning.keypoints.prediction import Sightings, sight
 from annotator.learning.model import Model
 
 
@@ -20,7 +20,7 @@ from annotator.learning.model import Model
 class Finder:
     model: Model[PoseNet]
     skeleton: Skeleton
-    axis: list[float]  # see `framing.body_axis`
+    axis: list[float]  # see `crops.body_axis`
     accuracy: Accuracy | None = None  # until it has been measured
     lines: dict[Kind, Line] = field(default_factory=dict)
 

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import logit
 
 from annotator.audit.keypoints.geometry import Geometry
-from annotator.audit.keypoints.judging import Judge
-from annotator.audit.keypoints.lines import Line
-from annotator.audit.keypoints.trial import trial
+from annotator.audit.keypoints.joint_odds import Judge
+from annotator.audit.keypoints.logistic import Line
+from annotator.audit.keypoints.planted import trial
 from annotator.audit.task import Survey
 from annotator.labels.findings import Kind
 from annotator.labels.skeleton import Skeleton

@@ -8,19 +8,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from annotator.audit.keypoints.checking import Check, verdict
 from annotator.audit.keypoints.finder import Finder
+from annotator.audit.keypoints.held_out import Check, verdict
 from annotator.audit.keypoints.norms import Norms, some_poses
 from annotator.audit.task import Retrained, Run, Survey
 from annotator.errors import InputError
 from annotator.labels.regions import in_polygons
 from annotator.learning.examples import Example
 from annotator.learning.heat_maps import LOSSES, assumed_noise, require_heat_map
-from annotator.learning.keypoints.framing import body_axis, frame_round
+from annotator.learning.keypoints.batches import Instance
+from annotator.learning.keypoints.crops import body_axis, frame_round
 from annotator.learning.keypoints.network import STRIDE, fold_of
 from annotator.learning.keypoints.poses import Poses
 from annotator.learning.keypoints.recipe import Recipe, recipe_for, starting_trunk
-from annotator.learning.keypoints.sampling import Instance
 from annotator.learning.method import Method
 from annotator.learning.model import Model, Settings
 from annotator.learning.training import Budget, train

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from annotator.learning.tracks.matching import Scene
+from annotator.learning.tracks.templates import Scene
 from annotator.learning.tracks.track import Track
 from annotator.learning.tracks.tracker import STRIDE, TARGET
 

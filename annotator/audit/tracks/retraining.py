@@ -10,8 +10,8 @@ import torch
 from scipy.special import expit
 
 from annotator.audit.task import Retrained, Run, Survey
-from annotator.audit.tracks.checking import Held, check, verdict
-from annotator.audit.tracks.judging import judge
+from annotator.audit.tracks.held_out import Held, check, verdict
+from annotator.audit.tracks.track_odds import judge
 from annotator.errors import InputError
 from annotator.learning.examples import Example
 from annotator.learning.heat_maps import LOSSES, assumed_noise, require_heat_map
@@ -20,7 +20,7 @@ from annotator.learning.model import Model, Settings
 from annotator.learning.tracks.excerpts import FEWEST_BOXES, Excerpt, excerpts
 from annotator.learning.tracks.recipe import Objective, Shots, batches, shots_of
 from annotator.learning.tracks.tracker import NET, STRIDE, TARGET, Tracker, as_tracker
-from annotator.learning.tracks.viewing import Viewer
+from annotator.learning.tracks.window_maps import Viewer
 from annotator.learning.training import Budget, train
 
 _EXCERPT = 150  # frames

@@ -11,11 +11,11 @@ import torch
 
 from annotator.imaging.footage import Footage
 from annotator.learning.adaptation import pool
+from annotator.learning.adaptation.frame_choice import Frames, Sampler
 from annotator.learning.adaptation.guard import Check, Guard
 from annotator.learning.adaptation.objective import Objective, Student
 from annotator.learning.adaptation.pool import Reading, Triple
 from annotator.learning.adaptation.recipes import Recipe
-from annotator.learning.adaptation.sampling import Frames, Sampler
 from annotator.learning.model import Model
 from annotator.learning.scaling import TOLERANCE, size_key, working_scale
 from annotator.learning.training import Budget, Step, train

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from annotator.imaging.footage import Footage
 from annotator.learning.adaptation import teacher
+from annotator.learning.adaptation.frame_choice import Frames
 from annotator.learning.adaptation.recipes import Recipe
-from annotator.learning.adaptation.sampling import Frames
 from annotator.learning.adaptation.teacher import Look
 from annotator.learning.counter import DEEPEST_STRIDE, DensityNet
 from annotator.learning.devices import mixed_precision

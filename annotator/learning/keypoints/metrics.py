@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from annotator.learning.keypoints.sighting import Sightings
+from annotator.learning.keypoints.prediction import Sightings
 
 _HEAD = re.compile("head|neck|nose|snout|beak|eye|(?<!for)ear", re.IGNORECASE)
 _HEAD_SHARE = 0.2  # of a pose's length, where its head is not labelled

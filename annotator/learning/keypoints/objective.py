@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from annotator.learning.devices import mixed_precision
+from annotator.learning.keypoints.batches import Batch
 from annotator.learning.keypoints.network import STRIDE, Maps, PoseNet
-from annotator.learning.keypoints.sampling import Batch
 from annotator.learning.lighting import relit
 from annotator.learning.losses import HeatMapLoss
 

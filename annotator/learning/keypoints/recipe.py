@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from annotator.labels.skeleton import Skeleton
+from annotator.learning.keypoints.batches import Batch, Instance, Sampler
 from annotator.learning.keypoints.network import STRIDE, Eyes, PoseNet
 from annotator.learning.keypoints.objective import PoseObjective
-from annotator.learning.keypoints.sampling import Batch, Instance, Sampler
 from annotator.learning.losses import HeatMapLoss
 from annotator.learning.model import placed
 from annotator.learning.pretrained import imagenet_trunk, shipped_trunk

@@ -9,13 +9,13 @@ import numpy as np
 from annotator.errors import InputError
 from annotator.learning.examples import Example
 from annotator.learning.heat_maps import LOSSES, assumed_noise
-from annotator.learning.keypoints.framing import Frame, body_axis, frame_round
+from annotator.learning.keypoints.batches import Instance
+from annotator.learning.keypoints.crops import Frame, body_axis, frame_round
 from annotator.learning.keypoints.metrics import pose_figures
 from annotator.learning.keypoints.network import STRIDE, PoseNet
 from annotator.learning.keypoints.poses import UNLABELLED, Poses
+from annotator.learning.keypoints.prediction import Sightings, sight
 from annotator.learning.keypoints.recipe import recipe_for, starting_trunk
-from annotator.learning.keypoints.sampling import Instance
-from annotator.learning.keypoints.sighting import Sightings, sight
 from annotator.learning.method import Method
 from annotator.learning.model import Model
 from annotator.learning.study.protocol import Run, Setting, Trial

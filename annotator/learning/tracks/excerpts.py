@@ -10,7 +10,7 @@ from annotator.labels.points import Points
 from annotator.labels.regions import in_polygons
 from annotator.learning.examples import Example
 from annotator.learning.tracks.track import Track, tracks_in
-from annotator.learning.tracks.viewing import Frames
+from annotator.learning.tracks.window_maps import Frames
 
 FEWEST_BOXES = 4  # of a track that there is anything to learn from
 _MOST_TRACKS = 4  # from one run: other frames teach more than more targets in the same ones

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from annotator.learning.summits import summits
-from annotator.learning.tracks.matching import Scene
+from annotator.learning.tracks.templates import Scene
 from annotator.learning.tracks.track import Track, overlap
 from annotator.learning.tracks.tracker import SIDE, STRIDE, TARGET, Tracker, window_on
-from annotator.learning.tracks.viewing import Frames
+from annotator.learning.tracks.window_maps import Frames
 from annotator.learning.windows import as_xy
 
 PRECISION, SUCCESS = "Precision at 20 px", "Success AUC"

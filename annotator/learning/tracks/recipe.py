@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from annotator.learning.losses import HeatMapLoss
-from annotator.learning.tracks.matching import Scene
+from annotator.learning.tracks.templates import Scene
 from annotator.learning.tracks.track import Track
 from annotator.learning.tracks.tracker import STRIDE, TARGET, Embedding, Tracker
-from annotator.learning.tracks.viewing import Frames, View, Viewer
+from annotator.learning.tracks.window_maps import Frames, View, Viewer
 from annotator.learning.training import adam
 from annotator.learning.windows import Window, as_xy
 

@@ -8,16 +8,16 @@ import numpy as np
 from cachetools import LRUCache
 
 from annotator.audit.task import ShouldStop, Survey
-from annotator.audit.tracks import wording
+from annotator.audit.tracks.findings import missing, shifted
 from annotator.audit.tracks.gaps import LONGEST
-from annotator.audit.tracks.judging import Judgement, judge
+from annotator.audit.tracks.track_odds import Judgement, judge
 from annotator.labels.findings import Finding, ImageAudit
 from annotator.labels.points import Points
 from annotator.learning.model import Model
 from annotator.learning.tracks.excerpts import even_parts
 from annotator.learning.tracks.track import Track, tracks_in
 from annotator.learning.tracks.tracker import as_tracker
-from annotator.learning.tracks.viewing import Frames, Viewer
+from annotator.learning.tracks.window_maps import Frames, Viewer
 
 _STRETCH = (40, 200)  # frames that are judged at once: fewer where there are many targets, to bound the wait
 _BOXES = 4000  # in a stretch
@@ -61,8 +61,8 @@ class TrackExaminer:
         self._bring_up_to_date(stretch, None, (name, points))
         frame, findings = stretch.own[name], list[Finding]()
         for number, (track, judged) in stretch.judged.items():
-            findings += wording.shifted(name, points, number, track, judged, frame)
-            findings += wording.missing(name, points, sight[:2], number, stretch.labels.get(number, ""), judged, frame)
+            findings += shifted(name, points, number, track, judged, frame)
+            findings += missing(name, points, sight[:2], number, stretch.labels.get(number, ""), judged, frame)
         findings.sort(key=lambda finding: -finding.score)
         return ImageAudit(tuple(findings), np.full(len(points), np.nan, np.float32), math.nan, math.nan)
 

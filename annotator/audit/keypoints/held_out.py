@@ -11,13 +11,13 @@ import numpy as np
 from annotator.audit.keypoints.appearance import Accuracy
 from annotator.audit.keypoints.finder import Finder
 from annotator.audit.keypoints.norms import Norms
-from annotator.audit.keypoints.trial import Ranked, trial
+from annotator.audit.keypoints.planted import Ranked, trial
 from annotator.errors import InputError
 from annotator.labels.findings import Kind
 from annotator.learning.examples import Example
 from annotator.learning.keypoints.metrics import pose_figures
 from annotator.learning.keypoints.poses import Poses
-from annotator.learning.keypoints.sighting import Sightings
+from annotator.learning.keypoints.prediction import Sightings
 
 _MOST_POSES = 400
 _FEWEST_POSES = 20  # however short the time

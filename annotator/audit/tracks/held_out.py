@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annotator.audit.tracks.judging import judge
+from annotator.audit.tracks.track_odds import judge
 from annotator.learning.tracks.following import PRECISION, SUCCESS, measured
 from annotator.learning.tracks.track import Track
 from annotator.learning.tracks.tracker import Tracker
-from annotator.learning.tracks.viewing import Frames, Viewer
+from annotator.learning.tracks.window_maps import Frames, Viewer
 
 AVERAGE_PRECISION = "Average precision"
 _OFFSETS = (0.15, 1.5)  # extents; evenly in the logarithm, so that many are hard to see

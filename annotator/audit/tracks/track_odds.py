@@ -8,14 +8,14 @@ from scipy.special import expit
 from torch import Tensor
 
 from annotator.audit.tracks.appearance import FAINT, Appearance
+from annotator.audit.tracks.box_odds import weighed
 from annotator.audit.tracks.gaps import Gaps, bridged, judged_gaps
 from annotator.audit.tracks.keyframes import dragged, keyframes
 from annotator.audit.tracks.motion import Motion
-from annotator.audit.tracks.weighing import weighed
 from annotator.errors import CancelledError
 from annotator.learning.tracks.track import Track
 from annotator.learning.tracks.tracker import SIDE, TARGET
-from annotator.learning.tracks.viewing import Frames, Viewer, stacked, view_of
+from annotator.learning.tracks.window_maps import Frames, Viewer, stacked, view_of
 
 _GAP_MEMORY = 10.0  # frames that make the template for a gap
 _NARROW = 3 * TARGET  # the side of the window for a track that never jumps; it takes a third of the time

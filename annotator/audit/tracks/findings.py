@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from annotator.audit.directions import way
-from annotator.audit.tracks.judging import Judgement
+from annotator.audit.tracks.track_odds import Judgement
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
 from annotator.learning.tracks.track import Track, overlap, sides, sizes_of

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from annotator.errors import InputError
 from annotator.labels.skeleton import Skeleton
-from annotator.learning.keypoints.framing import Frame
+from annotator.learning.keypoints.crops import Frame
 from annotator.learning.keypoints.network import Eyes
 from annotator.learning.keypoints.poses import UNLABELLED
 from annotator.learning.lighting import relit

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from annotator.audit.keypoints.appearance import Looks
-from annotator.audit.keypoints.judging import RATES, Judge
-from annotator.audit.keypoints.lines import Line, fitted
+from annotator.audit.keypoints.joint_odds import RATES, Judge
+from annotator.audit.keypoints.logistic import Line, fitted
 from annotator.labels.findings import Kind
 from annotator.learning.keypoints.poses import Poses, extents
 

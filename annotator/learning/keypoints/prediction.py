@@ -8,7 +8,7 @@ import torch
 
 from annotator.labels.skeleton import Skeleton
 from annotator.learning.devices import mixed_precision
-from annotator.learning.keypoints.framing import Frame
+from annotator.learning.keypoints.crops import Frame
 from annotator.learning.keypoints.network import STRIDE, PoseNet
 from annotator.learning.summits import summits
 from annotator.learning.windows import Window

@@ -10,14 +10,14 @@ from scipy.special import expit, logit
 
 from annotator.audit.directions import way
 from annotator.audit.keypoints.finder import Finder
-from annotator.audit.keypoints.judging import RATES, Verdicts
-from annotator.audit.keypoints.lines import applied
+from annotator.audit.keypoints.joint_odds import RATES, Verdicts
+from annotator.audit.keypoints.logistic import applied
 from annotator.audit.keypoints.norms import Norms, some_poses
 from annotator.audit.task import ShouldStop, Survey
 from annotator.labels.findings import Finding, ImageAudit, Kind
 from annotator.labels.points import Points
 from annotator.learning.keypoints.poses import Poses, extents
-from annotator.learning.keypoints.sighting import Sightings
+from annotator.learning.keypoints.prediction import Sightings
 from annotator.learning.model import Model
 
 _LISTED = -5.0  # the lowest score that makes a finding
