@@ -1,5 +1,6 @@
 """The errors that a user is meant to read."""
 
+BAD_INPUT = 2  # a command's exit status
 NO_MEMORY = "is too large for the memory that is free; close other programs, or use a larger machine"
 
 

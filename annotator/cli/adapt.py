@@ -1,39 +1,30 @@
 """`annotator adapt`."""
 
-from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from annotator.cli import STARTED, options
+from annotator.cli.dataset import DatasetOptions, on_dataset
 from annotator.cli.output import check_writable, counted, list_problems, progress
-from annotator.cli.viewing import DatasetOptions, on_dataset
-
-
-class Recipe(StrEnum):
-    DEFAULT = "default"
-    PUBLISHED = "published"
-    NO_ERROR_HEAD = "no-error-head"
+from annotator.workflows.choices import RECIPES
 
 
 @on_dataset
 def adapt(
     dataset: DatasetOptions,
-    out: Annotated[
-        Path | None, typer.Option(metavar="M", help="Write the model here, and leave the active one as it is.")
-    ] = None,
+    out: options.ModelOutOption = None,
     minutes: Annotated[
         float | None, typer.Option(metavar="N", help="At most, for the whole command. Five on a CPU.")
     ] = None,
     start: options.StartOption = None,
     recipe: Annotated[
-        Recipe, typer.Option(help="Beside the default: EDIREC-Net as published, and its ablation.")
-    ] = Recipe.DEFAULT,
+        str, options.one_of(RECIPES, help="Beside the default: EDIREC-Net as published, and its ablation.")
+    ] = "default",
     gap: Annotated[
         int | None, typer.Option(metavar="D", help="Compare frames this far apart. By default, what the flow allows.")
     ] = None,
-    device: options.DeviceOption = options.Device.AUTO,
+    device: options.DeviceOption = "auto",
     seed: options.SeedOption = 0,
 ) -> None:
     """Adapt a model to a video or a folder of frames, with no labels. It becomes active if it passes the check."""
@@ -47,9 +38,9 @@ def adapt(
                 out=out,
                 minutes=minutes,
                 start=start,
-                recipe=recipe.value,
+                recipe=recipe,
                 gap=gap,
-                device=device.value,
+                device=device,
                 seed=seed,
                 started=STARTED,
                 on_device=lambda name: typer.echo(f"Adapting on: {name}", err=True),

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -20,9 +20,7 @@ from annotator.cli.report import report
 from annotator.cli.study import study
 from annotator.cli.train import train
 from annotator.cli.window import demo, open_window
-from annotator.errors import NO_MEMORY, InputError
-
-BAD_INPUT = 2
+from annotator.errors import BAD_INPUT, NO_MEMORY, InputError
 
 # Plain help: the coloured kind takes longer to import than all the rest.
 app = typer.Typer(
@@ -48,7 +46,7 @@ def _annotator(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and the device.")
     ] = False,
 ) -> None:
-    """Find and fix wrong point labels. `annotator DATASET` opens the window on a folder or a label file."""
+    """Find and fix wrong point labels. `annotator DATASET` opens the window on a folder, a label file or a video."""
 
 
 def _serve_training(request: str) -> None:
@@ -93,8 +91,13 @@ def run(arguments: list[str] | None = None) -> None:
     try:
         app(with_command(sys.argv[1:] if arguments is None else arguments), prog_name="annotator")
     except InputError as error:
-        typer.echo(f"annotator: {error}", err=True)
-        sys.exit(BAD_INPUT)
+        _refuse(str(error))
     except MemoryError:
-        typer.echo(f"annotator: the data set {NO_MEMORY}", err=True)
-        sys.exit(BAD_INPUT)
+        _refuse(f"the data set {NO_MEMORY}")
+    except OSError as error:
+        _refuse(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+
+
+def _refuse(message: str) -> NoReturn:
+    typer.echo(f"annotator: {message}", err=True)
+    sys.exit(BAD_INPUT)

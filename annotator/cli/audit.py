@@ -1,14 +1,13 @@
 """`annotator audit`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from annotator.cli import options
+from annotator.cli.dataset import DatasetOptions, on_dataset
 from annotator.cli.output import check_writable, counted, image_progress, list_problems
-from annotator.cli.viewing import DatasetOptions, on_dataset
 from annotator.labels.task import Task
 
 if TYPE_CHECKING:
@@ -17,29 +16,24 @@ if TYPE_CHECKING:
 SURE = 0.9
 
 
-class Finder(StrEnum):
-    CRITIC = "critic"
-    DENSITY = "density"
-
-
 @on_dataset
 def audit(
     dataset: DatasetOptions,
     out: Annotated[Path | None, typer.Option(metavar="F.csv", help="Write the findings, surest first.")] = None,
     model: options.ModelOption = None,
-    finder: Annotated[Finder, typer.Option(help="The trained critic, or point-wise density alone.")] = Finder.CRITIC,
-    device: options.DeviceOption = options.Device.AUTO,
+    finder: Annotated[
+        str, options.one_of(["critic", "density"], help="The trained critic, or point-wise density alone.")
+    ] = "critic",
+    device: options.DeviceOption = "auto",
     seed: options.SeedOption = 0,
 ) -> None:
     """Find mistakes. It saves as it goes, and a second run looks only at what has changed."""
     from annotator.workflows import auditing
 
-    # Like the model and the finder, this is chosen anew for each audit. The window and the other commands follow suit.
-    frames = "auto" if dataset.sequence is None else dataset.sequence
-    with dataset.open(sequence=frames, keep_results=True) as workspace:
+    with dataset.open(keep_results=True) as workspace:
         check_writable(out, workspace)
         with image_progress("Auditing") as show:
-            findings = auditing.audit(workspace, model, finder.value, device.value, show, seed)
+            findings = auditing.audit(workspace, model, finder, device, show, seed)
         if out:
             auditing.write_findings(findings, out)
         list_problems(workspace.problems())

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from annotator.cli import options
+from annotator.cli.dataset import DatasetOptions, on_dataset
 from annotator.cli.output import check_writable, counted, image_progress, list_problems
-from annotator.cli.viewing import DatasetOptions, on_dataset
 
 
 @on_dataset
@@ -17,7 +17,7 @@ def count(
         Path | None, typer.Option(metavar="F.csv", help="Write the counts here, and do not list them.")
     ] = None,
     model: options.ModelOption = None,
-    device: options.DeviceOption = options.Device.AUTO,
+    device: options.DeviceOption = "auto",
     seed: options.SeedOption = 0,
 ) -> None:
     """Count the objects in each image. The labels are used only for the errors."""
@@ -26,7 +26,7 @@ def count(
     with dataset.open() as opened:
         check_writable(out, opened)
         with image_progress("Counting") as show:
-            counts = counting.count(opened, model, device.value, show, seed)
+            counts = counting.count(opened, model, device, show, seed)
         list_problems(opened.problems())
     if out:
         counting.write_counts(counts, out)

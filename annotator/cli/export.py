@@ -5,28 +5,22 @@ from typing import Annotated
 
 import typer
 
+from annotator.cli import options
+from annotator.cli.dataset import DatasetOptions, on_dataset
 from annotator.cli.output import list_problems
-from annotator.cli.viewing import DatasetOptions, on_dataset
 from annotator.errors import InputError
 
-_FORMAT_HELP = (
-    "csv, xy, npy, shanghaitech, ucf, nwpu, coco, labelme, cvat, density-npy or density-h5. "
-    "Default: the format that was read."
-)
 _KERNEL_HELP = "For density maps: each point's standard deviation. Default: from the distance to its neighbours."
 _WRITE_BACK_HELP = "In place of OUT: change the data set's own label files, and keep a backup of them."
-
-FormatOption = Annotated[str | None, typer.Option("--format", metavar="F", help=_FORMAT_HELP)]
-OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names in OUT.")]
 
 
 @on_dataset
 def export(
     dataset: DatasetOptions,
     out: Annotated[Path | None, typer.Argument(metavar="OUT", help="The folder to write.", show_default=False)] = None,
-    format: FormatOption = None,
-    overwrite: OverwriteOption = False,
-    kernel_width: Annotated[float | None, typer.Option("--kernel-width", metavar="PIXELS", help=_KERNEL_HELP)] = None,
+    format: options.FormatOption = None,
+    overwrite: options.OverwriteOption = False,
+    kernel_width: Annotated[float | None, typer.Option(metavar="PIXELS", help=_KERNEL_HELP)] = None,
     write_back: Annotated[bool, typer.Option("--write-back", help=_WRITE_BACK_HELP)] = False,
 ) -> None:
     """Write the labels as they stand after review."""

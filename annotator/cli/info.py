@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from annotator.cli.dataset import DatasetOptions, on_dataset
 from annotator.cli.output import list_problems
-from annotator.cli.viewing import DatasetOptions, on_dataset
 
 _NOISE = "shift {:.1f} px, {:.1%} missing, {:.1%} duplicates, as the last audit estimates it"
 

@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from annotator.cli import options
-from annotator.cli.export import FormatOption, OverwriteOption
+from annotator.cli.dataset import DatasetOptions, on_dataset
 from annotator.cli.output import counted, list_problems
-from annotator.cli.viewing import DatasetOptions, on_dataset
 
 _NOISE_HELP = (
     "shift:16 moves every point by 16 px, and mixed:64 by up to 64 px. missing:20% removes that share of the points, "
@@ -21,8 +20,8 @@ def inject(
     dataset: DatasetOptions,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.", show_default=False)],
     noise: Annotated[list[str], typer.Option("--noise", metavar="KIND:LEVEL", help=_NOISE_HELP)],
-    format: FormatOption = None,
-    overwrite: OverwriteOption = False,
+    format: options.FormatOption = None,
+    overwrite: options.OverwriteOption = False,
     seed: options.SeedOption = 0,
 ) -> None:
     """Write a copy of the labels with noise put in. The data set's own files stay as they are."""

@@ -1,45 +1,45 @@
-"""The arguments and options that several commands share."""
+"""The options that several commands share."""
 
-from enum import StrEnum
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 
-class Device(StrEnum):
-    AUTO = "auto"
-    CUDA = "cuda"
-    MPS = "mps"
-    CPU = "cpu"
+def one_of(names: Iterable[str], help: str) -> Any:
+    """An option whose value is one of these names."""
+    known = list(names)
+
+    def checked(name: str) -> str:
+        if name not in known:
+            raise typer.BadParameter(f"{name!r} is not one of {', '.join(known)}.")
+        return name
+
+    return typer.Option(parser=checked, metavar="|".join(known), help=help)
 
 
-class Exif(StrEnum):
-    APPLY = "apply"
-    IGNORE = "ignore"
+_FORMAT_HELP = (
+    "csv, xy, npy, shanghaitech, ucf, nwpu, coco, labelme, cvat, density-npy or density-h5. "
+    "Default: the format that was read."
+)
 
-
-DatasetArgument = Annotated[
-    Path, typer.Argument(metavar="DATASET", help="A folder, or a label file.", show_default=False)
-]
 ProjectOption = Annotated[
-    Path | None,
-    typer.Option("--project", metavar="DIR", help="Keep edits, findings and models here, not in DATASET/.annotator."),
+    Path | None, typer.Option(metavar="DIR", help="Keep edits, findings and models here, not in DATASET/.annotator.")
 ]
-InputFormatOption = Annotated[
-    str | None, typer.Option("--input-format", metavar="F", help="The labels' format, where it is not recognised.")
-]
-ImagesOption = Annotated[
-    Path | None, typer.Option("--images", metavar="DIR", help="Where the images are, if not with the labels.")
-]
-ExifOption = Annotated[
-    Exif | None, typer.Option("--exif", help="Whether the points follow the photos' EXIF rotation. It is remembered.")
-]
-DeviceOption = Annotated[Device, typer.Option("--device", help="Where the network runs.")]
-SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="For all that is random.")]
+DeviceOption = Annotated[str, one_of(["auto", "cuda", "mps", "cpu"], help="Where the network runs.")]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For all that is random.")]
 ModelOption = Annotated[
-    Path | None, typer.Option("--model", metavar="M", help="A .safetensors file to use in place of the active model.")
+    Path | None, typer.Option(metavar="M", help="A .safetensors file to use in place of the active model.")
 ]
 StartOption = Annotated[
     Path | None, typer.Option("--from", metavar="M", help="Start from this model, not from the active one.")
 ]
+ModelOutOption = Annotated[
+    Path | None, typer.Option(metavar="M", help="Write the new model here, and leave the active one as it is.")
+]
+TrunkOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="ImageNet weights for a new network, in place of the hub's.")
+]
+FormatOption = Annotated[str | None, typer.Option(metavar="F", help=_FORMAT_HELP)]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names in OUT.")]

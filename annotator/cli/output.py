@@ -75,8 +75,10 @@ def check_writable(out: Path | None, workspace: "Workspace") -> None:
     """Refuse now what would fail after the work, or would destroy part of the data set."""
     if out is None:
         return
-    if out.is_dir():
-        raise InputError(f"{out}: is a folder. Give the name of a file.")
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out}: is {'a folder' if out.is_dir() else 'a device or a pipe'}. Give the name of a file.")
+    if out.resolve().parent == workspace.project_dir.resolve():
+        raise InputError(f"{out}: is among the project's own files. Give a name in another folder.")
     own = {path for sample in workspace.dataset.samples for path in (sample.source, sample.label_file) if path}
     if out.exists() and any(path.name.lower() == out.name.lower() and path.samefile(out) for path in own):
         raise InputError(f"{out}: is part of the data set, and would be overwritten. Give another name.")

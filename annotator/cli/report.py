@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from annotator.cli.dataset import DatasetOptions, on_dataset
 from annotator.cli.output import list_problems
-from annotator.cli.viewing import DatasetOptions, on_dataset
 
 
 @on_dataset
@@ -14,7 +14,7 @@ def report(
     dataset: DatasetOptions,
     out: Annotated[Path, typer.Argument(metavar="OUT.html", help="The page to write.", show_default=False)],
 ) -> None:
-    """Write one page on the labels' quality, what was changed and what is left, and a CSV of every change."""
+    """Write one page for signing off. It has the labels' quality, every change and what is left."""
     from annotator.workflows.report import write_report
 
     with dataset.open() as opened:

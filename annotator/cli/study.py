@@ -1,15 +1,15 @@
 """`annotator study`."""
 
 from contextlib import nullcontext
-from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from annotator.cli import options
+from annotator.cli.dataset import DatasetOptions, on_dataset
 from annotator.cli.output import check_writable, list_problems, progress
-from annotator.cli.viewing import DatasetOptions, on_dataset
 
 
 @on_dataset
@@ -33,22 +33,19 @@ def study(
     net: Annotated[
         str | None, typer.Option(metavar="N", help="frozen, a quick head on a fixed trunk, or a network of `train`.")
     ] = None,
-    trunk: Annotated[Path | None, typer.Option(metavar="FILE", help="ImageNet weights, in place of the hub's.")] = None,
-    device: options.DeviceOption = options.Device.AUTO,
+    trunk: options.TrunkOption = None,
+    device: options.DeviceOption = "auto",
     seed: options.SeedOption = 0,
 ) -> None:
     """Compare losses on labels with noise put in. Run it again to go on where it stopped."""
     from annotator.workflows.study import studying
 
     design = studying.Design(_listed(loss), _listed(noise), _listed(assume), range(seed, seed + seeds), steps, net)
-    other = copy(dataset)  # read in the same way, but with a project and images of its own
-    other.path = test or dataset.path
-    with dataset.open() as training, other.open(project=None, images=None) if test else nullcontext() as testing:
+    other = replace(dataset, path=test, project=None, images=None) if test else None  # read in the same way
+    with dataset.open() as training, other.open() if other else nullcontext() as testing:
         check_writable(out / "study.csv", training)
         with progress("Study") as show:
-            studied = studying.study(
-                training, out, design, test=testing, device=device.value, trunk=trunk, on_progress=show
-            )
+            studied = studying.study(training, out, design, test=testing, device=device, trunk=trunk, on_progress=show)
         list_problems([*training.problems(), *(testing.problems() if testing else ())])
     typer.echo(studied.text)
     typer.echo(f"Wrote study.md, study.svg and study.csv in {out}.")

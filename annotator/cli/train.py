@@ -1,27 +1,19 @@
 """`annotator train`."""
 
-from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from annotator.cli import STARTED, options
+from annotator.cli.dataset import DatasetOptions, on_dataset
 from annotator.cli.output import check_writable, counted, list_problems, progress
-from annotator.cli.viewing import DatasetOptions, on_dataset
 from annotator.workflows.choices import LOSSES, NETS, TERMS
-
-Net = StrEnum("Net", list(NETS))  # type: ignore[misc]
-Loss = StrEnum("Loss", list(LOSSES))  # type: ignore[misc]
-Term = StrEnum("Term", list(TERMS))  # type: ignore[misc]
 
 
 @on_dataset
 def train(
     dataset: DatasetOptions,
-    out: Annotated[
-        Path | None, typer.Option(metavar="M", help="Write the new model here, and leave the active one as it is.")
-    ] = None,
+    out: options.ModelOutOption = None,
     minutes: Annotated[
         float | None, typer.Option(metavar="N", help="For the whole command. Five on a CPU, and less on a GPU.")
     ] = None,
@@ -29,13 +21,11 @@ def train(
         int | None, typer.Option(metavar="N", min=1, help="A number of steps, in place of a time.")
     ] = None,
     start: options.StartOption = None,
-    net: Annotated[Net | None, typer.Option(help="The network. By default, that of the starting model.")] = None,
-    trunk: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="ImageNet weights for a new network, in place of the hub's.")
-    ] = None,
-    loss: Annotated[Loss | None, typer.Option(help="The density loss. By default, noise-aware.")] = None,
+    net: Annotated[str | None, options.one_of(NETS, help="The network. By default, the starting model's.")] = None,
+    trunk: options.TrunkOption = None,
+    loss: Annotated[str | None, options.one_of(LOSSES, help="The density loss. By default, noise-aware.")] = None,
     without: Annotated[
-        list[Term] | None, typer.Option(metavar="|".join(TERMS), help="Switch off a term of the noise-aware loss.")
+        list[str] | None, options.one_of(TERMS, help="Switch off a term of the noise-aware loss.")
     ] = None,
     shift: Annotated[
         float | None, typer.Option(metavar="PX", help="The deviation of a click. By default, the data set's own.")
@@ -47,7 +37,7 @@ def train(
     sigmoids: Annotated[
         bool, typer.Option("--sigmoid-weights", help="Weigh by curves fitted to the data set, not exactly.")
     ] = False,
-    device: options.DeviceOption = options.Device.AUTO,
+    device: options.DeviceOption = "auto",
     seed: options.SeedOption = 0,
 ) -> None:
     """Retrain on the labels as they stand. The new model becomes active if it passes the held-out check."""
@@ -62,17 +52,17 @@ def train(
                 minutes=minutes,
                 steps=steps,
                 start=start,
-                device=device.value,
+                device=device,
                 seed=seed,
                 started=STARTED,
                 on_device=lambda name: typer.echo(f"Training on: {name}", err=True),
                 on_step=lambda step: show(
                     step.fraction, f"step {step.step:,}, loss {step.loss:.3f}", step.seconds_left
                 ),
-                net=net and net.value,
+                net=net,
                 trunk=trunk,
-                loss=loss and loss.value,
-                without=[term.value for term in without or ()],
+                loss=loss,
+                without=without or [],
                 shift=shift,
                 noise_rate=noise_rate,
                 kernel_width=kernel_width,

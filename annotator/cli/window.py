@@ -1,51 +1,36 @@
 """`annotator open` and `annotator demo`."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
-from annotator.cli.options import (
-    Device,
-    DeviceOption,
-    ExifOption,
-    ImagesOption,
-    InputFormatOption,
-    ProjectOption,
-    SeedOption,
-)
-from annotator.cli.viewing import SequenceOption, TaskOption
+from annotator.cli import options
+from annotator.cli.dataset import DatasetOptions, on_dataset
+from annotator.errors import InputError
 
 
+@on_dataset
 def open_window(
-    dataset: Annotated[
-        Path | None, typer.Argument(metavar="[DATASET]", help="A folder, or a label file.", show_default=False)
-    ] = None,
-    project: ProjectOption = None,
-    input_format: InputFormatOption = None,
-    images: ImagesOption = None,
-    exif: ExifOption = None,
-    task: TaskOption = None,
-    sequence: SequenceOption = None,
-    device: DeviceOption = Device.AUTO,
-    seed: SeedOption = 0,
+    dataset: DatasetOptions | None = None, device: options.DeviceOption = "auto", seed: options.SeedOption = 0
 ) -> None:
     """Open the window. `annotator DATASET` does the same."""
-    from annotator.gui.app import run
-    from annotator.workflows.workspace import Workspace
-
-    workspace = (
-        Workspace.open(
-            dataset, project=project, input_format=input_format, images=images, exif=exif, task=task, sequence=sequence
-        )
-        if dataset
-        else None
-    )
-    raise typer.Exit(run(workspace, device=device.value, seed=seed))
+    _show(dataset, device, seed)
 
 
-def demo(project: ProjectOption = None, device: DeviceOption = Device.AUTO, seed: SeedOption = 0) -> None:
+def demo(
+    project: options.ProjectOption = None, device: options.DeviceOption = "auto", seed: options.SeedOption = 0
+) -> None:
     """Open the window on generated crowds with planted mistakes."""
     from annotator.workflows.demo import make_demo
 
-    open_window(make_demo(), project=project, device=device, seed=seed)
+    _show(DatasetOptions(make_demo(), project), device, seed)
+
+
+def _show(dataset: DatasetOptions | None, device: str, seed: int) -> None:
+    try:
+        from annotator.gui.display import connect
+    except ImportError as error:
+        raise InputError(f"The window cannot open, because Qt lacks a library of the system: {error}") from None
+    from annotator.gui.app import run
+
+    workspace = dataset.open(read_only=False) if dataset else None
+    connect()
+    raise typer.Exit(run(workspace, device=device, seed=seed))

@@ -1,5 +1,6 @@
-"""The networks, losses and settings that `train` may be asked for, by name and in words. It needs no torch."""
+"""What training and adapting may be asked for, by name and in words. It needs no torch."""
 
+from annotator.learning.adaptation.recipes import RECIPES
 from annotator.learning.method import LOSSES, NETS, TERMS, Method
 
-__all__ = ["LOSSES", "NETS", "TERMS", "Method"]
+__all__ = ["LOSSES", "NETS", "RECIPES", "TERMS", "Method"]
