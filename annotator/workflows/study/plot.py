@@ -41,4 +41,4 @@ def write_plot(results: Sequence[Result], path: Path) -> None:
     panels[0].set_ylabel(headline)
     figure.legend(legend.values(), legend, loc="outside right upper", frameon=False)
     with replacing(path) as draft:
-        figure.savefig(draft, metadata={"Date": None})
+        figure.savefig(draft, format="svg", metadata={"Date": None})
