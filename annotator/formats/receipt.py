@@ -9,6 +9,7 @@ from pathlib import Path
 from annotator.formats.parsing.files import File
 
 RECEIPT = ".annotator-export"
+UNFINISHED = "UNFINISHED_EXPORT"  # lies in a folder while an export's files move in, for all to see
 _VERSION = 1
 
 

@@ -1,8 +1,6 @@
 """Opening a data set in whichever format it has, and writing it out."""
 
 import os
-import shutil
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from annotator.formats.opening.stored import StoredDataset
 from annotator.formats.parsing.files import File
 from annotator.formats.receipt import RECEIPT, Receipt
 from annotator.formats.saving import density
-from annotator.formats.saving.commit import STAGE, commit
+from annotator.formats.saving.commit import commit
 from annotator.formats.saving.common import Output, PointsOf, header_of, listed
 from annotator.formats.saving.conversion import Conversion
 from annotator.formats.saving.native import Native
@@ -72,7 +70,7 @@ def write_dataset(
     else:
         choices = ", ".join(dict.fromkeys([own.name, *EXPORT_FORMATS]))
         raise InputError(f"{format!r} is not a format that this data set can be exported to; choose one of {choices}")
-    commit(files, out, lambda names: _check_targets(names, dataset, out, overwrite))
+    commit(files, out, lambda names: _check_targets(names, dataset, out, overwrite), mark=True)
     return writer.lost + writer.notes if isinstance(writer, Native) else writer.notes
 
 
@@ -96,13 +94,10 @@ def write_in_place(
         if changed := [name for name, data in now.items() if native.originals.get(name) != data]:
             raise InputError(f"{dataset.root / changed[0]}: changed during the write-back, so nothing was written")
         if now:
-            commit(now.items(), backup, lambda _: None, durable=True)
+            commit(now.items(), backup, lambda _: None, mark=False)
 
-    # Named after the project, which has one writer: whatever lies there is from a write-back that was killed.
-    stage = dataset.root / f"{STAGE}{zlib.crc32(os.fsencode(backup.parent)):08x}"
-    shutil.rmtree(stage, ignore_errors=True)
     if files:
-        commit(files.items(), dataset.root, back_up, durable=True, stage=stage)
+        commit(files.items(), dataset.root, back_up, mark=False)
     return list(files), native.notes
 
 

@@ -1,7 +1,7 @@
 """Image files as arrays that can be shown."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,6 +22,17 @@ _CLIPPED_PERCENT = 0.02  # of a deep image at each end of its range, so that a h
 _BACKDROP = (128, 128, 128)  # behind transparent pixels; both dark and light objects show on it
 _STRIP_PIXELS = 2**20
 _UNDONE_BY = {6: 8, 8: 6}  # the other orientations undo themselves
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+Strip = Callable[[int, int], Image.Image]  # in 8 bits, from one row up to another
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +94,14 @@ def read_image(path: Path, *, upright: bool = True, frame: int | None = None) ->
     with opened_image(path) as image:
         if frame:
             image.seek(frame)
+            _check_size(image)
         orientation = _header(image).orientation
-        pixels = _deep_colour(path, frame or 0) if _is_deep_colour(image) else _visible(image)
         if image.format == "TIFF":  # both TIFF decoders turn the image themselves
             orientation = 1 if upright else _UNDONE_BY.get(orientation, orientation)
         elif not upright:
             orientation = 1
-        return np.require(oriented(pixels, orientation), requirements=["C", "W"])
+        strip = _deep_colour(path, frame or 0) if _is_deep_colour(image) else _visible(image)
+        return _joined(strip, Header(*image.size, orientation))
 
 
 def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -110,9 +122,14 @@ def oriented_positions(xy: np.ndarray, header: Header) -> np.ndarray:
 def opened_image(path: Path, data: bytes | None = None) -> Iterator[Image.Image]:
     """The file in Pillow, within the pixel limit. Whatever goes wrong inside becomes a message that names it."""
     with _trouble_reported(path), Image.open(path if data is None else io.BytesIO(data), formats=_DECODERS) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"{image.width} × {image.height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+        _check_size(image)
         yield image
+
+
+def _check_size(image: Image.Image) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        limit = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
+        raise ValueError(f"{image.width} × {image.height} is {limit}; cut it into tiles")
 
 
 @contextmanager
@@ -121,10 +138,10 @@ def _trouble_reported(path: Path) -> Iterator[None]:
         yield
     except UnidentifiedImageError:
         raise InputError(f"{path}: is damaged, or is not a JPEG, PNG, TIFF, BMP or WebP image") from None
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
-        raise InputError(f"{path}: cannot be read as an image: {getattr(error, 'strerror', None) or error}") from None
     except MemoryError:
         raise InputError(f"{path}: {NO_MEMORY}") from None
+    except Exception as error:  # the decoders raise every kind of error for a damaged file
+        raise InputError(f"{path}: cannot be read as an image: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _header(image: Image.Image) -> Header:
@@ -139,20 +156,36 @@ def _header(image: Image.Image) -> Header:
     return Header(width, height, int(orientation))
 
 
-def _visible(image: Image.Image) -> np.ndarray:
-    if image.mode.startswith(("I", "F")):
-        return np.repeat(_stretched(np.asarray(image))[..., None], 3, axis=2)
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        if layer.getbbox():  # some cameras leave the whole alpha channel at zero
-            image = Image.new("RGB", layer.size, _BACKDROP)
-            image.paste(layer, mask=layer)
-    # In strips, because Pillow hands over a whole image by way of two more copies of it.
-    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), max(_STRIP_PIXELS // image.width, 1)
-    for top in range(0, image.height, rows):
-        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        pixels[top : top + rows] = np.asarray(strip if strip.mode == "RGB" else strip.convert("RGB"))
+def _joined(strip: Strip, header: Header) -> np.ndarray:
+    """Converted and turned a strip at a time, since each step on the whole image would make another copy of it."""
+    pixels = np.empty((*header.size(upright=True)[::-1], 3), np.uint8)
+    stored = oriented(pixels, _UNDONE_BY.get(header.orientation, header.orientation))
+    rows = max(_STRIP_PIXELS // header.width, 1)
+    for top in range(0, header.height, rows):
+        part = strip(top, min(top + rows, header.height))
+        part = part if header.orientation == 1 else part.transpose(_TURNS[header.orientation])
+        part = part if part.mode == "RGB" else part.convert("RGB")
+        oriented(stored[top : top + rows], header.orientation)[:] = np.asarray(part)
     return pixels
+
+
+def _visible(image: Image.Image) -> Strip:
+    def plain(top: int, bottom: int) -> Image.Image:
+        return image.crop((0, top, image.width, bottom))
+
+    def on_backdrop(top: int, bottom: int) -> Image.Image:
+        layer = plain(top, bottom).convert("RGBA")
+        backdrop = Image.new("RGB", layer.size, _BACKDROP)
+        backdrop.paste(layer, mask=layer)
+        return backdrop
+
+    image.load()
+    if image.mode.startswith(("I", "F")):
+        step = _sampling_step(*image.size)
+        some = image.resize((-(-image.width // step), -(-image.height // step)), Image.Resampling.NEAREST)
+        return _stretched(lambda top, bottom: np.asarray(plain(top, bottom)), np.asarray(some))
+    # Some cameras leave the whole alpha channel at zero.
+    return on_backdrop if image.has_transparency_data and image.getbbox() else plain
 
 
 def _is_deep_colour(image: Image.Image) -> bool:
@@ -162,26 +195,34 @@ def _is_deep_colour(image: Image.Image) -> bool:
     )
 
 
-def _deep_colour(path: Path, frame: int) -> np.ndarray:
+def _deep_colour(path: Path, frame: int) -> Strip:
     import cv2
 
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     decoded, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), flags, range=(frame, frame + 1))
     if not decoded:
         raise ValueError("its pixels are damaged or cut short")
-    return _stretched(pages[0][..., ::-1])
+    pixels, step = pages[0][..., ::-1], _sampling_step(*pages[0].shape[:2])
+    return _stretched(lambda top, bottom: pixels[top:bottom], pixels[::step, ::step])
 
 
-def _stretched(pixels: np.ndarray) -> np.ndarray:
-    step = max(1, int(np.sqrt(pixels.shape[0] * pixels.shape[1] / 1e6)))
-    some = pixels[::step, ::step]
-    some = some[np.isfinite(some)]
-    if not some.size:
-        return np.zeros(pixels.shape, np.uint8)
-    low, high = np.percentile(some, [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT])
-    if high <= low:  # a few spots on a flat ground
-        low, high = float(some.min()), float(some.max())
-    scaled = pixels.astype(np.float32)
-    scaled -= low
-    scaled *= 255 / ((high - low) or 1)
-    return np.nan_to_num(scaled, copy=False).clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
+def _sampling_step(one_side: int, other_side: int) -> int:
+    """That leaves about a million pixels."""
+    return max(1, int(np.sqrt(one_side * other_side / 1e6)))
+
+
+def _stretched(values: Callable[[int, int], np.ndarray], some: np.ndarray) -> Strip:
+    """To the range that `some` of the values have."""
+    some = some[np.isfinite(some)].astype(np.float64)
+    low, high = np.percentile(some, [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT]) if some.size else (0, 0)
+    if high <= low and some.size:  # a few spots on a flat ground
+        low, high = some.min(), some.max()
+
+    @np.errstate(all="ignore")
+    def strip(top: int, bottom: int) -> Image.Image:
+        scaled = np.subtract(values(top, bottom), low, dtype=np.float32)
+        scaled *= np.float32(255 / ((high - low) or 1))
+        np.minimum(np.fmax(scaled, 0, out=scaled), 255, out=scaled)  # fmax makes NaN black
+        return Image.fromarray(np.rint(scaled, out=scaled).astype(np.uint8))
+
+    return strip

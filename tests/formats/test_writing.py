@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -170,14 +171,14 @@ def test_a_failure_while_reading_leaves_nothing(tmp_path):
 def test_a_failure_while_replacing_puts_back_what_was_there(tmp_path, monkeypatch):
     dataset = read_dataset(build("xy_text", tmp_path / "set", SETS))
     put(tmp_path / "out" / "images" / "1.txt", "mine")
-    move = shutil.move
+    replace = Path.replace
 
     def full_disk(source, target):
         if target.name == "3.txt":
             raise OSError(28, "No space left on device")
-        return move(source, target)
+        return replace(source, target)
 
-    monkeypatch.setattr(shutil, "move", full_disk)
+    monkeypatch.setattr(Path, "replace", full_disk)
     with pytest.raises(InputError, match="nothing was written: No space left"):
         export(dataset, tmp_path / "out", overwrite=True)
     assert [path.name for path in (tmp_path / "out").rglob("*")] == ["images", "1.txt"]

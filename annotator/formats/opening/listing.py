@@ -8,7 +8,7 @@ from pathlib import Path
 
 from annotator.errors import InputError
 from annotator.formats.catalogue import FORMATS
-from annotator.formats.receipt import RECEIPT, Receipt, read_receipt
+from annotator.formats.receipt import RECEIPT, UNFINISHED, Receipt, read_receipt
 from annotator.imaging.decoding import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from annotator.labels.dataset import Problem
 
@@ -19,6 +19,7 @@ IMAGE_FOLDER = re.compile(r"(image|img|frame|photo|pic|picture)s?(?![a-z])", re.
 _LABEL_SUFFIXES = {suffix for format in FORMATS.values() for suffix in format.suffixes} - IMAGE_SUFFIXES
 _LABEL_FOLDER = re.compile(r"\b(ann|anno|annotation|label|gt|(ground)?truth|json|mat|coord|point)s?\b", re.IGNORECASE)
 _SPLIT_FOLDER = re.compile(r"(train|val|test)\d*", re.IGNORECASE)
+_INTERRUPTED = "an export into it was interrupted, so its label files are incomplete; export again with --overwrite"
 _JUNK_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "node_modules"}
 
 
@@ -60,6 +61,8 @@ def list_dataset(path: Path, images: Path | None) -> Listing:
     """`path` is a folder, a label file, an image or a video. Images may be in `images`, or at an export's source."""
     folder = path if path.is_dir() else path.parent
     listing = _walk(folder, folder)
+    if not (listing.images or listing.videos) and (folder / UNFINISHED).exists():
+        raise InputError(f"{folder}: {_INTERRUPTED}")
     if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
         listing.labels = [path.name]
     receipt = read_receipt(folder)
@@ -105,6 +108,8 @@ def _walk(root: Path, start: Path, enters: Callable[[str], bool] = lambda _: Tru
                 continue
             if not entry.name.isascii() and (shown := name.encode(errors="replace").decode()) != name:
                 listing.problems.append(Problem(shown, "is left out, because its name is not valid UTF-8; rename it"))
+            elif entry.name == UNFINISHED:
+                listing.problems.append(Problem(prefix or start.name, _INTERRUPTED))
             elif entry.is_dir():
                 if (folder != str(start) or enters(entry.name)) and _is_new(entry, seen, root):
                     waiting.append((entry.path, name + "/"))

@@ -1,44 +1,46 @@
 """Putting many files in place, all or none."""
 
+import errno
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from annotator.errors import InputError
+from annotator.formats.receipt import UNFINISHED
 from annotator.formats.saving.common import Output
-from annotator.saving import replacing
+from annotator.saving import replacing, sync_folder
 
-STAGE = ".annotator-writing-"
+_STAGE = ".annotator-writing-"
+_FLUSHERS = 32  # a disk serves many waiting files with one commit of its journal
+_WARNING = b"An export into this folder was interrupted, so its label files are incomplete. Export again.\n"
 
 
-def commit(
-    files: Iterable[Output],
-    folder: Path,
-    allow: Callable[[list[str]], None],
-    *,
-    durable: bool = False,
-    stage: Path | None = None,
-) -> None:
+def commit(files: Iterable[Output], folder: Path, allow: Callable[[list[str]], None], *, mark: bool) -> None:
     """Every file is written aside first, and `allow` may refuse their names. Any failure puts back what was there.
 
-    `durable` is for files that have no other copy: they reach the disk before they replace anything.
+    With `mark`, a folder that exists says so for as long as it has only some of them.
     """
-    fresh = not folder.exists()
-    # Beside a new folder, so that one rename finishes it; inside an old one, whose parent may be read-only.
-    stage = stage or (folder.parent if fresh else folder) / f"{STAGE}{secrets.token_hex(4)}"
     try:
         with ExitStack() as undo:
-            _make_folders(stage.parent, undo)
+            fresh = not folder.exists()
+            # Beside a new folder, so that one rename finishes it; inside an old one, whose parent may be read-only.
+            home = folder.parent if fresh else folder
+            _make_folders(home, undo)
+            stage = _new_stage(home, folder)
             try:
-                names = _write(files, stage / "new", durable)
+                names = _write(files, stage / "new")
                 allow(names)
+                _flush(stage / "new", names)
                 if fresh:
                     (stage / "new").rename(folder)
                 else:
-                    _move_in(names, stage, folder)
+                    _move_in(names, stage, folder, folder / UNFINISHED if mark else None)
+                sync_folder(home)
             finally:
                 shutil.rmtree(stage, ignore_errors=True)
             undo.pop_all()
@@ -46,45 +48,76 @@ def commit(
         raise InputError(f"{folder}: nothing was written: {error.strerror or error}") from None
 
 
-def _write(files: Iterable[Output], stage: Path, durable: bool) -> list[str]:
-    stage.mkdir(parents=True)
-    names = []
+def _new_stage(home: Path, folder: Path) -> Path:
+    """Clears away those that a kill left. Each is renamed first, so that a writer who still uses it fails."""
+    prefix = f"{_STAGE}{zlib.crc32(os.fsencode(folder.name)):08x}-"
+    for earlier in [*home.glob(f"{prefix}*")]:
+        with suppress(OSError):
+            shutil.rmtree(earlier.rename(home / f"{prefix}{secrets.token_hex(4)}"))
+    (stage := home / f"{prefix}{secrets.token_hex(4)}").mkdir()
+    return stage
+
+
+def _write(files: Iterable[Output], stage: Path) -> list[str]:
+    stage.mkdir()
+    names, folders = [], {""}
     for name, data in files:
-        if not Path(os.path.normpath(stage / name)).is_relative_to(stage):
+        path = stage / name
+        if ".." in path.parts[len(stage.parts) :] or path.parts[: len(stage.parts)] != stage.parts:
             raise InputError(f"{name}: would lie outside the folder that is written, so nothing was written")
-        (stage / name).parent.mkdir(parents=True, exist_ok=True)
-        if (stage / name).exists():
-            raise InputError(f"{name}: two images would have this one label file, so nothing was written; rename one")
-        with (stage / name).open("wb") as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        if (folder := name.rpartition("/")[0]) not in folders:
+            folders.add(folder)
+            for parent in reversed(PurePosixPath(name).parents[:-1]):  # but never the stage itself
+                (stage / parent).mkdir(exist_ok=True)
+        try:
+            with path.open("xb") as file:
+                file.write(data)
+        except FileExistsError:
+            cause = "two images would have this one label file"
+            raise InputError(f"{name}: {cause}, so nothing was written; rename one") from None
         names.append(name)
     return names
 
 
-def _move_in(names: list[str], stage: Path, folder: Path) -> None:
+def _flush(stage: Path, names: list[str]) -> None:
+    """After a power cut, a file that never reached the disk would be empty, and read as an image with no points."""
+
+    def flush(some: list[str]) -> None:
+        for name in some:
+            with (stage / name).open("rb+", buffering=0) as file:
+                os.fsync(file.fileno())
+
+    with ThreadPoolExecutor(_FLUSHERS) as pool:
+        list(pool.map(flush, [names[start::_FLUSHERS] for start in range(min(_FLUSHERS, len(names)))]))
+
+
+def _move_in(names: list[str], stage: Path, folder: Path, marker: Path | None) -> None:
     with ExitStack() as undo:
+        if marker and not marker.exists():
+            undo.callback(marker.unlink, missing_ok=True)
+            marker.write_bytes(_WARNING)
         for at, name in enumerate(names):
             new, target, old = stage / "new" / name, folder / name, stage / str(at)
             _make_folders(target.parent, undo)
             if target.exists():
                 shutil.copy2(target, old)
                 shutil.copymode(target, new)
-                _replace(new, target)
                 undo.callback(_replace, old, target)
             else:
-                shutil.move(new, target)
-                undo.callback(target.unlink)
+                undo.callback(target.unlink, missing_ok=True)
+            _replace(new, target)
         undo.pop_all()
+    if marker:
+        marker.unlink(missing_ok=True)
 
 
 def _replace(new: Path, target: Path) -> None:
     """One rename, so that a kill leaves no draft among the labels; a link may have put them on another drive."""
     try:
         new.replace(target)
-    except OSError:
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
         with replacing(target) as draft:
             shutil.move(new, draft)
 
@@ -94,6 +127,7 @@ def _make_folders(folder: Path, undo: ExitStack) -> None:
         with suppress(OSError):
             made.rmdir()
 
-    for missing in reversed([one for one in (folder, *folder.parents) if not one.exists()]):
-        missing.mkdir()
-        undo.callback(remove, missing)
+    if not folder.exists() and folder != folder.parent:
+        _make_folders(folder.parent, undo)
+        folder.mkdir()
+        undo.callback(remove, folder)
