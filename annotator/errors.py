@@ -1,6 +1,6 @@
 """The errors that a user is meant to read."""
 
-BAD_INPUT = 2  # a command's exit status
+BAD_INPUT, INTERRUPTED = 2, 130  # a command's exit statuses
 NO_MEMORY = "is too large for the memory that is free; close other programs, or use a larger machine"
 
 

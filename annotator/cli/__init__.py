@@ -1,7 +1,10 @@
 """The command line."""
 
 import os
+import sys
 import time
+
+from annotator.errors import INTERRUPTED
 
 STARTED = time.monotonic()  # `--minutes` covers the whole command
 
@@ -13,6 +16,9 @@ def main() -> None:
     # torch then asks Linux for huge pages, which spares an audit most of its page faults, a tenth of its time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
-    from annotator.cli.app import run
+    try:
+        from annotator.cli.app import run
 
-    run()
+        run()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,32 +1,30 @@
 """`annotator adapt`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from annotator.cli import STARTED, options
-from annotator.cli.dataset import DatasetOptions, on_dataset
+from annotator.cli.dataset import DatasetOptions, dataset_command
 from annotator.cli.output import check_writable, counted, list_problems, progress
 from annotator.workflows.choices import RECIPES
 
 
-@on_dataset
-def adapt(
-    dataset: DatasetOptions,
-    out: options.ModelOutOption = None,
-    minutes: Annotated[
-        float | None, typer.Option(metavar="N", help="At most, for the whole command. Five on a CPU.")
-    ] = None,
-    start: options.StartOption = None,
-    recipe: Annotated[
-        str, options.one_of(RECIPES, help="Beside the default: EDIREC-Net as published, and its ablation.")
-    ] = "default",
-    gap: Annotated[
-        int | None, typer.Option(metavar="D", help="Compare frames this far apart. By default, what the flow allows.")
-    ] = None,
-    device: options.DeviceOption = "auto",
-    seed: options.SeedOption = 0,
-) -> None:
+@dataset_command()
+@options.model_out
+@click.option("--minutes", type=float, metavar="N", help="At most, for the whole command. Five on a CPU.")
+@options.start
+@click.option(
+    "--recipe",
+    type=click.Choice(list(RECIPES)),
+    default="default",
+    help="Beside the default: EDIREC-Net as published, and its ablation.",
+)
+@click.option("--gap", type=int, metavar="D", help="Compare frames this far apart. By default, what the flow allows.")
+@options.device
+@options.seed
+def adapt(dataset: DatasetOptions, out: Path | None, **terms: Any) -> None:
     """Adapt a model to a video or a folder of frames, with no labels. It becomes active if it passes the check."""
     from annotator.workflows import adapting
 
@@ -36,23 +34,18 @@ def adapt(
             adapted = adapting.adapt(
                 workspace,
                 out=out,
-                minutes=minutes,
-                start=start,
-                recipe=recipe,
-                gap=gap,
-                device=device,
-                seed=seed,
                 started=STARTED,
-                on_device=lambda name: typer.echo(f"Adapting on: {name}", err=True),
+                on_device=lambda name: click.echo(f"Adapting on: {name}", err=True),
                 on_step=lambda step: show(
                     step.fraction, f"step {step.step:,}" if step.step else "reading frames", step.seconds_left
                 ),
+                **terms,
             )
         if workspace.dataset.samples[0].frame is not None:  # a folder of frames only has problems with its labels
             list_problems(workspace.problems())
-        typer.echo(adapted.message)
+        click.echo(adapted.message)
         if adapted.better:
-            typer.echo(f"Wrote {adapted.path} after {counted(adapted.steps, 'step')}.")
+            click.echo(f"Wrote {adapted.path} after {counted(adapted.steps, 'step')}.")
         elif out:
-            typer.echo(f"Wrote the starting model to {adapted.path}.")
-        typer.echo(f"Active: {workspace.models.active.title}.")
+            click.echo(f"Wrote the starting model to {adapted.path}.")
+        click.echo(f"Active: {workspace.models.active.title}.")

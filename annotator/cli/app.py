@@ -2,12 +2,11 @@
 
 import io
 import sys
-from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 from annotator import __version__
 from annotator.cli.adapt import adapt
@@ -20,65 +19,52 @@ from annotator.cli.report import report
 from annotator.cli.study import study
 from annotator.cli.train import train
 from annotator.cli.window import demo, open_window
-from annotator.errors import BAD_INPUT, NO_MEMORY, InputError
-
-# Plain help: the coloured kind takes longer to import than all the rest.
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-)
+from annotator.errors import BAD_INPUT, INTERRUPTED, NO_MEMORY, InputError
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(context: click.Context, _: click.Parameter, asked: bool) -> None:
+    if asked and not context.resilient_parsing:
         from annotator.workflows.devices import device_in_words
 
-        typer.echo(f"annotator {__version__}")
-        typer.echo(f"Device: {device_in_words()}")
-        raise typer.Exit
+        click.echo(f"annotator {__version__}")
+        click.echo(f"Device: {device_in_words()}")
+        context.exit()
 
 
-@app.callback()
-def _annotator(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and the device.")
-    ] = False,
-) -> None:
-    """Find and fix wrong point labels. `annotator DATASET` opens the window on a folder, a label file or a video."""
-
-
-def _serve_training(request: str) -> None:
+@click.command(hidden=True)
+@click.argument("request")
+def serve_training(request: str) -> None:
     from annotator.workflows.training_process import serve
 
     serve(request)
 
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "open": open_window,
-    "demo": demo,
-    "info": info,
-    "audit": audit,
-    "train": train,
-    "count": count,
-    "adapt": adapt,
-    "export": export,
-    "report": report,
-    "inject": inject,
-    "study": study,
-    "serve-training": _serve_training,
-}
-for _name, _command in COMMANDS.items():
-    app.command(_name, hidden=_command is _serve_training)(_command)
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrderOfUse,
+    commands=[open_window, demo, info, audit, train, count, adapt, export, report, inject, study, serve_training],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.option(
+    "--version", is_flag=True, callback=_show_version, expose_value=False, help="Show the version and the device."
+)
+def app() -> None:
+    """Find and fix wrong point labels.
+
+    DATASET is a folder, a label file or a video. `annotator DATASET` opens the window on it.
+    """
 
 
 def with_command(arguments: list[str]) -> list[str]:
     """`annotator [DATASET]` stands for `annotator open [DATASET]`. A mistyped command is left for the parser."""
     first = arguments[0] if arguments else None
-    if first in (*COMMANDS, "-h", "--help", "--version"):
+    if first in (*app.commands, "-h", "--help", "--version"):
         return arguments
-    if first and first.isalpha() and not Path(first).exists() and get_close_matches(first, COMMANDS):
+    if first and first.isalpha() and not Path(first).exists() and get_close_matches(first, app.commands):
         return arguments
     return ["open", *arguments]
 
@@ -89,7 +75,13 @@ def run(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a file's name may hold what the console cannot show
     try:
-        app(with_command(sys.argv[1:] if arguments is None else arguments), prog_name="annotator")
+        typed = sys.argv[1:] if arguments is None else arguments
+        sys.exit(app.main(with_command(typed), "annotator", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(BAD_INPUT)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
     except InputError as error:
         _refuse(str(error))
     except MemoryError:
@@ -99,5 +91,5 @@ def run(arguments: list[str] | None = None) -> None:
 
 
 def _refuse(message: str) -> NoReturn:
-    typer.echo(f"annotator: {message}", err=True)
+    click.echo(f"annotator: {message}", err=True)
     sys.exit(BAD_INPUT)

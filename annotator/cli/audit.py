@@ -1,12 +1,12 @@
 """`annotator audit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from annotator.cli import options
-from annotator.cli.dataset import DatasetOptions, on_dataset
+from annotator.cli.dataset import DatasetOptions, dataset_command
 from annotator.cli.output import check_writable, counted, image_progress, list_problems
 from annotator.labels.task import Task
 
@@ -16,32 +16,33 @@ if TYPE_CHECKING:
 SURE = 0.9
 
 
-@on_dataset
-def audit(
-    dataset: DatasetOptions,
-    out: Annotated[Path | None, typer.Option(metavar="F.csv", help="Write the findings, surest first.")] = None,
-    model: options.ModelOption = None,
-    finder: Annotated[
-        str, options.one_of(["critic", "density"], help="The trained critic, or point-wise density alone.")
-    ] = "critic",
-    device: options.DeviceOption = "auto",
-    seed: options.SeedOption = 0,
-) -> None:
+@dataset_command()
+@click.option("--out", type=options.PATH, metavar="F.csv", help="Write the findings, surest first.")
+@options.model
+@click.option(
+    "--finder",
+    type=click.Choice(["critic", "density"]),
+    default="critic",
+    help="The trained critic, which is the default, or point-wise density alone.",
+)
+@options.device
+@options.seed
+def audit(dataset: DatasetOptions, out: Path | None, model: Path | None, **terms: Any) -> None:
     """Find mistakes. It saves as it goes, and a second run looks only at what has changed."""
     from annotator.workflows import auditing
 
     with dataset.open(keep_results=True) as workspace:
         check_writable(out, workspace)
         with image_progress("Auditing") as show:
-            findings = auditing.audit(workspace, model, finder, device, show, seed)
+            findings = auditing.audit(workspace, model=model, on_progress=show, **terms)
         if out:
             auditing.write_findings(findings, out)
         list_problems(workspace.problems())
         _summarise(workspace)
         if workspace.task != Task.COUNTING and not model and not workspace.models.active.created:
-            typer.echo(f"No model has been trained on these {workspace.task} yet. `annotator train` finds more.")
+            click.echo(f"No model has been trained on these {workspace.task} yet. `annotator train` finds more.")
     if out:
-        typer.echo(f"Wrote {counted(len(findings), 'finding')} to {out}.")
+        click.echo(f"Wrote {counted(len(findings), 'finding')} to {out}.")
 
 
 def _summarise(workspace: "Workspace") -> None:
@@ -51,15 +52,16 @@ def _summarise(workspace: "Workspace") -> None:
     figures = overview(workspace)
     images, points = int(figures.audited.sum()), int(figures.points[figures.audited].sum())
     noun = "frame" if workspace.dataset.sequence else "image"
-    typer.echo(f"Audited {counted(images, noun)} with {counted(points, 'point')}.")
+    click.echo(f"Audited {counted(images, noun)} with {counted(points, 'point')}.")
     if workspace.queue.retrain_first:
-        typer.echo("Retrain first: the model does not know these objects. Run `annotator train`, then audit again.")
+        click.echo("Retrain first: the model does not know these objects. Run `annotator train`, then audit again.")
         return
     sure = workspace.queue.view(Filter(min_confidence=SURE)).kinds
-    typer.echo(f"{'kind':<10}{'findings':>10}{f'at {SURE} or more':>16}{'mistakes left':>15}")
+    if any(figures.by_kind.values()):
+        click.echo(f"{'kind':<10}{'findings':>10}{f'at {SURE} or more':>16}{'mistakes left':>15}")
     for code, kind in enumerate(KINDS):
         if figures.by_kind[kind]:
             numbers = f"{figures.by_kind[kind]:>10,}{(sure == code).sum():>16,}{figures.left_by_kind[kind]:>15,.0f}"
-            typer.echo(f"{kind:<10}{numbers}")
+            click.echo(f"{kind:<10}{numbers}")
     share = f" ({figures.total_left / points:.1%} of the points)" if points else ""
-    typer.echo(f"Estimated to be left: {counted(round(figures.total_left), 'mistake')}{share}.")
+    click.echo(f"Estimated to be left: {counted(round(figures.total_left), 'mistake')}{share}.")

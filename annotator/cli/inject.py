@@ -1,12 +1,12 @@
 """`annotator inject`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from annotator.cli import options
-from annotator.cli.dataset import DatasetOptions, on_dataset
+from annotator.cli.dataset import DatasetOptions, dataset_command
 from annotator.cli.output import counted, list_problems
 
 _NOISE_HELP = (
@@ -15,22 +15,20 @@ _NOISE_HELP = (
 )
 
 
-@on_dataset
-def inject(
-    dataset: DatasetOptions,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.", show_default=False)],
-    noise: Annotated[list[str], typer.Option("--noise", metavar="KIND:LEVEL", help=_NOISE_HELP)],
-    format: options.FormatOption = None,
-    overwrite: options.OverwriteOption = False,
-    seed: options.SeedOption = 0,
-) -> None:
-    """Write a copy of the labels with noise put in. The data set's own files stay as they are."""
+@dataset_command()
+@click.argument("out", type=options.PATH)
+@click.option("--noise", multiple=True, required=True, metavar="KIND:LEVEL", help=_NOISE_HELP)
+@options.format
+@options.overwrite
+@options.seed
+def inject(dataset: DatasetOptions, out: Path, noise: tuple[str, ...], **terms: Any) -> None:
+    """Copy the labels into the folder OUT, with noise put in. The data set's own files stay as they are."""
     from annotator.workflows import injecting
 
     with dataset.open() as opened:
-        done = injecting.inject(opened, out, noise, format=format, overwrite=overwrite, seed=seed)
+        done = injecting.inject(opened, out, noise, **terms)
         list_problems(opened.problems())
     changes = f"{done.moved:,} moved, {done.removed:,} removed, {done.copied:,} copied"
-    typer.echo(f"Wrote {out}. Of {counted(done.points, 'point')}: {changes}.")
+    click.echo(f"Wrote {out}. Of {counted(done.points, 'point')}: {changes}.")
     for note in done.notes:
-        typer.echo(f"Note: {note}")
+        click.echo(f"Note: {note}")

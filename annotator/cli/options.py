@@ -1,45 +1,29 @@
 """The options that several commands share."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
 
-import typer
+import click
 
+PATH = click.Path(path_type=Path, readable=False)  # the workflows say what is wrong with one
 
-def one_of(names: Iterable[str], help: str) -> Any:
-    """An option whose value is one of these names."""
-    known = list(names)
-
-    def checked(name: str) -> str:
-        if name not in known:
-            raise typer.BadParameter(f"{name!r} is not one of {', '.join(known)}.")
-        return name
-
-    return typer.Option(parser=checked, metavar="|".join(known), help=help)
-
-
-_FORMAT_HELP = (
-    "csv, xy, npy, shanghaitech, ucf, nwpu, coco, labelme, cvat, density-npy or density-h5. "
-    "Default: the format that was read."
+project = click.option(
+    "--project", type=PATH, metavar="DIR", help="Keep edits, findings and models here, not in DATASET/.annotator."
 )
-
-ProjectOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Keep edits, findings and models here, not in DATASET/.annotator.")
-]
-DeviceOption = Annotated[str, one_of(["auto", "cuda", "mps", "cpu"], help="Where the network runs.")]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For all that is random.")]
-ModelOption = Annotated[
-    Path | None, typer.Option(metavar="M", help="A .safetensors file to use in place of the active model.")
-]
-StartOption = Annotated[
-    Path | None, typer.Option("--from", metavar="M", help="Start from this model, not from the active one.")
-]
-ModelOutOption = Annotated[
-    Path | None, typer.Option(metavar="M", help="Write the new model here, and leave the active one as it is.")
-]
-TrunkOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="ImageNet weights for a new network, in place of the hub's.")
-]
-FormatOption = Annotated[str | None, typer.Option(metavar="F", help=_FORMAT_HELP)]
-OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names in OUT.")]
+device = click.option(
+    "--device",
+    type=click.Choice(["auto", "cuda", "mps", "cpu"]),
+    default="auto",
+    help="Where the network runs. By default, on a GPU if there is one.",
+)
+seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="For all that is random.")
+model = click.option("--model", type=PATH, metavar="M", help="A .safetensors file to use in place of the active model.")
+start = click.option("--from", "start", type=PATH, metavar="M", help="Start from this model, not from the active one.")
+model_out = click.option("--out", type=PATH, metavar="M", help="Write the new model here. The active one stays.")
+trunk = click.option("--trunk", type=PATH, metavar="FILE", help="ImageNet weights for a new network, not the hub's.")
+format = click.option(
+    "--format",
+    metavar="F",
+    help="csv, xy, npy, shanghaitech, ucf, nwpu, coco, labelme, cvat, density-npy or density-h5. "
+    "By default, the format that was read.",
+)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace files of the same names in OUT.")

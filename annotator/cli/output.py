@@ -9,7 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from annotator.errors import InputError
 
@@ -33,7 +33,7 @@ def progress(title: str) -> Iterator[Show]:
             nonlocal last
             if time.monotonic() - last > _LINE_EVERY:
                 last = time.monotonic()
-                typer.echo(f"{title}: {_with_time(words, seconds_left)}", err=True)
+                click.echo(f"{title}: {_with_time(words, seconds_left)}", err=True)
 
         yield line
         return
@@ -64,11 +64,11 @@ def counted(number: int, noun: str) -> str:
 
 def list_problems(problems: Sequence[object], *, err: bool = True) -> None:
     if problems:
-        typer.echo(f"{counted(len(problems), 'problem')}:", err=err)
+        click.echo(f"{counted(len(problems), 'problem')}:", err=err)
     for problem in problems[:_LISTED]:
-        typer.echo(f"  {problem}", err=err)
+        click.echo(f"  {problem}", err=err)
     if len(problems) > _LISTED:
-        typer.echo(f"  and {len(problems) - _LISTED:,} more; `annotator info --json` lists them all", err=err)
+        click.echo(f"  and {len(problems) - _LISTED:,} more; `annotator info --json` lists them all", err=err)
 
 
 def check_writable(out: Path | None, workspace: "Workspace") -> None:

@@ -1,30 +1,34 @@
 """`annotator open` and `annotator demo`."""
 
-import typer
+from pathlib import Path
+
+import click
 
 from annotator.cli import options
-from annotator.cli.dataset import DatasetOptions, on_dataset
+from annotator.cli.dataset import DatasetOptions, dataset_command
 from annotator.errors import InputError
 
 
-@on_dataset
-def open_window(
-    dataset: DatasetOptions | None = None, device: options.DeviceOption = "auto", seed: options.SeedOption = 0
-) -> None:
+@dataset_command("open", required=False)
+@options.device
+@options.seed
+def open_window(dataset: DatasetOptions | None, device: str, seed: int) -> int:
     """Open the window. `annotator DATASET` does the same."""
-    _show(dataset, device, seed)
+    return _show(dataset, device, seed)
 
 
-def demo(
-    project: options.ProjectOption = None, device: options.DeviceOption = "auto", seed: options.SeedOption = 0
-) -> None:
+@click.command()
+@options.project
+@options.device
+@options.seed
+def demo(project: Path | None, device: str, seed: int) -> int:
     """Open the window on generated crowds with planted mistakes."""
     from annotator.workflows.demo import make_demo
 
-    _show(DatasetOptions(make_demo(), project), device, seed)
+    return _show(DatasetOptions(make_demo(), project), device, seed)
 
 
-def _show(dataset: DatasetOptions | None, device: str, seed: int) -> None:
+def _show(dataset: DatasetOptions | None, device: str, seed: int) -> int:
     try:
         from annotator.gui.display import connect
     except ImportError as error:
@@ -33,4 +37,4 @@ def _show(dataset: DatasetOptions | None, device: str, seed: int) -> None:
 
     workspace = dataset.open(read_only=False) if dataset else None
     connect()
-    raise typer.Exit(run(workspace, device=device, seed=seed))
+    return run(workspace, device=device, seed=seed)

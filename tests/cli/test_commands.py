@@ -58,7 +58,7 @@ def test_light_commands_import_nothing_heavy(crowd_folder, tmp_path, arguments):
     command = [sys.executable, "-X", "importtime", "-m", "annotator", *arguments]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.split("|")[-1].strip().split(".")[0] for line in imports.splitlines()}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"torch", "sklearn", "PySide6", *(["numpy"] if "--help" in arguments else [])}
 
 
