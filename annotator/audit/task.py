@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from annotator.labels.findings import ImageAudit, Kind, LabelNoise
+from annotator.labels.findings import Finding, ImageAudit, Kind, LabelNoise
 from annotator.labels.points import Points
 from annotator.labels.skeleton import Skeleton
 from annotator.labels.task import Task
@@ -43,6 +43,9 @@ class Survey(Protocol):
 
     def trusted(self, name: str) -> np.ndarray:
         """(N,) bool: a person put the point where it is, or said that it is right."""
+
+    def last_audit(self, name: str) -> tuple[list[Finding], set[int]] | None:
+        """Its saved findings, and the tracks that were edited within reach since. None if all must be found anew."""
 
     def pixels(self, name: str) -> np.ndarray:
         """(H, W, 3) uint8 RGB, not to be changed. Raises InputError for a missing or broken image."""

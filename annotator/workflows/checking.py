@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from annotator.errors import InputError
+from annotator.labels.edits import Verdict
 from annotator.labels.findings import Kind
 from annotator.labels.task import Task
 from annotator.project import files
@@ -51,8 +52,22 @@ def surroundings_changed(workspace: "Workspace", name: str) -> bool:
     audit, log = workspace.queue.audits[name], workspace.log
     if audit.step < 0 or (workspace.task == Task.COUNTING and audit.region != workspace.interest.digest):
         return True
+    if workspace.task == Task.TRACKS and edited_tracks(workspace, name):
+        return True
     touched = (other for other in workspace.neighbours(name) if log.last_step.get(other, 0) > audit.step)
     return any(log.history(other).since(audit.step) for other in touched)
+
+
+def edited_tracks(workspace: "Workspace", name: str) -> set[int]:
+    """Those of which a box within reach was changed since the image's audit, or vouched for by a rejection."""
+    step, log, tracks = workspace.queue.audits[name].step, workspace.log, []
+    for other in (name, *workspace.neighbours(name)):
+        if log.last_step.get(other, 0) > step:
+            history = log.history(other)
+            states = (state for change in history.since(step) for state in (change.before, change.after) if state)
+            tracks += [state.columns.get("track") for state in states]
+            tracks += [made.finding.track for _, made in history.decisions if made.verdict == Verdict.REJECTED]
+    return {track for track in tracks if track is not None}
 
 
 def has_mismatch(workspace: "Workspace", name: str) -> bool:

@@ -11,10 +11,11 @@ import numpy as np
 from annotator.errors import InputError
 from annotator.labels.dataset import Dataset
 from annotator.labels.edits import BY_HAND, Change, Verdict
-from annotator.labels.findings import Kind
+from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
 from annotator.labels.skeleton import Skeleton
 from annotator.labels.task import Task, recognise
+from annotator.workflows.checking import edited_tracks
 
 if TYPE_CHECKING:
     from annotator.workflows.workspace import Workspace
@@ -62,6 +63,13 @@ class Survey:
         for _, made in decisions:
             trusted += [made.finding.point_id, made.finding.partner_id] * (made.verdict == Verdict.REJECTED)
         return np.isin(points.ids, [point_id for point_id in trusted if point_id is not None])
+
+    def last_audit(self, name: str) -> tuple[list[Finding], set[int]] | None:
+        with self._workspace.lock:
+            if not (audit := self._workspace.queue.audits.get(name)) or audit.step < 0:
+                return None
+            edited = edited_tracks(self._workspace, name)
+        return [audit.table.finding(name, row) for row in range(len(audit.table))], edited
 
     def pixels(self, name: str) -> np.ndarray:
         kept = self._workspace.cached_pixels(name)

@@ -8,7 +8,7 @@ import torch
 
 from annotator.audit.tracks import offsets
 from annotator.audit.tracks.gaps import LONGEST, bridged
-from annotator.audit.tracks.held_out import Result, verdict
+from annotator.audit.tracks.held_out import Result, judged
 from annotator.audit.tracks.motion import Motion
 from annotator.labels.points import Points
 from annotator.learning.tracks.following import PRECISION, SUCCESS, precision, success
@@ -106,9 +106,9 @@ def test_the_benchmarks_figures():
 
 @pytest.mark.parametrize(
     ("after", "words"),
-    [((0.95, 0.3), "passed"), ((0.9, 0.1), "passed"), ((0.9, 0.3), "no better"), ((0.8, 0.1), "worse")],
+    [((0.95, 0.3), "passed"), ((0.9, 0.1), "passed"), ((0.9, 0.3), "not clearly"), ((0.8, 0.1), "worse")],
 )
 def test_the_check_goes_by_the_ranking_and_then_by_the_confidences(after, words):
     following = {PRECISION: 1.0, SUCCESS: 0.5}
-    better, message = verdict(Result(0.9, 0.2, following), Result(*after, following), 30)
+    better, message = judged(Result(0.9, 0.2, following), Result(*after, following), 30)
     assert words in message and better == (words == "passed")

@@ -75,7 +75,7 @@ def test_points_are_gathered_by_instance_and_name():
 def test_a_crop_keeps_its_labels_on_their_joints_and_a_mirror_exchanges_their_names():
     pixels = 255 * np.dstack([spot(place, 3, (200, 200)) for place in POSE[:3]])
     instance = Instance(lambda: pixels.astype(np.uint8), -1, frame_round(POSE, []), POSE, np.ones(4), np.ones(4, bool))
-    batch = next(Sampler([instance], SKELETON, 64, 1, seed=0).of_pixels(12))
+    batch = next(Sampler([instance], SKELETON, 64, 1, 12, seed=0).of_pixels())
     orders = set()
     for crop, xy in zip(batch.inputs[0][0].numpy(), batch.xy[0].numpy(), strict=True):
         columns, rows = xy[:3].astype(int).T
@@ -88,8 +88,8 @@ def test_a_crop_keeps_its_labels_on_their_joints_and_a_mirror_exchanges_their_na
 def test_no_head_learns_from_its_own_fold(folds):
     blank, frame = np.zeros((200, 200, 3), np.uint8), frame_round(POSE, [])
     instances = [Instance(lambda: blank, fold, frame, POSE, np.full(4, fold + 1), np.ones(4, bool)) for fold in folds]
-    sampler = Sampler(instances, SKELETON, 32, 3, seed=0)
-    for batch in (next(sampler.of_pixels(8)), next(sampler.of_features(Eyes().eval(), 8))):
+    sampler = Sampler(instances, SKELETON, 32, 3, 8, seed=0)
+    for batch in (next(sampler.of_pixels()), next(sampler.of_features(Eyes().eval()))):
         learnt = [set((batch.weight[head].amax(1) - 1)[batch.counts[head] > 0].tolist()) for head in range(3)]
         assert learnt == [set(folds) - {head} for head in range(3)]
 

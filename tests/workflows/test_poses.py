@@ -192,7 +192,7 @@ def test_training_leaves_out_ignored_poses_trusts_finished_images_and_survives_a
         (instances,) = retraining._instances(examples, workspace.survey, norms, TINY, [], 0)
         assert len(instances) == len(scenes[0].poses)
         assert np.allclose(instances[0].pose, exchanged(scenes[0].poses[0], "knee"))
-        assert not next(TINY.sampler(instances, SKELETON, 0).of_pixels(2)).weight.any()
+        assert not next(TINY.sampler(instances, SKELETON, 0).of_pixels()).weight.any()
 
 
 @pytest.mark.parametrize("choice", [{"net": "vgg19"}, {"loss": "bayesian"}, {"without": ["cell"]}])

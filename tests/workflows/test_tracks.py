@@ -96,6 +96,21 @@ def test_a_reviewed_box_is_trusted_and_an_edit_costs_one_window(workspace, monke
     assert len(windows) == 1
 
 
+def test_a_later_audit_judges_only_the_track_that_was_edited_or_vouched_for(workspace, monkeypatch):
+    before, asked, judge = sure(workspace), [], examiner.judge
+    monkeypatch.setattr(examiner, "judge", lambda *given: asked.extend(map(len, given[2])) or judge(*given))
+    points = workspace.points(name := workspace.names[2])
+    workspace.edit.move(name, points.ids[points.track == 2].tolist(), points.xy[points.track == 2] + 1)
+    assert {key: entry.finding for key, entry in sure(workspace).items()} == {
+        key: entry.finding for key, entry in before.items()
+    }
+    assert asked == [26 - len(AWAY)]
+
+    workspace.review.reject(sure(workspace)[1, 20])
+    assert (1, JUMP) in sure(workspace)
+    assert asked[1:] == [FRAMES - len(GAP)]
+
+
 def test_stretches_join_without_a_seam_and_a_broken_frame_spoils_no_other(film, tmp_path, monkeypatch):
     monkeypatch.setattr(examiner, "_STRETCH", (22, 22))  # the seam lies inside the lasting offset
     monkeypatch.setattr(examiner, "_CONTEXT", 16)

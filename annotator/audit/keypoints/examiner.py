@@ -77,9 +77,9 @@ class PoseExaminer:
         if finder and finder.accuracy:
             sightings = _sightings(finder, name, sight, norms.cleaned(poses).wholes)
             looks = finder.accuracy.looks(sightings, poses.hidden)
-            shown, lines = finder.accuracy.shown(sightings), finder.lines
+            overlooked, lines = expit(finder.accuracy.shown(sightings) + math.log(RATES[Kind.MISSING])), finder.lines
         else:
-            looks, shown, lines = None, norms.shown, norms.lines
+            looks, overlooked, lines = None, norms.overlooked, norms.lines
         raw = norms.judge.verdicts(poses.places, poses.keys, looks)
 
         def honest(kind: Kind, scores: np.ndarray) -> np.ndarray:
@@ -87,8 +87,7 @@ class PoseExaminer:
 
         verdicts = raw._replace(shifted=honest(Kind.SHIFTED, raw.shifted), swapped=honest(Kind.SWAPPED, raw.swapped))
         # A joint whose label merely has the other side's name is not missing.
-        chance = expit(shown + math.log(RATES[Kind.MISSING])) * raw.placed * expit(-verdicts.swapped)
-        chance *= norms.belonging(poses)
+        chance = overlooked * raw.placed * expit(-verdicts.swapped) * norms.belonging(poses)
         return verdicts, np.where(np.isfinite(poses.places), -np.inf, logit(chance.clip(max=1 - 1e-6)))
 
     def _worded(

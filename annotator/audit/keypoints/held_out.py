@@ -12,6 +12,7 @@ from annotator.audit.keypoints.appearance import Accuracy
 from annotator.audit.keypoints.finder import Finder
 from annotator.audit.keypoints.norms import Norms
 from annotator.audit.keypoints.planted import Ranked, trial
+from annotator.audit.timed_run import NO_TIME, verdict
 from annotator.errors import InputError
 from annotator.labels.findings import Kind
 from annotator.learning.examples import Example
@@ -80,10 +81,10 @@ class Check:
         return Result(finder, ranked, located, len(poses.places))
 
 
-def verdict(before: Result, after: Result, steps: int) -> tuple[bool, str]:
+def judged(before: Result, after: Result, steps: int) -> tuple[bool, str]:
     """Whether the new model is the better, and that in words."""
     if not steps:
-        return False, "There was no time to train, so the model in use stays."
+        return False, NO_TIME
     old, new = before.mean_ap(after), after.mean_ap(before)
     rival = "" if before.finder else " by shape alone"
     poses = f"{after.poses} held-out pose{'s' * (after.poses > 1)}"
@@ -91,9 +92,4 @@ def verdict(before: Result, after: Result, steps: int) -> tuple[bool, str]:
     assert after.finder and after.finder.accuracy
     if np.median(after.finder.accuracy.errors) > _BLIND:
         return False, f"The new model has not learnt to find the joints, so the one in use stays: {figures}."
-    if new > old:
-        return True, f"The new model passed its check: {figures}."
-    return (
-        False,
-        f"The new model is {'worse' if new < old else 'no better'}, so the one in use stays: {figures}.",
-    )
+    return new > old, verdict(figures, better=new > old, worse=new < old)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit, logsumexp
+from scipy.special import logit
 
 from annotator.audit.keypoints.appearance import Looks
 from annotator.audit.keypoints.geometry import Geometry
@@ -22,7 +22,7 @@ from annotator.learning.keypoints.poses import UNLABELLED, extents
 
 RATES = TRAITS[Task.KEYPOINTS].rates
 _NEAR = 0.1  # of a whole pose's extent: the scale of a slip, and how close a proposed joint must be to count as right
-_SLIP_TAILS = 0.5  # so heavy that one slip in ten is longer than the pose
+_SLIP_TAILS = 1.0  # so heavy that one slip in a hundred is longer than the pose
 _ROUNDS = 4
 _WORTH_UNDOING = -1.0  # log-odds
 _TOGETHER = 0.1  # how much rarer it is to swap two pairs at once than one
@@ -115,10 +115,10 @@ class Judge:
     ) -> np.ndarray:
         shape, labelled = self.geometry.guesses(poses, keys), np.isfinite(poses)
         at = np.nan_to_num(poses)[..., None]
-        fine = logsumexp(shape.log_weights + log_scatter(at - shape.places, shape.spreads), 2)
+        fine = np.logaddexp.reduce(shape.log_weights + log_scatter(at - shape.places, shape.spreads), 2)
         fine += looks.log_density(poses) if looks else 0
         truths = _truths(shape, looks)
-        slipped = logsumexp(
+        slipped = np.logaddexp.reduce(
             truths.log_weights + log_scatter(at - truths.places, truths.spreads + slips, _SLIP_TAILS), 2
         )
         possible = labelled & ~settled & (labelled.sum(1, keepdims=True) > 1)
@@ -157,7 +157,7 @@ def _truths(shape: Guesses, looks: Looks | None) -> Guesses:
     peaks = looks.peaks
     offsets = peaks.places[..., None] - shape.places[:, :, None]
     fit = log_scatter(offsets, peaks.spreads[..., None] + shape.spreads[:, :, None]) + shape.log_weights[:, :, None]
-    sighted = peaks._replace(log_weights=peaks.log_weights + logsumexp(fit, 3))
+    sighted = peaks._replace(log_weights=peaks.log_weights + np.logaddexp.reduce(fit, 3))
     unsighted = shape._replace(log_weights=shape.log_weights + looks.log_elsewhere[..., None])
     return unsighted.along_with(sighted)
 
@@ -167,7 +167,7 @@ def _likeliest(shape: Guesses, looks: Looks | None, labels: np.ndarray, slips: n
     truths = _truths(shape, looks)
     slipped = log_scatter(labels[..., None] - truths.places, truths.spreads + slips, _SLIP_TAILS)
     weights = truths.log_weights + np.nan_to_num(slipped)
-    weights = np.exp(weights - logsumexp(weights, 2, keepdims=True))
+    weights = np.exp(weights - np.logaddexp.reduce(weights, 2, keepdims=True))
     best = weights.argmax(2)[..., None]
     place = np.take_along_axis(truths.places, best, 2)
     close = (1 - (1 + slips / truths.spreads) ** -TAILS) * (np.abs(truths.places - place) ** 2 <= slips)

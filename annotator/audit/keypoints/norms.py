@@ -6,23 +6,22 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import logit
 
 from annotator.audit.keypoints.geometry import Geometry
-from annotator.audit.keypoints.joint_odds import Judge
+from annotator.audit.keypoints.joint_odds import RATES, Judge
 from annotator.audit.keypoints.logistic import Line
 from annotator.audit.keypoints.planted import trial
 from annotator.audit.task import Survey
 from annotator.labels.findings import Kind
 from annotator.labels.skeleton import Skeleton
-from annotator.learning.keypoints.objective import OVERLOOKED
 from annotator.learning.keypoints.poses import Poses
 
 _MOST_JOINTS = 16_000  # in the poses that are fitted to
 _DOUBTED = 1.0  # log-odds from which a label is not learnt from
 _GROSS = 3.0  # and from which it has no say in where the crop lies
-_CAUTION = 2.0  # log-odds, with no poses to go by
-_SUREST_UNSEEN = 0.975  # that a joint is in sight, with no look at the image
+_CAUTION = 4.0  # log-odds against a swap, with no poses to go by
+_LINE_BELIEF = 100  # poses; the raw scores count as much as a fit to mistakes planted in this many
+_SUREST_UNSEEN = 0.5  # that an unlabelled joint was overlooked and is not hidden, with no look at the image
 
 
 class Cleaned(NamedTuple):
@@ -63,16 +62,20 @@ class Norms:
     def lines(self) -> dict[Kind, Line]:
         """For the scores that come from shape alone."""
         count, joints = self.poses.places.shape
-        # Among a few poses, an unusual one passes for a mistake of the labels' own, and the trial cannot tell.
-        caution = _CAUTION * joints / (joints + count)
+        # Among a few poses, the labels' own mistakes sway the fit, and an unusual pose passes for a swapped one.
+        trust, caution = count / (count + _LINE_BELIEF), _CAUTION * (joints / (joints + count)) ** 2
         lines = {kind: ranked.line() for kind, ranked in trial(self.judge, self.poses, None).items()}
-        return {kind: (slope, offset - caution) for kind, (slope, offset) in lines.items()}
+        return {
+            kind: (1 + trust * (slope - 1), trust * offset - caution * (kind == Kind.SWAPPED))
+            for kind, (slope, offset) in lines.items()
+        }
 
     @cached_property
-    def shown(self) -> np.ndarray:
-        """(K,) log-odds that a joint can be seen, from how often it is labelled."""
-        labelled = np.isfinite(self.poses.places) & ~self.poses.hidden
-        return logit(((labelled.sum(0) + 1) / (len(labelled) + 2) / (1 - OVERLOOKED)).clip(max=_SUREST_UNSEEN))
+    def overlooked(self) -> np.ndarray:
+        """(K,) the chance that a joint with no label is in sight. One that often has none is often hidden."""
+        labelled = np.isfinite(self.poses.places)
+        odds = ((labelled & ~self.poses.hidden).sum(0) + 1) / ((~labelled).sum(0) + 1)
+        return (RATES[Kind.MISSING] * odds).clip(max=_SUREST_UNSEEN)
 
     def belonging(self, poses: Poses) -> np.ndarray:
         """(N, K) whether a joint has been seen with any of a pose's own. One skeleton may cover several classes."""

@@ -2,16 +2,15 @@
 
 import copy
 import math
-import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 
 from annotator.audit.keypoints.finder import Finder
-from annotator.audit.keypoints.held_out import Check, verdict
+from annotator.audit.keypoints.held_out import Check, judged
 from annotator.audit.keypoints.norms import Norms, some_poses
 from annotator.audit.task import Retrained, Run, Survey
+from annotator.audit.timed_run import TimedRun
 from annotator.errors import InputError
 from annotator.labels.regions import in_polygons
 from annotator.learning.examples import Example
@@ -23,7 +22,6 @@ from annotator.learning.keypoints.poses import Poses
 from annotator.learning.keypoints.recipe import Recipe, recipe_for, starting_trunk
 from annotator.learning.method import Method
 from annotator.learning.model import Model, Settings
-from annotator.learning.training import Budget, train
 
 _TRUSTED_WEIGHT = 2.0
 _READING_SHARE = 0.15  # of the time, for going through the labels; training would not reach more of them
@@ -35,9 +33,7 @@ _AT_ONCE = 100  # images
 def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -> Retrained:
     """Training ends by itself when it has been through the poses often enough, or else with the budget."""
     assert data.skeleton
-    began, method = time.monotonic(), require_heat_map(Method(**run.choices), "poses")
-    allowed = math.inf if run.budget.seconds is None else run.budget.seconds
-    torch.manual_seed(run.seed)
+    timed, method = TimedRun(run), require_heat_map(Method(**run.choices), "poses")
     old, by_name = Finder.of(start, data.skeleton), {example.name: example for example in examples}
     skeleton = old.skeleton if old else data.skeleton
     norms = Norms.fitted(some_poses(data, list(by_name), skeleton), skeleton)
@@ -50,38 +46,40 @@ def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -
     else:
         axis, network = body_axis(norms.cleaned(norms.poses).wholes, skeleton), None
     groups = _instances(examples, data, norms, recipe, axis, run.seed)
-    instances = _enough(groups, recipe, run, began + _READING_SHARE * allowed)
+    instances = _enough(groups, (run.budget.steps or math.inf) * recipe.batch * recipe.folds, timed)
     sampler = recipe.sampler(instances, skeleton, run.seed)
     network = network or recipe.network(starting_trunk(method.trunk), sampler, start.device)
     settings = Settings("pose", recipe.options(len(skeleton.joints)), {"loss": method.loss or LOSSES[0]})
 
-    check = Check.within(_CHECKING_SHARE * allowed, norms, by_name, Finder(Model(network, settings), skeleton, axis))
-    checking = time.monotonic()
+    allowed = math.inf if run.budget.seconds is None else run.budget.seconds
+    untried = Finder(Model(network, settings), skeleton, axis)
+    check = Check.within(_CHECKING_SHARE * allowed, norms, by_name, untried)
+    checking = timed.seconds_gone
     before = check.of(old)
     # A check is a look at each pose and a trial; this one had the look only if there was a model.
-    reserve = 1.5 * (time.monotonic() - checking) + (0 if old else 1.2 * check.seconds) + _WINDING_UP
-    seconds = None if run.budget.seconds is None else allowed - (time.monotonic() - began) - reserve
-    budget, steps = Budget(seconds, run.budget.steps or recipe.steps(len(instances), len(skeleton.joints))), 0
-    if budget.fraction(0, 0) < 1:
-        zoom = recipe.side / float(np.median([abs(one.frame.across) for one in instances]))
-        objective = recipe.objective(network, *assumed_noise(method, zoom, STRIDE))
-        parts = objective, recipe.optimiser(network), recipe.batches(network, sampler), budget
-        steps = train(*parts, checkpoint=run.checkpoint, on_step=run.on_step, should_stop=run.should_stop)
+    closing = 1.5 * (timed.seconds_gone - checking) + (0 if old else 1.2 * check.seconds) + _WINDING_UP
+    zoom = recipe.side / float(np.median([abs(one.frame.across) for one in instances]))
+    steps = timed.train(
+        recipe.objective(network, *assumed_noise(method, zoom, STRIDE)),
+        recipe.optimiser(network),
+        recipe.batches(network, sampler),
+        recipe.steps(len(instances), len(skeleton.joints)),
+        closing,
+        sampler.lighten,
+    )
 
     after = check.of(Finder(Model(network, settings), skeleton, axis))
     assert after.finder
-    better, message = verdict(before, after, steps)
+    better, message = judged(before, after, steps)
     return Retrained(after.finder.stored(), steps, better, message, after.figures(before), before.figures(after))
 
 
-def _enough(groups: Iterator[list[Instance]], recipe: Recipe, run: Run, deadline: float) -> list[Instance]:
-    """All of them, unless that takes too long or is more than the steps will reach."""
-    most, instances = (run.budget.steps or math.inf) * recipe.batch * recipe.folds, list[Instance]()
+def _enough(groups: Iterator[list[Instance]], most: float, timed: TimedRun) -> list[Instance]:
+    """All of them, unless that takes too long or is more than the `most` that the steps will reach."""
+    instances: list[Instance] = []
     for group in groups:
         instances += group
-        if instances and (
-            len(instances) > most or time.monotonic() > deadline or (run.should_stop and run.should_stop())
-        ):
+        if instances and (len(instances) > most or timed.past(_READING_SHARE)):
             break
     if not instances:
         raise InputError("There is nothing to train on: every pose reaches into a region to ignore.")

@@ -12,11 +12,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from cachetools import LRUCache
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from annotator.learning.keypoints.poses import extents
 
-TAILS = 2.0  # half the degrees of freedom of a joint's scatter: real poses stray further than a Gaussian allows
+TAILS = 2.5  # half the degrees of freedom of a joint's scatter: real poses stray further than a Gaussian allows
 _CACHED_BYTES = 2**25
 _TINY = 1e-9
 _MOST_PATTERNS = 200  # of labelled joints, in a fit; each costs a matrix inversion in each step
@@ -104,7 +104,7 @@ class Shapes:
             spreads[rows] = np.where(told, TAILS * variance * rest / freedom.clip(1), TAILS).transpose(0, 2, 1)
             fit = given.log_weights[:, None] - np.log(stiffness) - freedom * np.log(rest)
             log_weights[rows] = fit.transpose(0, 2, 1)
-        log_weights -= logsumexp(log_weights, 2, keepdims=True)
+        log_weights -= np.logaddexp.reduce(log_weights, 2, keepdims=True)
         return Guesses(middle + places * extent, spreads * extent**2 + 1, log_weights)
 
     @cached_property

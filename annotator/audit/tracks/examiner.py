@@ -8,10 +8,10 @@ import numpy as np
 from cachetools import LRUCache
 
 from annotator.audit.task import ShouldStop, Survey
-from annotator.audit.tracks.findings import missing, shifted
+from annotator.audit.tracks.findings import missing, shifted, vacant
 from annotator.audit.tracks.gaps import LONGEST
 from annotator.audit.tracks.track_odds import Judgement, judge
-from annotator.labels.findings import Finding, ImageAudit
+from annotator.labels.findings import ImageAudit, Kind
 from annotator.labels.points import Points
 from annotator.learning.model import Model
 from annotator.learning.tracks.excerpts import even_parts
@@ -40,7 +40,8 @@ class _Stretch:
     frames: Frames  # with the margins
     own: dict[str, int]  # the frames that it answers for
     revision: int | None = None
-    judged: dict[int, tuple[Track, Judgement]] = field(default_factory=dict)
+    tracks: dict[int, Track] = field(default_factory=dict)
+    judged: dict[int, Judgement] = field(default_factory=dict)  # those of them that have been asked about
     labels: dict[int, str] = field(default_factory=dict)
 
 
@@ -53,16 +54,21 @@ class TrackExaminer:
         self._lengths: dict[str, int] = {}  # by a clip's first frame, so that an edit does not move the stretches
 
     def look(self, name: str, pixels: np.ndarray, should_stop: ShouldStop) -> Shape:
-        self._bring_up_to_date(self._stretch_of(name), should_stop)
+        _, edited = self._data.last_audit(name) or ([], None)
+        if edited is None or edited:
+            self._read(stretch := self._stretch_of(name), name, self._data.points(name))
+            self._judge(stretch, edited, should_stop)
         return Shape(*pixels.shape[:2])
 
     def find(self, name: str, sight: Shape, points: Points) -> ImageAudit:
-        stretch = self._stretch_of(name)
-        self._bring_up_to_date(stretch, None, (name, points))
-        frame, findings = stretch.own[name], list[Finding]()
-        for number, (track, judged) in stretch.judged.items():
-            findings += shifted(name, points, number, track, judged, frame)
-            findings += missing(name, points, sight[:2], number, stretch.labels.get(number, ""), judged, frame)
+        saved, edited = self._data.last_audit(name) or ([], None)
+        findings = [one for one in saved if one.track not in (edited or ())]
+        self._read(stretch := self._stretch_of(name), name, points)
+        for number in self._judge(stretch, edited, None):
+            frame, judged = stretch.own[name], stretch.judged[number]
+            findings += shifted(name, points, number, stretch.tracks[number], judged, frame)
+            findings += missing(name, number, stretch.labels.get(number, ""), judged, frame)
+        findings = [one for one in findings if one.kind != Kind.MISSING or vacant(one, points, sight[:2])]
         findings.sort(key=lambda finding: -finding.score)
         return ImageAudit(tuple(findings), np.full(len(points), np.nan, np.float32), math.nan, math.nan)
 
@@ -80,15 +86,20 @@ class TrackExaminer:
         self._stretches[clip[part.start]] = stretch = _Stretch(frames, {clip[own]: own - first for own in part})
         return stretch
 
-    def _bring_up_to_date(
-        self, stretch: _Stretch, should_stop: ShouldStop | None, asked: tuple[str, Points] | None = None
-    ) -> None:
-        """`asked` has the points that findings are wanted for, which an edit may have overtaken meanwhile."""
-        revision, names = self._data.revision, stretch.frames.names
-        overtaken = asked and self._data.points(asked[0]) is not asked[1]
+    def _judge(self, stretch: _Stretch, wanted: set[int] | None, should_stop: ShouldStop | None) -> list[int]:
+        """Gives those of the `wanted` tracks that the stretch has. None stands for all."""
+        numbers = [number for number in stretch.tracks if wanted is None or number in wanted]
+        new = [number for number in numbers if number not in stretch.judged]
+        judged = judge(self._viewer, stretch.frames, [stretch.tracks[number] for number in new], should_stop)
+        stretch.judged.update(zip(new, judged, strict=True))
+        return numbers
+
+    def _read(self, stretch: _Stretch, asked: str, its_points: Points | None) -> None:
+        """Bring the tracks up to date. An edit may have overtaken the points that findings are wanted for."""
+        revision, overtaken = self._data.revision, self._data.points(asked) is not its_points
         if revision == stretch.revision and not overtaken:
             return
-        points = {name: self._data.points(name) for name in names} | dict([asked] if asked else [])
+        points = {name: self._data.points(name) for name in stretch.frames.names} | {asked: its_points}
         trusted = [self._trusted(name, own) for name, own in points.items()]
         first, last = min(stretch.own.values()), max(stretch.own.values())
         tracks = {
@@ -96,12 +107,12 @@ class TrackExaminer:
             for number, track in tracks_in(list(points.values()), trusted).items()
             if len(track) > 1 and track.frames[0] <= last and track.frames[-1] >= first
         }
-        kept = {
-            number: old for number, old in stretch.judged.items() if number in tracks and old[0].same_as(tracks[number])
+        stretch.judged = {
+            number: judged
+            for number, judged in stretch.judged.items()
+            if number in tracks and stretch.tracks[number].same_as(tracks[number])
         }
-        changed = {number: track for number, track in tracks.items() if number not in kept}
-        judged = judge(self._viewer, stretch.frames, list(changed.values()), should_stop)
-        stretch.judged = kept | dict(zip(changed, zip(changed.values(), judged, strict=True), strict=True))
+        stretch.tracks = tracks
         stretch.labels = {
             number: label
             for one in points.values()

@@ -42,17 +42,13 @@ def shifted(name: str, points: Points, number: int, track: Track, judged: Judgem
     )
 
 
-def missing(
-    name: str, points: Points, shape: tuple[int, int], number: int, label: str, judged: Judgement, frame: int
-) -> Iterator[Finding]:
-    """None where the target has left the image, whose `shape` is its height and width, or has another track's box."""
+def missing(name: str, number: int, label: str, judged: Judgement, frame: int) -> Iterator[Finding]:
     if not judged.gaps or frame not in judged.gaps.boxes.frames:
         return
     odds, boxes, match, length = judged.gaps
     at = int(np.searchsorted(boxes.frames, frame))
     (x, y), size = boxes.xy[at].round(_DIGITS).tolist(), boxes.size[at]
-    taken = (overlap(boxes.xy[at], size, points.xy, sizes_of(points)) > _TAKEN).any()
-    if odds[at] < _LOWEST or taken or not (0 <= x <= shape[1] and 0 <= y <= shape[0]):
+    if odds[at] < _LOWEST:
         return
     mark = "point" if np.isnan(size[0]) else "box"
     span = "in this one frame" if length[at] == 1 else f"for {length[at]} frames"
@@ -63,6 +59,13 @@ def missing(
         track=number,
         size=None if np.isnan(size[0]) else tuple(size.round(_DIGITS).tolist()),
     )
+
+
+def vacant(finding: Finding, points: Points, shape: tuple[int, int]) -> bool:
+    """Whether a missing box lies in the image, whose `shape` is its height and width, and under no other track's."""
+    xy, size = np.array([finding.x, finding.y]), np.array(finding.size or (math.nan, math.nan))
+    taken = (overlap(xy, size, points.xy, sizes_of(points)) > _TAKEN).any()
+    return not taken and 0 <= finding.x <= shape[1] and 0 <= finding.y <= shape[0]
 
 
 def _course(track: Track, judged: Judgement, at: int) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from annotator.audit.timed_run import verdict
 from annotator.audit.tracks.track_odds import judge
 from annotator.learning.tracks.following import PRECISION, SUCCESS, measured
 from annotator.learning.tracks.track import Track
@@ -47,7 +48,7 @@ def check(tracker: Tracker, held: Sequence[Held], plantings: int) -> Result:
     for frames, track, first in held:
         offsets = [_planted(len(track), first, rng) * track.extent[:, None] for _ in range(plantings)]
         spoiled = [replace(track, xy=track.xy + offset, trusted=np.zeros(len(track), bool)) for offset in offsets]
-        scores += [judged.odds[first:] for judged in judge(viewer, frames, spoiled)]
+        scores += [one.odds[first:] for one in judge(viewer, frames, spoiled)]
         planted += [offset[first:].any(1) for offset in offsets]
     score, hit = np.concatenate(scores), np.concatenate(planted)
     log_loss = np.logaddexp(0, np.where(hit, -score, score).clip(max=_SUREST)).mean()
@@ -55,7 +56,7 @@ def check(tracker: Tracker, held: Sequence[Held], plantings: int) -> Result:
     return Result(float(average_precision_score(hit, score)), float(log_loss), following)
 
 
-def verdict(before: Result, after: Result, frames: int) -> tuple[bool, str]:
+def judged(before: Result, after: Result, frames: int) -> tuple[bool, str]:
     """Where both rank the mistakes equally well, as they often do, the one with the truer confidences is better."""
     gain = after.average_precision - before.average_precision
     better = gain > 0 if abs(gain) > _TIE else after.log_loss < before.log_loss
@@ -64,9 +65,7 @@ def verdict(before: Result, after: Result, frames: int) -> tuple[bool, str]:
         f"on mistakes planted in {frames} held-out boxes. There it follows the target with a precision at 20 px of "
         f"{after.following[PRECISION]:.2f} and a success AUC of {after.following[SUCCESS]:.2f}"
     )
-    if better:
-        return True, f"The new tracker passed its check: {figures}."
-    return False, f"The new tracker is {'worse' if gain < -_TIE else 'no better'}, so the one in use stays: {figures}."
+    return better, verdict(figures, better=better, worse=gain < -_TIE)
 
 
 def _planted(count: int, first: int, rng: np.random.Generator) -> np.ndarray:

@@ -2,15 +2,14 @@
 
 import copy
 import math
-import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 from scipy.special import expit
 
 from annotator.audit.task import Retrained, Run, Survey
-from annotator.audit.tracks.held_out import Held, check, verdict
+from annotator.audit.timed_run import NO_TIME, TimedRun
+from annotator.audit.tracks.held_out import Held, check, judged
 from annotator.audit.tracks.track_odds import judge
 from annotator.errors import InputError
 from annotator.learning.examples import Example
@@ -21,7 +20,6 @@ from annotator.learning.tracks.excerpts import FEWEST_BOXES, Excerpt, excerpts
 from annotator.learning.tracks.recipe import Objective, Shots, batches, shots_of
 from annotator.learning.tracks.tracker import NET, STRIDE, TARGET, Tracker, as_tracker
 from annotator.learning.tracks.window_maps import Viewer
-from annotator.learning.training import Budget, train
 
 _EXCERPT = 150  # frames
 _SUSPECT = 0.2  # the chance of being off from which a box is left out
@@ -37,8 +35,7 @@ _FEWEST_STEPS = 200
 
 def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -> Retrained:
     """Training ends by itself when it has been through the boxes often enough, or else with the budget."""
-    began, method, seconds = time.monotonic(), _method(run), run.budget.seconds
-    torch.manual_seed(run.seed)
+    timed, method = TimedRun(run), _method(run)
     rng, old = np.random.default_rng(run.seed), as_tracker(start)
     most = _MOST_BOXES.get(old.device.type, _MOST_BOXES_ELSEWHERE)
     shots: list[Shots] = []
@@ -51,33 +48,25 @@ def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -
         extents += [float(np.median(track.extent)) for track in tracks]
         if sum(len(one.track) - one.first for one in held) < _CHECKED_BOXES:
             held.append(Held(frames, tracks[0], firsts[0]))
-        late = time.monotonic() - began > _READING_SHARE * (math.inf if seconds is None else seconds)
         boxes = sum(len(one.xy) for one in shots)
-        if late or boxes >= min(most, run.budget.steps or most) or (run.should_stop and run.should_stop()):
+        if timed.past(_READING_SHARE) or boxes >= min(most, run.budget.steps or most):
             break
     if not shots:
         raise InputError(f"There is nothing to train on: no track has {FEWEST_BOXES} frames whose boxes look right.")
 
-    checking, checked = time.monotonic(), sum(len(one.track) - one.first for one in held)
+    checking, checked = timed.seconds_gone, sum(len(one.track) - one.first for one in held)
     plantings = min(math.ceil(_CHECKED_BOXES / checked), _MOST_PLANTINGS)
     before = check(old.frozen, held, plantings)
-    now = time.monotonic()
-    left = None if seconds is None else seconds - (now - began) - 1.2 * (now - checking)
-    budget = Budget(left, run.budget.steps or max(_FEWEST_STEPS, _STEPS_A_BOX * boxes))
-    if budget.fraction(0, 0) >= 1:
-        return Retrained(old, 0, False, "There was no time to train, so the model in use stays.", before.figures())
+    closing = 1.2 * (timed.seconds_gone - checking)
 
     tracker, zoom = copy.deepcopy(old.network), TARGET / float(np.median(extents))
     objective = Objective(tracker.embedding, *assumed_noise(method, zoom, STRIDE))
-    steps = train(
-        *(objective, objective.optimiser(), batches(shots, run.seed), budget),
-        checkpoint=run.checkpoint,
-        on_step=run.on_step,
-        should_stop=run.should_stop,
-    )
+    enough = max(_FEWEST_STEPS, _STEPS_A_BOX * boxes)
+    if not (steps := timed.train(objective, objective.optimiser(), batches(shots, run.seed), enough, closing)):
+        return Retrained(old, 0, False, NO_TIME, before.figures())
     new = Model(tracker, Settings(NET, notes={"loss": method.loss or LOSSES[0]}))
     after = check(new.frozen, held, plantings)
-    return Retrained(new, steps, *verdict(before, after, checked), after.figures(), before.figures())
+    return Retrained(new, steps, *judged(before, after, checked), after.figures(), before.figures())
 
 
 def _cleaned(
@@ -92,8 +81,8 @@ def _cleaned(
         return clips[example.name]
 
     for frames, tracks in excerpts(examples, clip_of, lambda example: data.points(example.name), _EXCERPT, rng):
-        judged = zip(tracks, judge(Viewer(tracker), frames, tracks), strict=True)
-        sound = [track.take(expit(judgement.odds) < _SUSPECT) for track, judgement in judged]
+        pairs = zip(tracks, judge(Viewer(tracker), frames, tracks), strict=True)
+        sound = [track.take(expit(judgement.odds) < _SUSPECT) for track, judgement in pairs]
         if sound := [track for track in sound if len(track) >= FEWEST_BOXES]:
             yield Excerpt(frames, sound)
 

@@ -71,8 +71,8 @@ class Objective(nn.Module):
         # Times its error scale, a cell pulls as an absolute error would, whatever that scale has become.
         loss = FLOW_WEIGHT * (cells * error.detach()).sum() + teacher_gap(seen.density, triple, counter.stride)
         if isinstance(counter, Counter):  # the critic holds the heat map against the density
-            heat = seen.heat.clamp(1e-6, 1 - 1e-6)
-            loss = loss + _HEAT_WEIGHT * functional.binary_cross_entropy(heat, triple.wanted[:, 1], reduction="sum")
+            heat, wanted = seen.heat.logit(1e-6), triple.wanted[:, 1]
+            loss = loss + _HEAT_WEIGHT * functional.binary_cross_entropy_with_logits(heat, wanted, reduction="sum")
         return loss
 
 

@@ -53,8 +53,11 @@ class Batch(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, instances: Sequence[Instance], skeleton: Skeleton, side: int, heads: int, seed: int) -> None:
-        self.instances, self.side, self.heads = instances, side, heads
+    def __init__(
+        self, instances: Sequence[Instance], skeleton: Skeleton, side: int, heads: int, size: int, seed: int
+    ) -> None:
+        """A batch has `size` crops for each head."""
+        self.instances, self.side, self.heads, self.size = instances, side, heads, size
         self.opposites, self.symmetric = skeleton.opposites, skeleton.symmetric
         self.rng = np.random.default_rng(seed)
         self.folds = np.array([one.fold for one in instances])
@@ -66,19 +69,24 @@ class Sampler:
         rows = self.rng.integers(len(self.instances), size=count)
         return self._crops(rows, map)[0].permute(0, 3, 1, 2).float()
 
-    def of_pixels(self, size: int) -> Iterator[Batch]:
+    def lighten(self) -> bool:
+        """Halve the coming batches, if they can be."""
+        lighter, self.size = self.size > 1, max(self.size // 2, 1)
+        return lighter
+
+    def of_pixels(self) -> Iterator[Batch]:
         with ThreadPoolExecutor() as threads:
             while True:
-                rows, counts = self._draw(self.folds, size)
+                rows, counts = self._draw(self.folds)
                 pixels, *labels = (part.unflatten(0, rows.shape) for part in self._crops(rows.ravel(), threads.map))
                 yield Batch((pixels,), *labels, counts)  # type: ignore[call-arg]
 
-    def of_features(self, eyes: Eyes, size: int) -> Iterator[Batch]:
+    def of_features(self, eyes: Eyes) -> Iterator[Batch]:
         """From a pool in which each step replaces the few oldest crops, so that a set of any size flows through."""
         device, pool, filled = eyes.mean.device, list[Tensor](), 0
-        fresh, order = max(self.heads * size // _REUSE, 1), self._endless()
+        fresh, order = max(self.heads * self.size // _REUSE, 1), self._endless()
         while True:
-            rows = np.fromiter(order, int, fresh if pool else 2 * size)
+            rows = np.fromiter(order, int, fresh if pool else 2 * self.size)
             pixels, *labels = (part.to(device) for part in self._crops(rows, map))
             with torch.no_grad():  # channels last is the order in memory
                 parts = [*(level.permute(0, 2, 3, 1).half() for level in eyes(relit(pixels))), *labels]
@@ -89,7 +97,7 @@ class Sampler:
             for kept, part in zip(pool, parts, strict=True):
                 kept[slots] = part
             folds[slots], filled = self.folds[rows], filled + len(rows)
-            drawn, counts = self._draw(folds[:filled], size)
+            drawn, counts = self._draw(folds[:filled])
             *levels, xy, weight, shown = (
                 kept.index_select(0, torch.from_numpy(drawn.ravel()).to(device)).unflatten(0, drawn.shape)
                 for kept in pool
@@ -100,10 +108,10 @@ class Sampler:
         while True:
             yield from self.rng.permutation(len(self.instances))
 
-    def _draw(self, folds: np.ndarray, size: int) -> tuple[np.ndarray, Tensor]:
+    def _draw(self, folds: np.ndarray) -> tuple[np.ndarray, Tensor]:
         """(heads, size) places in `folds`, and whether each counts."""
         allowed = [np.flatnonzero(folds != head) for head in range(self.heads)]
-        rows = np.array([self.rng.choice(own if len(own) else len(folds), size) for own in allowed])
+        rows = np.array([self.rng.choice(own if len(own) else len(folds), self.size) for own in allowed])
         return rows, torch.from_numpy(folds[rows] != np.arange(self.heads)[:, None]).float()
 
     def _cut_out(self, row: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from annotator.learning.keypoints.network import STRIDE, Maps, PoseNet
 from annotator.learning.lighting import relit
 from annotator.learning.losses import HeatMapLoss
 
-OVERLOOKED = 0.1  # the largest share of the joints in plain sight that are taken to have no label
+_OVERLOOKED = 0.1  # the largest share of the joints in plain sight that are taken to have no label
 _SHOWN_WEIGHT = 0.1
 
 
@@ -41,5 +41,7 @@ class PoseObjective(nn.Module):
             self.loss.each(maps.heat, xy) * weight * cells / (torch.pi * (self.loss.noise.kernel_width / STRIDE) ** 2)
         )
         logit = maps.shown.flatten(2).gather(2, maps.heat.flatten(2).argmax(2, keepdim=True))[..., 0]
-        labelled = (1 - OVERLOOKED) * logit.sigmoid()
-        return located + _SHOWN_WEIGHT * functional.binary_cross_entropy(labelled, shown, reduction="none")
+        labelled = (1 - _OVERLOOKED) * logit.sigmoid()
+        # The plain form raises on NaN, which the training loop must get to see.
+        misjudged = functional.binary_cross_entropy_with_logits(labelled.logit(1e-9), shown, reduction="none")
+        return located + _SHOWN_WEIGHT * misjudged

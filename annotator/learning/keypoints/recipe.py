@@ -55,7 +55,7 @@ class Recipe:
         return max(_FEWEST_STEPS, round(self.passes * instances * max(joints / 4, 1) / self.batch))
 
     def sampler(self, instances: Sequence[Instance], skeleton: Skeleton, seed: int) -> Sampler:
-        return Sampler(instances, skeleton, self.side, self.folds, seed)
+        return Sampler(instances, skeleton, self.side, self.folds, self.batch, seed)
 
     def network(self, trunk: Trunk, sampler: Sampler, device: torch.device) -> PoseNet:
         network = placed(PoseNet(**self.options(len(sampler.opposites))), device)
@@ -77,7 +77,7 @@ class Recipe:
     def batches(self, network: PoseNet, sampler: Sampler) -> Iterator[Batch]:
         eyes = network.eyes[0]
         assert isinstance(eyes, Eyes)
-        return sampler.of_pixels(self.batch) if self.tuned else sampler.of_features(eyes, self.batch)
+        return sampler.of_pixels() if self.tuned else sampler.of_features(eyes)
 
 
 LIGHT = Recipe(side=128, width=32, depth=1, folds=3, tuned=False, batch=8, head_rate=8e-3)
