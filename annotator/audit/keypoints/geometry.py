@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from annotator.audit.keypoints.shapes import Guesses, Shapes, usable
+from annotator.audit.keypoints.shapes import Guesses, Shapes
 from annotator.labels.skeleton import Skeleton
 
 _FOLDS = 5
@@ -33,7 +33,7 @@ class Geometry:
 
         folds = [Shapes.fitted(with_mirrored(poses), kinds)]
         if count < _CROSS_FIT_BELOW * joints:  # one more step makes the covariances anew from the other folds
-            folds = [folds[0].improved(usable(with_mirrored(poses[keys % _FOLDS != fold]))) for fold in range(_FOLDS)]
+            folds = [folds[0].improved(with_mirrored(poses[keys % _FOLDS != fold])) for fold in range(_FOLDS)]
         geometry = cls(skeleton, folds)
         turned = geometry.log_density(poses[:, skeleton.opposites], keys) > geometry.log_density(poses, keys)
         return replace(geometry, two_faced=float((turned.sum() + 1) / (count + 2)))

@@ -6,20 +6,18 @@ first. A joint without a label is simply left out.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from cachetools import LRUCache
 from scipy.special import softmax
 
 from annotator.learning.keypoints.poses import extents
 
 TAILS = 2.5  # half the degrees of freedom of a joint's scatter: real poses stray further than a Gaussian allows
-_CACHED_BYTES = 2**25
 _TINY = 1e-9
-_MOST_PATTERNS = 200  # of labelled joints, in a fit; each costs a matrix inversion in each step
+_AT_ONCE = 2**20  # numbers in a group's largest array, which bounds the memory for a skeleton of many joints
 
 
 class Guesses(NamedTuple):
@@ -41,29 +39,38 @@ def log_scatter(offsets: np.ndarray, spread: np.ndarray, tails: float = TAILS) -
     return np.log(tails / (np.pi * spread)) - (tails + 1) * np.log1p(np.abs(offsets) ** 2 / spread)
 
 
-class _Given(NamedTuple):
-    """The C Gaussians, for poses that have one set of joints labelled."""
+class _Group(NamedTuple):
+    """n poses that each lack m joints, centred and of size 1, under each of the C Gaussians."""
 
-    precision: np.ndarray  # (C, K, K), zero for the other joints
-    log_weights: np.ndarray  # (C,) less the log determinant
-    completion: np.ndarray  # (C, K, K): takes the labelled joints to all of them
-    doubt: np.ndarray  # (C, K, K) the covariance of its error
+    rows: np.ndarray  # (n,)
+    absent: np.ndarray  # (n, m) those joints
+    whole: np.ndarray  # (C, n, K) with them where they are likeliest
+    doubt: np.ndarray  # (C, n, m, m) the covariance of those places
+    pull: np.ndarray  # (C, n, K) the precision times the whole pose
+    misfit: np.ndarray  # (C, n) its squared Mahalanobis length
+    log_weights: np.ndarray  # (C, n) less the log determinant
+
+    @property
+    def freedom(self) -> int:
+        """The labelled joints, less one for the unknown origin."""
+        return self.whole.shape[2] - self.absent.shape[1] - 1
+
+    @property
+    def fits(self) -> np.ndarray:
+        return self.log_weights - self.freedom * np.log(self.misfit)
 
 
 @dataclass(frozen=True, eq=False)
 class Shapes:
     covariances: np.ndarray  # (C, K, K) complex, centred, with a trace of 1
     shares: np.ndarray  # (C,)
-    _known: LRUCache[bytes, _Given] = field(
-        default_factory=lambda: LRUCache(_CACHED_BYTES, lambda given: min(3 * given.doubt.nbytes, _CACHED_BYTES))
-    )
 
     @classmethod
     def fitted(cls, poses: np.ndarray, kinds: int = 1) -> "Shapes":
         """By expectation and maximisation, on (N, K) poses with NaN for no label."""
         joints = poses.shape[1]
         shapes = cls(np.eye(joints, dtype=complex)[None] / joints, np.ones(1))
-        poses = usable(poses)
+        poses = poses[np.isfinite(poses).sum(1) > 2]
         if not len(poses):
             return shapes
         for _ in range(5):
@@ -81,8 +88,8 @@ class Shapes:
     def log_density(self, poses: np.ndarray) -> np.ndarray:
         """(N,) up to a term that depends only on how many joints are labelled."""
         densities = np.zeros(len(poses))
-        for rows, seen, given, _, _, misfit in self._groups(poses, 3):
-            densities[rows] = np.logaddexp.reduce(given.log_weights - (seen.sum() - 1) * np.log(misfit), 1)
+        for group in self._groups(poses, 3):
+            densities[group.rows] = np.logaddexp.reduce(group.fits, 0)
         return densities
 
     def guesses(self, poses: np.ndarray) -> Guesses:
@@ -91,19 +98,21 @@ class Shapes:
         middle = np.nanmean(poses, 1)[:, None, None]
         places, spreads = np.zeros(shape, complex), np.full(shape, TAILS)
         log_weights = np.zeros(shape)
-        for rows, seen, given, centred, pull, misfit in self._groups(poses, 2):
+        precision = self._whole_poses[0]
+        for group in self._groups(poses, 2):
+            rows, seen, couplings = group.rows, np.isfinite(poses[group.rows]), precision[:, group.absent]
+            stiffness = _diagonal(precision)[:, None] - (couplings.conj() * (group.doubt @ couplings)).real.sum(2)
             # Leaving a labelled joint out changes each of these by one term.
-            stiffness = np.where(seen, np.einsum("ckk->ck", given.precision).real.clip(_TINY), 1)
-            off = pull / stiffness
-            rest = (misfit[..., None] - np.abs(off) ** 2 * stiffness).clip(_TINY)
-            freedom = seen.sum() - 1 - seen
-            variance = np.where(seen, 1 / stiffness, np.einsum("ckk->ck", given.doubt).real)
-            place = np.einsum("cjk,nk->ncj", given.completion, centred) - off
+            stiffness = np.where(seen, stiffness.clip(_TINY), 1)
+            off, variance = group.pull / stiffness, 1 / stiffness
+            variance[:, ~seen] = _diagonal(group.doubt).reshape(len(precision), -1)
+            rest = (group.misfit[..., None] - np.abs(off) ** 2 * stiffness).clip(_TINY)
+            freedom = group.freedom - seen
             told = freedom > 0
-            places[rows] = np.where(told, place, 0).transpose(0, 2, 1)
-            spreads[rows] = np.where(told, TAILS * variance * rest / freedom.clip(1), TAILS).transpose(0, 2, 1)
-            fit = given.log_weights[:, None] - np.log(stiffness) - freedom * np.log(rest)
-            log_weights[rows] = fit.transpose(0, 2, 1)
+            places[rows] = np.where(told, group.whole - off, 0).transpose(1, 2, 0)
+            spreads[rows] = np.where(told, TAILS * variance * rest / freedom.clip(1), TAILS).transpose(1, 2, 0)
+            fit = group.log_weights[..., None] - np.log(stiffness) - freedom * np.log(rest)
+            log_weights[rows] = fit.transpose(1, 2, 0)
         log_weights -= np.logaddexp.reduce(log_weights, 2, keepdims=True)
         return Guesses(middle + places * extent, spreads * extent**2 + 1, log_weights)
 
@@ -112,48 +121,43 @@ class Shapes:
         """(K, K) the mean square distance between joints, in units of the pose's size."""
         return _gaps(np.einsum("c,cjk->jk", self.shares, self.covariances))
 
-    def _groups(
-        self, poses: np.ndarray, fewest: int
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, _Given, np.ndarray, np.ndarray, np.ndarray]]:
-        """The rows that have the same joints labelled, and those joints; the Gaussians for them; the (n, K) poses,
-        centred and of size 1; the (n, C, K) precision times these; and their (n, C) squared Mahalanobis lengths."""
-        labelled, groups = np.isfinite(poses), dict[bytes, list[int]]()
-        units = np.nan_to_num((poses - np.nanmean(poses, 1, keepdims=True)) / extents(poses)[:, None])
-        for row, seen in enumerate(labelled):
-            groups.setdefault(seen.tobytes(), []).append(row)
-        for key, rows in groups.items():
-            if (seen := labelled[rows[0]]).sum() < fewest:
-                continue
-            given = self._known[key] = self._known.get(key) or self._given(seen)
-            centred = units[rows]
-            pull = (given.precision @ centred.T).transpose(2, 0, 1)
-            misfit = (pull * centred.conj()[:, None]).real.sum(2).clip(_TINY)
-            yield np.array(rows), seen, given, centred, pull, misfit
-
-    def _given(self, seen: np.ndarray) -> _Given:
-        """Ordinary kriging, which is the Gaussian's conditional when its origin may be anywhere."""
-        whole, both, identity = self.covariances + 1, np.outer(seen, seen), np.eye(len(seen))
-        part = np.where(both, whole, identity)
-        inverse = np.linalg.inv(part) * both
+    @cached_property
+    def _whole_poses(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (C, K, K) precision and the (C,) log weights, with every joint labelled and the origin anywhere."""
+        inverse = np.linalg.inv(self.covariances + 1)
         sums = inverse.sum(1)[:, None]
         total = sums.sum(2, keepdims=True).real
-        precision = inverse - sums.conj().mT @ sums / total
-        completion = whole @ precision + sums / total
-        error = identity - completion
-        log_weights = np.log(self.shares) - np.linalg.slogdet(part)[1] - np.log(total[:, 0, 0])
-        return _Given(precision, log_weights, completion, error @ whole @ error.conj().mT)
+        log_weights = np.log(self.shares) + np.linalg.slogdet(inverse)[1] - np.log(total[:, 0, 0])
+        return inverse - sums.conj().mT @ sums / total, log_weights
+
+    def _groups(self, poses: np.ndarray, fewest: int) -> Iterator[_Group]:
+        """Of the poses with `fewest` joints or more. Each costs an inversion the size of what it lacks."""
+        (precision, log_weights), lacking = self._whole_poses, ~np.isfinite(poses)
+        units = np.nan_to_num((poses - np.nanmean(poses, 1, keepdims=True)) / extents(poses)[:, None])
+        (kinds, joints, _), counts = precision.shape, lacking.sum(1)
+        for count in np.unique(counts[counts <= joints - fewest]).tolist():
+            alike, most = np.flatnonzero(counts == count), _AT_ONCE // (kinds * joints * (count + 1)) + 1
+            for rows in (alike[first : first + most] for first in range(0, len(alike), most)):
+                unseen, whole = lacking[rows], np.repeat(units[None, rows], kinds, 0)
+                absent = unseen.nonzero()[1].reshape(len(rows), count)
+                among = precision[:, absent[..., None], absent[:, None]]
+                doubt, drawn = np.linalg.inv(among), (whole @ precision.mT)[:, unseen]
+                whole[:, unseen] = -(doubt @ drawn.reshape(kinds, len(rows), count, 1)).reshape(kinds, -1)
+                pull = whole @ precision.mT
+                misfit = (pull * whole.conj()).real.sum(2).clip(_TINY)
+                yield _Group(
+                    rows, absent, whole, doubt, pull, misfit, log_weights[:, None] - np.linalg.slogdet(among)[1]
+                )
 
     def improved(self, poses: np.ndarray) -> "Shapes":
         """One step. As in Tyler's estimator, each pose counts the same however far off it is."""
         joints = poses.shape[1]
         sums, counts = np.zeros_like(self.covariances), np.zeros(len(self.shares))
-        for _, seen, given, centred, _, misfit in self._groups(poses, 3):
-            freedom = seen.sum() - 1
-            fits = given.log_weights - freedom * np.log(misfit)
-            shares = softmax(fits, 1).T
-            whole = given.completion @ centred.T
-            sums += (whole * (shares * freedom / misfit.T)[:, None]) @ whole.conj().mT
-            sums += given.doubt * shares.sum(1)[:, None, None]
+        for group in self._groups(poses, 3):
+            shares, spread_out = softmax(group.fits, 0), np.eye(joints, dtype=complex)[group.absent]
+            sums += (group.whole * (shares * group.freedom / group.misfit)[..., None]).mT @ group.whole.conj()
+            doubts = (group.doubt * shares[..., None, None]) @ spread_out
+            sums += spread_out.reshape(-1, joints).T @ doubts.reshape(len(sums), -1, joints)
             counts += shares.sum(1)
         centring = np.eye(joints) - 1 / joints
         sums = centring @ (sums + _TINY * self.covariances) @ centring
@@ -164,14 +168,10 @@ class Shapes:
         return Shapes(sums + np.eye(joints) * (slack[:, None] * nearest)[:, None], (counts + 1) / (counts + 1).sum())
 
 
-def usable(poses: np.ndarray) -> np.ndarray:
-    """For fitting: those with three joints or more, and with the commonest patterns of labelled joints."""
-    poses = poses[np.isfinite(poses).sum(1) > 2]
-    _, pattern, counts = np.unique(np.isfinite(poses), axis=0, return_inverse=True, return_counts=True)
-    # Of patterns that are equally common, the later ones have more joints.
-    return poses[np.isin(pattern.ravel(), np.argsort(counts, kind="stable")[-_MOST_PATTERNS:])]
+def _diagonal(matrices: np.ndarray) -> np.ndarray:
+    return np.einsum("...kk->...k", matrices).real
 
 
 def _gaps(covariances: np.ndarray) -> np.ndarray:
-    own = np.einsum("...kk->...k", covariances).real
+    own = _diagonal(covariances)
     return (own[..., None] + own[..., None, :] - 2 * covariances.real).clip(0)
