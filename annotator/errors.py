@@ -10,3 +10,7 @@ class InputError(Exception):
 
 class CancelledError(Exception):
     """The user stopped a piece of long work."""
+
+
+class GpuFullError(InputError):
+    """A GPU has run out of memory. The same work may still be done on the CPU."""

@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import os
 import sys
 import time
@@ -22,3 +23,5 @@ def main() -> None:
         run()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()  # or the interpreter goes over all of torch's objects before it ends, for a third of a second

@@ -48,7 +48,8 @@ class DatasetOptions:
         """`more` goes to `Workspace.open` too. It is read-only unless that says otherwise."""
         from annotator.workflows.workspace import Workspace
 
-        return Workspace.open(**(asdict(self) | {"read_only": True} | more))
+        given: dict[str, Any] = {**asdict(self), "read_only": True, **more}
+        return Workspace.open(**given)
 
 
 def dataset_command(name: str | None = None, *, required: bool = True) -> Callable[[Callable], click.Command]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,7 +52,12 @@ def progress(title: str) -> Iterator[Show]:
 @contextmanager
 def image_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
     with progress(title) as show:
-        yield lambda now: show(now.done / now.total, f"{now.done:,} of {now.total:,} images", now.seconds_left)
+
+        def report(now: "Progress") -> None:
+            large = f", and {now.share:.0%} of a large one" if now.share else ""
+            show((now.done + now.share) / now.total, f"{now.done:,} of {now.total:,} images{large}", now.seconds_left)
+
+        yield report
 
 
 def _with_time(words: str, seconds_left: float | None) -> str:
@@ -73,13 +79,12 @@ def list_problems(problems: Sequence[object], *, err: bool = True) -> None:
 
 def check_writable(out: Path | None, workspace: "Workspace") -> None:
     """Refuse now what would fail after the work, or would destroy part of the data set."""
-    if out is None:
+    if out is None or out.is_char_device() or out.is_fifo():
         return
-    if out.exists() and not out.is_file():
-        raise InputError(f"{out}: is {'a folder' if out.is_dir() else 'a device or a pipe'}. Give the name of a file.")
-    if out.resolve().parent == workspace.project_dir.resolve():
-        raise InputError(f"{out}: is among the project's own files. Give a name in another folder.")
-    own = {path for sample in workspace.dataset.samples for path in (sample.source, sample.label_file) if path}
+    if out.is_dir():
+        raise InputError(f"{out}: is a folder. Give the name of a file.")
+    inputs = (path for sample in workspace.dataset.samples for path in (sample.source, sample.label_file) if path)
+    own = chain(inputs, workspace.project_dir.glob("*.sqlite"))
     if out.exists() and any(path.name.lower() == out.name.lower() and path.samefile(out) for path in own):
         raise InputError(f"{out}: is part of the data set, and would be overwritten. Give another name.")
     folder = next(folder for folder in out.absolute().parents if folder.exists())

@@ -39,7 +39,9 @@ def train(dataset: DatasetOptions, out: Path | None, **terms: Any) -> None:
                 started=STARTED,
                 on_device=lambda name: click.echo(f"Training on: {name}", err=True),
                 on_step=lambda step: show(
-                    step.fraction, f"step {step.step:,}, loss {step.loss:.3f}", step.seconds_left
+                    step.fraction,
+                    f"step {step.step:,}, loss {step.loss:.3f}" if step.step else "getting ready",
+                    step.seconds_left,
                 ),
                 **terms,
             )
