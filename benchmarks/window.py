@@ -240,15 +240,21 @@ def table(scratch: Path, points: int) -> None:
     report(f"{points:,} points, in a view of {size[0]}×{size[1]}", times | launches, time_baseline(folder, size))
 
 
-def queue(scratch: Path) -> None:
-    folder = scratch / "many"
+def many_images(folder: Path, findings: int) -> Path:
+    """5,000 of 1024×768, with 60 points and so many findings each."""
     folder.mkdir()
-    picture = cv2.imencode(".jpg", crowd_scene(rng, 384, 288).pixels[..., ::-1])[1].tobytes()
+    cv2.imwrite(str(folder / "0.jpg"), crowd_scene(rng, 1024, 768).pixels[..., ::-1])
     for number in range(5000):
-        (folder / f"{number}.jpg").write_bytes(picture)
-        np.savetxt(folder / f"{number}.txt", rng.random((60, 2)) * (370, 280), fmt="%.1f")
+        if number:
+            (folder / f"{number}.jpg").hardlink_to(folder / "0.jpg")
+        np.savetxt(folder / f"{number}.txt", rng.random((60, 2)) * (1010, 760), fmt="%.1f")
     with Workspace.open(folder) as workspace:
-        made_up_findings(workspace, 40)
+        made_up_findings(workspace, findings)
+    return folder
+
+
+def queue(scratch: Path) -> None:
+    folder = many_images(scratch / "many", findings=40)
     times = time_launch(folder)
     with opened(folder) as window:
         panel = window.review.findings
@@ -330,7 +336,8 @@ def main(parts: dict[str, Callable[[Path], None]]) -> None:
             subprocess.run([sys.executable, sys.argv[0], part], check=True)
         return
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["XDG_CONFIG_HOME"] = scratch  # leaves the user's own layout and recent sets alone
+        for kind in ("CONFIG", "DATA", "STATE"):  # leaves the user's own layout, demo and log alone
+            os.environ[f"XDG_{kind}_HOME"] = str(Path(scratch, kind.lower()))
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the annotator command does
         parts[part](Path(scratch))
 

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from annotator.gui.queue_panel import FindingRows
 from annotator.gui.session import Session
-from annotator.gui.tasks import in_background, while_busy
+from annotator.gui.tasks import in_background
 from annotator.gui.widgets import STRETCH, button, column, counted, label, row, slider
 from annotator.labels.findings import Kind
 from annotator.workflows.review import Plan
@@ -28,7 +28,7 @@ class AcceptAll(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Accept all above a confidence")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._session, self._parent = session, parent
+        self._session = session
         self.plan: Plan | None = None
         self._timer = QTimer(self, singleShot=True, interval=80)
         self._timer.timeout.connect(self._make_plan)
@@ -98,14 +98,7 @@ class AcceptAll(QDialog):
             return
 
         def done(number: int) -> None:
-            session.note_edit()
             session.say(f"Accepted {counted(number, 'finding')}. Undo takes them all back.")
 
         self.accept()
-        while_busy(
-            self._parent,
-            "Accepting…",
-            lambda: session.workspace.review.accept_all(plan),
-            done,
-            session.failed.emit,
-        )
+        session.while_busy("Accepting…", lambda: session.workspace.review.accept_all(plan), done)

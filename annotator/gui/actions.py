@@ -106,6 +106,7 @@ MENUS: dict[str, tuple[Command | None, ...]] = {
         Command("report", "Report…", "", lambda w: w.desk.output.report()),
         Command("save", "Save", "Ctrl+S", lambda w: w.say("Each edit is saved at once. Export writes label files.")),
         Command("problems", "Problems with files", "", lambda w: w.desk.list_problems()),
+        Command("reload", "Read the files again", "F5", lambda w: w.reopen()),
         None,
         Command("as_frames", "The images are consecutive frames", "",
                 lambda w: w.reopen(sequence=Needs.FRAMES not in w.met()), Needs.WRITING,

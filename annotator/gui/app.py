@@ -1,5 +1,6 @@
 """Starts the window."""
 
+import ctypes
 import gc
 import logging
 import signal
@@ -10,6 +11,7 @@ from types import TracebackType
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
+from annotator.gui import theme
 from annotator.gui.log import start_logging
 from annotator.gui.tasks import Courier, explain
 from annotator.gui.window import MainWindow
@@ -34,8 +36,9 @@ def launch(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) 
     start_logging()
     logging.getLogger(__name__).info("Started on %s", workspace.dataset.root if workspace else "the welcome screen")
     sys.setswitchinterval(SWITCH_SECONDS)
-    app = QApplication.instance() or QApplication(["annotator"])
-    app.setApplicationName("Annotator")
+    if QApplication.instance() is None:
+        QApplication(["annotator"])
+    _tell_the_desktop()
     window = MainWindow(workspace, device, seed)
     courier = Courier(window)
 
@@ -45,10 +48,20 @@ def launch(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) 
         courier.send(lambda: window.notices.post("unexpected", message, trouble=True))
 
     sys.excepthook = report
+    threading.excepthook = lambda failure: report(*failure[:3])
     window.show()
     window.activateWindow()
     _collect_garbage_here(window)
     return window
+
+
+def _tell_the_desktop() -> None:
+    """Who this is, so that the task bar shows the program's icon and not Python's."""
+    QApplication.setApplicationName("Annotator")
+    QApplication.setDesktopFileName("annotator")
+    QApplication.setWindowIcon(theme.logo())
+    if sys.platform == "win32":
+        ctypes.windll.shell32.SetCurrentProcessExplicitAppUserModelID("annotator")
 
 
 def _collect_garbage_here(window: MainWindow) -> None:

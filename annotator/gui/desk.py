@@ -1,7 +1,5 @@
 """All that the window shows for one open data set: its pages, the training panel and the notices."""
 
-from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -19,19 +17,22 @@ from annotator.gui.sheets import ProblemSheet
 from annotator.gui.status import Status
 from annotator.gui.tasks import in_background
 from annotator.gui.training_options import TrainingOptions
-from annotator.gui.widgets import column, counted, dock
+from annotator.gui.widgets import column, counted, dock, scrolling
 from annotator.labels.task import Task
 from annotator.workflows.queue import Entry
+from annotator.workflows.training_process import TrainingStatus
 from annotator.workflows.workspace import Workspace
 
-# Each is imported when it is first shown: the plots' library alone takes half as long as a whole launch.
+# Each is imported when it is first shown.
 PANELS = {
     "sheet": ("contact_sheet", "ContactSheet"),
     "overview": ("overview", "Overview"),
     "spot_check": ("spot_check", "SpotCheck"),
     "training": ("training", "TrainingPanel"),
 }
+PLOTTED = ("overview", "training")  # the plots' library takes half as long to import as a whole launch
 TRAINING_HEIGHT = 150
+CUT_SHORT = "The last training was cut short. Retrain goes on from where it had got to."
 RETRAIN_FIRST = "The model does not know these objects yet, so it lists no findings. Retrain first, on your own labels."
 
 
@@ -40,8 +41,13 @@ def panel_class(name: str) -> Any:
     return getattr(import_module(f"annotator.gui.panels.{module}"), widget)
 
 
+def _at_home(workspace: Workspace) -> bool:
+    return workspace.project_dir.is_relative_to(workspace.dataset.root.resolve())
+
+
 class Desk(QMainWindow):
     changed = Signal()  # something that the menus show
+    troubled = Signal()  # a file could not be read or written
 
     def __init__(self, workspace: Workspace, notices: Notices, settings: Settings, device: str, seed: int) -> None:
         super().__init__()
@@ -56,7 +62,11 @@ class Desk(QMainWindow):
         self.panels: dict[str, QWidget] = {"review": self.review}
         self.paused = self.training = False
         self._pages = QStackedWidget()
-        self._pages.addWidget(self.review)
+        self._holders: dict[str, QWidget] = {"review": self.review, "": QWidget()}  # the last stands in for any
+        for holder in self._holders.values():
+            self._pages.addWidget(holder)
+        self._plots_asked = self._plots_ready = False
+        self._last_training = TrainingStatus()
         self.setCentralWidget(self._pages)
         self._training_holder = QWidget()
         self._training_holder.setMinimumHeight(TRAINING_HEIGHT)
@@ -81,6 +91,8 @@ class Desk(QMainWindow):
         session.image_asked.connect(self._show_image)
         session.finding_asked.connect(self._show_finding)
         session.failed.connect(notices.error)
+        session.failed.connect(self.troubled)
+        session.problems_changed.connect(self.troubled)
         self._refresh()
         self._count_problems()
         self._starter = QTimer(self, singleShot=True)
@@ -105,8 +117,16 @@ class Desk(QMainWindow):
                     text += ". Adapt fits the model to this camera with no labels"
                     offers = {"Adapt": self.session.adapt}
             self.notices.post("unlabelled", f"{text}.", offers)
+        if not (workspace.address.project or workspace.log.steps or workspace.read_only or _at_home(workspace)):
+            self.notices.post("away", f"This data set is read-only, so your edits are kept in {workspace.project_dir}.")
         self.review.setFocus()
         self.review.reviewing.start()
+        QTimer.singleShot(300, self, self._tell_of_last_training)
+
+    def _tell_of_last_training(self) -> None:
+        session = self.session
+        if not (session.closed or session.workspace.read_only) and session.background.interrupted:
+            self.notices.post("training", CUT_SHORT, {"Retrain": session.retrain})
 
     def finish(self) -> None:
         self._starter.stop()
@@ -114,25 +134,19 @@ class Desk(QMainWindow):
         self._settings.keep("desk_layout", self.saveState(LAYOUT_VERSION))
         self._settings.keep("minimap", "on" if self.review.minimap.wanted else "off")
         self.review.player.pause()
-        self.output.wait()
         self.review.stage.close()
         self.session.close()
 
     def turn_to(self, page: str) -> None:
-        if page not in self.panels:
-            self.panels[page] = panel_class(page)(self.session)
-            self._pages.addWidget(self.panels[page])
         if page == "review" and self.page != page:
             self.review.reviewing.resume()
         self.page = page
-        self._pages.setCurrentWidget(self.panels[page])
-        self.panels[page].setFocus()
+        self._mount()
         self.changed.emit()
 
     def toggle_dock(self, name: str) -> None:
-        if name == "training" and name not in self.panels:  # no key waits for the import
-            in_background(self, partial(panel_class, name), self._mount_training, self.notices.error)
         self.docks[name].setVisible(self.docks[name].isHidden())
+        self._mount_training()
 
     def ask_training_options(self) -> None:
         dialog = TrainingOptions(self.session, self)
@@ -155,10 +169,38 @@ class Desk(QMainWindow):
         if self.docks["training"].isHidden():
             self.toggle_dock("training")
 
-    def _mount_training(self, panel: Callable[[Session], QWidget]) -> None:
-        if "training" not in self.panels and not self.session.closed:
-            self.panels["training"] = panel(self.session)
-            self._training_holder.setLayout(column(self.panels["training"]))
+    def _mount(self) -> None:
+        if panel := self._new_panel(self.page):
+            self._holders[self.page] = scrolling(panel)
+            self._pages.addWidget(self._holders[self.page])
+        self._pages.setCurrentWidget(self._holders.get(self.page, self._holders[""]))
+        self.panels.get(self.page, self._pages).setFocus()
+
+    def _mount_training(self) -> None:
+        if not self.docks["training"].isHidden() and (panel := self._new_panel("training")):
+            self._training_holder.setLayout(column(panel))
+
+    def _new_panel(self, name: str) -> QWidget | None:
+        """None if it has been made already, or must wait for the plots."""
+        if name in self.panels:
+            return None
+        if name in PLOTTED and not self._plots_ready:
+            self._fetch_plots()
+            return None
+        self.panels[name] = panel_class(name)(self.session)
+        return self.panels[name]
+
+    def _fetch_plots(self) -> None:
+        def arrive(_: object) -> None:
+            self._plots_ready = True
+            if not self.session.closed:
+                self._mount_training()
+                if self.page not in self.panels:
+                    self._mount()
+
+        if not self._plots_asked:
+            self._plots_asked = True
+            in_background(self, lambda: import_module("pyqtgraph"), arrive, self.notices.error)
 
     def _refresh(self) -> None:
         self.review.refresh()
@@ -172,16 +214,18 @@ class Desk(QMainWindow):
     def _follow_audit(self) -> None:
         audit = self.session.background.status
         self.status.show_audit(audit, self.paused)
-        self.notices.post("audit", audit.error, trouble=True)
+        self.notices.post("audit", audit.error, {"Show the models": self._show_training}, trouble=True)
+        if audit.device:  # the model has loaded, so this holds up nothing
+            self._fetch_plots()
 
     def _follow_training(self) -> None:
         training = self.session.background.training
         self.status.show_training(training)
-        if training.running != self.training:
-            self.training = training.running
-            # The panel tells the outcome where it is in view.
-            unseen = self.docks["training"].isHidden() and not training.running
-            self.notices.post("training", training.message if unseen else "", trouble=training.state == "failed")
+        if training.running != self._last_training.running or training.message != self._last_training.message:
+            self.training, self._last_training = training.running, training
+            failed = training.state == "failed"
+            unseen = self.docks["training"].isHidden() and not training.running  # else the panel tells the outcome
+            self.notices.post("training", training.message if failed or unseen else "", trouble=failed)
             self._refresh()
 
     def _count_problems(self) -> None:
@@ -190,6 +234,8 @@ class Desk(QMainWindow):
         self.review.bar.refresh()
 
     def _follow_dataset(self) -> None:
+        if self.session.filter.image not in (None, *self.session.workspace.names):
+            self.session.set_filter(image=None)
         if self.session.image not in self.session.workspace.names:
             self.session.image = self.review.reviewing.entry = self.review.reviewing.parked = None
             self.review.reviewing.start()

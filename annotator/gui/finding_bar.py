@@ -107,9 +107,8 @@ class FindingBar(QFrame):
             self.refresh()
 
     def _keep_note(self) -> None:
-        note = self.note.text().strip()
-        self.drop_note()
-        self._reviewing.set_aside(note)
+        if self._reviewing.set_aside(self.note.text().strip()):
+            self.drop_note()
 
     def _is_bare(self) -> bool:
         view = self._stage.view

@@ -18,6 +18,8 @@ from annotator.workflows.workspace import Workspace
 
 
 class ImageRows(Rows):
+    """Painting takes nothing that needs the workspace's lock, which long work may hold."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("Images")
         self._workspace = workspace
@@ -25,10 +27,12 @@ class ImageRows(Rows):
         self.names: tuple[str, ...] = ()
         self._shared = 0  # the length of what all names start with, which is left out
         self.figures: Overview | None = None
+        self.locked: tuple[str, ...] = ()  # what the names in locked folders start with
+        self._has_file = workspace.has_file
         self.when_empty = "No image has that in its name."
 
     def set_names(self, names: tuple[str, ...]) -> None:
-        self.names = names
+        self.names, self._has_file = names, self._workspace.has_file
         folder = commonpath({name.lstrip("/").rpartition("/")[0] for name in names} or {""})
         self._shared = len(folder) + 1 if folder else 0
         samples = self._workspace.dataset.samples
@@ -43,11 +47,12 @@ class ImageRows(Rows):
         figures, at, look = self.figures, self.listed[row], theme.current()
         digit = self.fontMetrics().horizontalAdvance("0")
         for_name, last = area.adjusted(0, 0, -11 * digit, 0), QRect(area.right() - 14, area.center().y() - 7, 16, 16)
-        if self._workspace.is_locked(self.names[at]):
+        if self.names[at].startswith(self.locked):
             theme.icon("lock", look.muted).paint(painter, QRect(area.x() - 2, last.y(), 15, 15))
             for_name.setLeft(area.x() + 16)
         self.write(painter, for_name, self.names[at][self._shared :], look.muted if figures.done[at] else look.text)
-        if figures.points[at] > 0 or (figures.points[at] == 0 and self._workspace.has_labels(self.names[at])):
+        labelled = self._has_file[at] or figures.edited[at] or figures.done[at]
+        if figures.points[at] > 0 or (figures.points[at] == 0 and labelled):
             self.write(painter, area.adjusted(0, 0, -5 * digit, 0), f"{figures.points[at]:,}", look.muted, RIGHT)
         if self.names[at] in self._workspace.broken:
             theme.icon("warning", look.warn).paint(painter, last)
@@ -73,7 +78,7 @@ class ImageRows(Rows):
             lines.append(str(problem))
         if figures.done[at]:
             lines.append("Marked done")
-        if self._workspace.is_locked(self.names[at]):
+        if self.names[at].startswith(self.locked):
             lines.append("Locked against training and bulk accepts")
         return "\n".join(lines)
 
@@ -100,6 +105,7 @@ class ImageList(QWidget):
 
     def refresh(self, figures: Overview) -> None:
         self.rows.figures = figures
+        self.rows.locked = tuple(folder and f"{folder}/" for folder in self._session.workspace.locked_folders())
         self._count.setText(f"{int(figures.done.sum()):,} of {len(figures.done):,} done")
         if self.rows.names is not self._session.workspace.names:
             self.rows.set_names(self._session.workspace.names)

@@ -15,7 +15,7 @@ def log_file() -> Path:
 def start_logging() -> None:
     with suppress(OSError):  # a home folder that cannot be written to is no reason to keep anyone from their labels
         log_file().parent.mkdir(parents=True, exist_ok=True)
-        handler = RotatingFileHandler(log_file(), maxBytes=1_000_000, backupCount=2, encoding="utf-8")
+        handler = RotatingFileHandler(log_file(), maxBytes=10**6, backupCount=2, encoding="utf-8", errors="replace")
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
         logging.getLogger().addHandler(handler)
         logging.getLogger("annotator").setLevel(logging.INFO)

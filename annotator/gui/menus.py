@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from annotator.gui.window import MainWindow
 
 _WORDED, _ICON_ONLY = Qt.ToolButtonStyle.ToolButtonTextBesideIcon, Qt.ToolButtonStyle.ToolButtonIconOnly
+_ROLES = {"about": QAction.MenuRole.AboutRole, "quit": QAction.MenuRole.QuitRole}  # macOS would guess by the words
 
 
 def native_keys(command: Command) -> list[str]:
@@ -43,6 +44,9 @@ class Menus:
         menus["&Edit"].insertMenu(self.actions["new_class"], self.classes)
         menus["&Edit"].removeAction(self.actions["new_class"])
         window.addAction(self.actions["new_class"])
+        self.recent = QMenu("Open a recent one", window)
+        self.recent.aboutToShow.connect(self._list_recent)
+        menus["&File"].insertMenu(self.actions["demo"], self.recent)
 
         self.toolbar = QToolBar("Toolbar", window, movable=False, iconSize=QSize(18, 18))
         self.toolbar.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
@@ -74,6 +78,8 @@ class Menus:
 
     def refresh(self) -> None:
         window, met = self._window, self._window.met()
+        if Needs.DATASET in met and window.desk.session.busy:
+            return
         unready = self._unready() if Needs.DATASET in met else set()
         offered = window.review.overlays.offered() if Needs.DATASET in met else []
         absent = {f"map_{layer}" for layer in MAPS if layer not in offered}
@@ -124,7 +130,8 @@ class Menus:
         edit = desk.session.workspace.edit
         ready: dict[str, object] = {"undo": edit.undo_title, "redo": edit.redo_title}
         ready |= dict.fromkeys(("retrain", "options", "adapt"), not desk.training)
-        ready |= {name: not desk.training for name in COMMANDS if name.startswith("as_")}  # reopening would end it
+        reopening = (name for name in COMMANDS if name.startswith(("as_", "reload")))
+        ready |= dict.fromkeys(reopening, not desk.training)  # they would end it
         ready |= dict.fromkeys(("stop_training", "cancel_training"), desk.training)
         return {name for name, is_ready in ready.items() if not is_ready}
 
@@ -132,6 +139,7 @@ class Menus:
         action = QAction(command.text, self._window, checkable=command.checked is not None, autoRepeat=command.repeats)
         action.setShortcuts([QKeySequence(key) for key in command.keys.split()])
         action.setIconVisibleInMenu(False)
+        action.setMenuRole(_ROLES.get(command.name, QAction.MenuRole.NoRole))
         keys = "".join(f" ({key})" for key in native_keys(command)[:1])
         action.setToolTip(plain_tip(f"{command.tip or command.text.rstrip('…')}{keys}"))
         action.triggered.connect(lambda: self._run(command))
@@ -159,6 +167,14 @@ class Menus:
         made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         made.setMenu(menu)
         return made, self.toolbar.addWidget(made)
+
+    def _list_recent(self) -> None:
+        self.recent.clear()
+        for address in self._window.settings.recent():
+            words = self.recent.fontMetrics().elidedText(address["path"], Qt.TextElideMode.ElideLeft, 480)
+            self.recent.addAction(menu_text(words), partial(self._window.opening.open, **address))
+        if self.recent.isEmpty():
+            self.recent.addAction("None yet").setEnabled(False)
 
     def _list_classes(self) -> None:
         editing, menu = self._window.review.editing, self.classes

@@ -34,7 +34,7 @@ class Notices(QWidget):
         strip = QFrame()
         strip.setProperty("role", "notice")
         strip.setProperty("trouble", trouble)
-        buttons = [button(name, slot, "primary") for name, slot in (offers or {}).items()]
+        buttons = [button(*offer, None if at else "primary") for at, offer in enumerate((offers or {}).items())]
         layout = row(words, *buttons, button("Dismiss", strip.hide))
         layout.setStretch(0, 1)
         layout.setContentsMargins(12, 5, 8, 5)

@@ -1,49 +1,53 @@
-"""Opening a data set from inside the window."""
+"""Opening a data set from inside the window, and finding one that has been moved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from os.path import commonpath
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from annotator.gui.settings import Settings
+from annotator.gui.notices import Notices
+from annotator.gui.settings import Settings, folder_beside
 from annotator.gui.tasks import while_busy
 from annotator.workflows.workspace import Workspace
 
 
 class Opening(QObject):
+    starting = Signal()
     opened = Signal(object)  # a Workspace
-    failed = Signal(str)
 
-    def __init__(self, window: QWidget, settings: Settings) -> None:
+    def __init__(self, window: QWidget, settings: Settings, notices: Notices) -> None:
         super().__init__(window)
-        self._window, self._settings = window, settings
+        self._window, self._settings, self._notices = window, settings, notices
 
     def ask_folder(self) -> None:
         if chosen := QFileDialog.getExistingDirectory(
             self._window, "Open a folder of images and labels", self._start()
         ):
-            self.open(Path(chosen))
+            self.open(chosen)
 
     def ask_file(self) -> None:
         if chosen := QFileDialog.getOpenFileName(self._window, "Open a label file or a video", self._start())[0]:
-            self.open(Path(chosen))
+            self.open(chosen)
 
     def open(self, path: Path | str, **options: Any) -> None:
-        self._load(f"Opening {Path(path).name}…", lambda: Workspace.open(path, **options))
+        def fail(message: str) -> None:
+            if not self.offer_finding({"path": path, **options}):
+                self._notices.error(message)
+
+        self._load(f"Opening {Path(path).name}…", lambda: Workspace.open(path, **options), fail)
 
     def open_dropped(self, paths: list[str]) -> None:
         """Several files dropped together stand for the folder that holds them."""
-        if paths:
-            self.open(Path(commonpath(paths)))
-
-    def remember(self, workspace: Workspace) -> None:
-        # The project itself remembers how its images are viewed.
-        given = vars(replace(workspace.address, task=None, sequence=None))
-        self._settings.add_recent({name: str(value) for name, value in given.items() if value})
+        if len(paths) == 1:
+            self.open(paths[0])
+        elif len(folders := {Path(path).parent for path in paths}) == 1:
+            self.open(folders.pop())
+        else:
+            self._notices.error("These are from several folders. Drop one folder, label file or video.")
 
     def open_demo(self) -> None:
         def make() -> Workspace:
@@ -51,11 +55,43 @@ class Opening(QObject):
 
             return Workspace.open(make_demo())
 
-        self._load("Drawing the demo's crowds…", make)
+        self._load("Drawing the demo's crowds…", make, self._notices.error)
 
-    def _load(self, words: str, load: Callable[[], Workspace]) -> None:
-        while_busy(self._window, words, load, self.opened.emit, self.failed.emit)
+    def remember(self, workspace: Workspace) -> None:
+        # The project itself remembers how its images are viewed.
+        given = vars(replace(workspace.address, task=None, sequence=None))
+        self._settings.add_recent({name: str(value) for name, value in given.items() if value})
+
+    def offer_finding(self, address: Mapping[str, Any]) -> bool:
+        """If nothing is at the address's path any more, say so and return True."""
+        path = Path(address["path"])
+        try:
+            path.stat()
+        except FileNotFoundError:
+            text = (
+                f"{path} is no longer there. If it was moved or renamed, find it: your edits so far are safe, and "
+                "open with it. If it is on a drive that is not connected, connect that and try again."
+            )
+            offers = {"Find it…": partial(self._find, address), "Try again": partial(self.open, **address)}
+            self._notices.post("lost", text, offers, trouble=True)
+            return True
+        except OSError:
+            pass  # it may well be there
+        return False
+
+    def _find(self, address: Mapping[str, Any]) -> None:
+        old = Path(address["path"])
+        if chosen := QFileDialog.getExistingDirectory(self._window, f"Where is {old.name} now?", str(old.parent)):
+            self._settings.forget_recent(str(old))
+            inside = Path(chosen, old.name)  # a label file or a video is found by its folder
+            # The project knows where the images lie from there.
+            self.open(**{**address, "path": inside if inside.is_file() else chosen, "images": None})
+
+    def _load(self, words: str, load: Callable[[], Workspace], fail: Callable[[str], object]) -> None:
+        self._notices.withdraw("error", "lost")
+        self.starting.emit()
+        while_busy(self._window, words, load, self.opened.emit, fail, unwanted=Workspace.close)
 
     def _start(self) -> str:
         recent = self._settings.recent()
-        return str(Path(recent[0]["path"]).parent) if recent else ""
+        return str(folder_beside(Path(recent[0]["path"]))) if recent else ""

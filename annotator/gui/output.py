@@ -1,6 +1,5 @@
 """Getting the work out: export, write-back and the report."""
 
-import threading
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
@@ -12,7 +11,7 @@ from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QFormLayout, QLin
 
 from annotator.gui.notices import Notices
 from annotator.gui.session import Session
-from annotator.gui.tasks import while_busy
+from annotator.gui.settings import folder_beside
 from annotator.gui.widgets import STRETCH, button, column, label, row
 from annotator.workflows.exporting import EXPORT_FORMATS, WriteBack, export, write_back
 from annotator.workflows.workspace import Workspace
@@ -23,8 +22,9 @@ class ExportDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Export")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._root, read = workspace.dataset.root, workspace.dataset.format
-        self.folder = QLineEdit(str(_unused(self._root.parent, f"{self._root.name}-reviewed")))
+        root, read = workspace.dataset.root, workspace.dataset.format
+        self._beside = folder_beside(root)
+        self.folder = QLineEdit(str(_unused(self._beside, f"{root.name}-reviewed")))
         self.format = QComboBox()
         if read != "none":
             self.format.addItem(f"As it was read ({read})", None)
@@ -44,18 +44,17 @@ class ExportDialog(QDialog):
     @property
     def out(self) -> Path:
         """A relative path starts beside the data set."""
-        return self._root.parent / Path(self.folder.text().strip()).expanduser()
+        return self._beside / Path(self.folder.text().strip()).expanduser()
 
     def _choose(self) -> None:
         if chosen := QFileDialog.getExistingDirectory(self, "Export to", str(self.out.parent)):
-            self.folder.setText(chosen)
+            self.folder.setText(str(Path(chosen)))
 
 
 class Output(QObject):
     def __init__(self, session: Session, notices: Notices, parent: QWidget) -> None:
         super().__init__(parent)
         self._session, self._workspace, self._notices, self._parent = session, session.workspace, notices, parent
-        self._writing: threading.Thread | None = None
 
     def export(self) -> None:
         dialog = ExportDialog(self._workspace, self._parent)
@@ -77,23 +76,22 @@ class Output(QObject):
         box.open()
 
     def report(self) -> None:
-        from annotator.workflows.report import write_report
-
         root = self._workspace.dataset.root
-        start = str(root.parent / f"{root.name}-report.html")
+        start = str(folder_beside(root) / f"{root.name}-report.html")
         chosen = QFileDialog.getSaveFileName(self._parent, "Save the report", start, "Web page (*.html)")[0]
         if not chosen:
             return
         out = Path(chosen) if Path(chosen).suffix else _unused(Path(chosen).parent, Path(chosen).name, ".html")
 
+        def write() -> Path:
+            from annotator.workflows.report import write_report  # slow to import
+
+            return write_report(self._workspace, out)
+
         def done(changes: Path) -> None:
             self._tell(f"The report is {out}, and every change is in {changes.name} beside it.", "Open the report", out)
 
-        self._write("Writing the report…", lambda: write_report(self._workspace, out), done)
-
-    def wait(self) -> None:
-        if self._writing:
-            self._writing.join()
+        self._write("Writing the report…", write, done)
 
     def _export(self, out: Path, chosen_format: str | None) -> None:
         def done(losses: list[str]) -> None:
@@ -109,7 +107,7 @@ class Output(QObject):
 
     def _write(self, words: str, work: Callable[[], object], done: Callable[[Any], None]) -> None:
         self._notices.withdraw("output", "error")
-        self._writing = while_busy(self._parent, words, work, done, self._notices.error)
+        self._session.while_busy(words, work, done)
 
     def _tell(self, text: str, offer: str, place: Path, trouble: bool = False) -> None:
         self._notices.post(

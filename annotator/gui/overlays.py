@@ -33,6 +33,8 @@ class Overlays(QObject):
         self.layer: str | None = None
         self._worker = Worker(self)
         self._waiting = ""
+        self._colouring: Map | None = None  # the latest that was given to the worker
+        self._of_model: dict[str, tuple[MapKind, ...]] = {}  # the menus ask after every key, and it reads a file
         stage.arrived.connect(self.renew)
         self._session.maps_changed.connect(self._fetch)
         self._view.pointed.connect(self._read_value)
@@ -40,7 +42,9 @@ class Overlays(QObject):
     def offered(self) -> list[str]:
         """Those that the task and the model in use have."""
         workspace = self._session.workspace
-        kinds: list[str] = [*workspace.maps()]
+        if (model := workspace.queue.model) not in self._of_model:
+            self._of_model[model] = workspace.maps()
+        kinds: list[str] = [*self._of_model[model]]
         return [*kinds, FLOW] if workspace.dataset.sequence else kinds
 
     def show_map(self, layer: str | None) -> None:
@@ -60,6 +64,7 @@ class Overlays(QObject):
     def renew(self) -> None:
         """None is made while a video plays: it would come too late, and slow the frames down."""
         self._worker.forget()
+        self._colouring = None
         state = "shown when you pause" if self._session.playing else "working it out…"
         self._waiting = f"{MAPS[self.layer][0]}: {state}" if self.layer and self._view.picture else ""
         if self.layer == FLOW and self._view.picture and not self._session.playing:
@@ -71,9 +76,15 @@ class Overlays(QObject):
         if self.layer and self.layer not in self.offered():  # it went with the model that had it
             self.show_map(None)
         if name and view.picture and self.layer and self.layer != FLOW and not self._session.playing:
-            values, shown = self._session.background.map(name, MapKind(self.layer)), view.backdrop.map
-            if values is not None and (shown is None or shown.map is not values):
-                view.set_backdrop(map=colours.ColouredMap.of(values, *MAPS[self.layer]))
+            values = self._session.background.map(name, MapKind(self.layer))
+            if values is not None and values is not self._colouring:
+                self._colouring = values
+                self._worker.forget()
+                self._worker.run(partial(colours.ColouredMap.of, values, *MAPS[self.layer]), self._show_map)
+        self._show_legend()
+
+    def _show_map(self, job: Future) -> None:
+        self._view.set_backdrop(map=job.result())
         self._show_legend()
 
     def _measure_flow(self, index: int) -> tuple[Map, colours.ColouredMap] | None:

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annotator.gui.view.picture import Picture, Shade
+from annotator.gui.view.picture import Picture, Pyramid
 from annotator.gui.view.scene import OUTSIDE_SHADE
 from annotator.workflows.workspace import Workspace
 
-BUDGET_BYTES = 500_000_000  # seven pictures of 12 megapixels
+BUDGET_BYTES = 400_000_000  # eight pictures of 12 megapixels
 MOST_KEPT = 32  # however small they are
 
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
     picture: Picture
-    outside: Shade | None
+    outside: Pyramid | None
     doubt: str
 
 
@@ -45,7 +45,7 @@ class Pictures:
         return jobs[0][1]
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)
         self._jobs.clear()
 
     def _start(self, name: str) -> Future[Loaded]:
@@ -63,7 +63,7 @@ def load(workspace: Workspace, name: str) -> Loaded:
     cells[..., 3] = ~region * np.uint8(OUTSIDE_SHADE)
     edge = np.diff(region, axis=0, prepend=region[:1]) | np.diff(region, axis=1, prepend=region[:, :1])
     cells[edge] = 150  # a pale line, for a shade alone hardly shows on a dark picture
-    return Loaded(picture, Shade(cells, picture.width / region.shape[1]), sample.doubt)
+    return Loaded(picture, Pyramid(cells, picture.width / region.shape[1]), sample.doubt)
 
 
 def _nbytes(job: Future[Loaded]) -> int:

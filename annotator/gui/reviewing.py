@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QObject, Signal
@@ -17,6 +18,7 @@ LOOK_AHEAD = 4  # images made ready before their findings come up
 WORTH_OPENING_ON = 0.5  # while the audit goes on, a fainter finding does not come up unasked
 PARKED_WITHIN = 10  # frames from a finding that the user can step and still have it wait for them
 REMEMBERED = 500  # findings that Back can return to
+LARGE_STEP = 1000  # changes and decisions; undoing more takes long enough to show progress
 
 
 class Reviewing(QObject):
@@ -94,10 +96,10 @@ class Reviewing(QObject):
     def reject(self) -> None:
         self._decide("Rejected", self._review.reject)
 
-    def set_aside(self, note: str) -> None:
+    def set_aside(self, note: str) -> bool:
         if self.entry and self._session.filter.unsure:  # it stays in this list
             self._skipped.add(self.entry.key)
-        self._decide("Set aside", lambda entry: self._review.unsure(entry, note))
+        return self._decide("Set aside", lambda entry: self._review.unsure(entry, note))
 
     def skip(self) -> None:
         if self.entry and self.stands:
@@ -136,10 +138,10 @@ class Reviewing(QObject):
             self._show(queue[0])
 
     def undo(self) -> None:
-        self._travel("Undid", self._workspace.edit.undo)
+        self._travel("Undoing…", "Undid", self._workspace.edit.undo, self._workspace.edit.undo_size)
 
     def redo(self) -> None:
-        self._travel("Redid", self._workspace.edit.redo)
+        self._travel("Redoing…", "Redid", self._workspace.edit.redo, self._workspace.edit.redo_size)
 
     def nudge_by(self, across: float, down: float) -> None:
         if self.entry:
@@ -156,15 +158,20 @@ class Reviewing(QObject):
         self.nudged = None
         self._draw()
 
-    def _decide(self, verdict: str, decide: Callable[[Entry], object]) -> None:
+    def _decide(self, verdict: str, decide: Callable[[Entry], object]) -> bool:
+        """False if it could not be saved, and the finding is still on screen."""
         entry = self.entry
-        if entry and self._review.stands(entry):
+        if entry and self._stage.unreadable:
+            self._session.say("Its image cannot be shown, so that finding was skipped")
+            self._skipped.add(entry.key)
+        elif entry and self._review.stands(entry):
             self._view.let_go()
             self._view.select()
             if not self._session.attempt(lambda: decide(entry)):
-                return
+                return False
             self.verdicts[entry.key] = verdict
         self._advance()
+        return True
 
     def _advance(self) -> None:
         queue = self._session.queue
@@ -224,11 +231,17 @@ class Reviewing(QObject):
             self._view.set_scene(ghosts=None)
         self.entry = self.parked = self.nudged = None
 
-    def _travel(self, verb: str, step: Callable[[], Undone | None]) -> None:
-        steps: list[Undone | None] = []
+    def _travel(self, doing: str, verb: str, step: Callable[[], Undone | None], size: int) -> None:
         self._view.let_go()
         self._view.select()
-        if not self._session.attempt(lambda: steps.append(step())) or (undone := steps[0]) is None:
+        steps: list[Undone | None] = []
+        if size > LARGE_STEP:
+            self._session.while_busy(doing, step, partial(self._show_undone, verb))
+        elif self._session.attempt(lambda: steps.append(step())):
+            self._show_undone(verb, steps[0])
+
+    def _show_undone(self, verb: str, undone: Undone | None) -> None:
+        if undone is None:
             return
         self._session.say(f"{verb}: {undone.title}")
         if undone.entry:

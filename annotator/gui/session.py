@@ -1,15 +1,17 @@
 """An open data set as the parts of the window share it. Its signals all come on the window's thread."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtWidgets import QWidget
 
 from annotator.errors import InputError
 from annotator.gui.sketches import sketch_for
-from annotator.gui.tasks import Courier, explain
+from annotator.gui.tasks import Courier, explain, while_busy
 from annotator.gui.view.scene import NO_POINTS
 from annotator.labels.points import Points
 from annotator.workflows.background import Background
@@ -22,6 +24,9 @@ from annotator.workflows.workspace import Workspace
 FIRST_FILTER = Filter(min_confidence=0.05)  # most findings are fainter, and nineteen in twenty of those are wrong
 LIST_DELAY_MS = 40  # lists and figures follow a key this much later, so that the image is painted first
 AUDIT_DELAY_MS = 400  # and they follow the audit of other images, and a playing video, at this pace
+PROGRESS_DELAY_MS = 300  # between reports of the audit, of training and of problems, which can come by the hundred
+
+T = TypeVar("T")
 
 
 class Session(QObject):
@@ -31,7 +36,7 @@ class Session(QObject):
     maps_changed = Signal()
     audit_changed = Signal()
     training_asked = Signal()
-    training_changed = Signal()
+    training_changed = Signal()  # or the models did
     problems_changed = Signal()
     dataset_changed = Signal()  # the files were read again
     image_asked = Signal(str, object)
@@ -39,7 +44,7 @@ class Session(QObject):
     said = Signal(str)
     failed = Signal(str)
 
-    def __init__(self, workspace: Workspace, device: str, seed: int, parent: QObject) -> None:
+    def __init__(self, workspace: Workspace, device: str, seed: int, parent: QWidget) -> None:
         super().__init__(parent)
         self.workspace = workspace
         self.filter = workspace.review.place()[0] if workspace.log.bookmark else FIRST_FILTER
@@ -53,6 +58,12 @@ class Session(QObject):
         self._figures: Overview | None = None
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.changed)
+        self._reports: set[Topic] = set()  # those that are due
+        self._report_timer = QTimer(self, singleShot=True, interval=PROGRESS_DELAY_MS)
+        self._report_timer.timeout.connect(self._report)
+        self._parent = parent
+        self._busy_with: threading.Thread | None = None
+        self._held: list[Event] = []
         self._courier = Courier(self)
         self._unsubscribe = workspace.subscribe(self._forward)
         self.closed = False
@@ -108,6 +119,26 @@ class Session(QObject):
             self.note_edit()
         return True
 
+    @property
+    def busy(self) -> bool:
+        return self._busy_with is not None
+
+    def while_busy(self, words: str, work: Callable[[], T], done: Callable[[T], object]) -> None:
+        """For long work that no edit may overlap. The window holds still, as any look at the data would wait for it."""
+
+        def end(tell: Callable[[Any], object], result: object) -> None:
+            held, self._held, self._busy_with = self._held, [], None
+            if not self.closed:
+                for event in dict.fromkeys(held):
+                    self._hear(event)
+                self._report()
+                self.note_edit()
+                tell(result)
+
+        self._timer.stop()
+        self._report_timer.stop()
+        self._busy_with = while_busy(self._parent, words, work, partial(end, done), partial(end, self.failed.emit))
+
     def note_edit(self) -> None:
         self._queue = self._figures = None
         self.edited.emit()
@@ -135,7 +166,10 @@ class Session(QObject):
 
     def close(self) -> None:
         self.closed = True
+        if self._busy_with:
+            self._busy_with.join()
         self._unsubscribe()
+        self._report_timer.stop()
         self.blockSignals(True)
         if "background" in vars(self):
             self.background.close()
@@ -153,22 +187,19 @@ class Session(QObject):
     def _hear(self, event: Event) -> None:
         if self.closed:
             return
+        if self.busy:
+            self._held.append(event)
+            return
         match event.topic:
             case Topic.MAPS:
                 self.maps_changed.emit()
-            case Topic.AUDIT:
-                was_auditing, audit = self.auditing, self.background.status
-                self.auditing = audit.running and audit.done < audit.total
-                self.audit_changed.emit()
-                if self.auditing != was_auditing:
-                    self._announce(0)
-            case Topic.TRAINING:
-                self.training_changed.emit()
+            case Topic.AUDIT | Topic.TRAINING | Topic.PROBLEMS:
+                self._reports.add(event.topic)
+                if not self._report_timer.isActive():
+                    self._report()
             case Topic.COUNTS:
                 self._figures = None
                 self._announce(AUDIT_DELAY_MS, hurry=False)
-            case Topic.PROBLEMS:
-                self.problems_changed.emit()
             case Topic.DATASET:
                 self._queue = self._figures = None
                 self.dataset_changed.emit()
@@ -176,9 +207,28 @@ class Session(QObject):
                 self._queue = self._figures = None
                 if event.topic is Topic.POINTS:
                     self.points_changed.emit(event.images)
+                elif event.topic is Topic.MODELS:
+                    self.training_changed.emit()
                 on_screen = not event.images or self.image in event.images
                 self._announce(LIST_DELAY_MS // 4 if on_screen else AUDIT_DELAY_MS, hurry=on_screen)
 
+    def _report(self) -> None:
+        due, self._reports = self._reports, set()
+        if due:
+            self._report_timer.start()
+        if Topic.AUDIT in due:
+            was_auditing, audit = self.auditing, self.background.status
+            self.auditing = audit.running and audit.done < audit.total
+            self.audit_changed.emit()
+            if self.auditing != was_auditing:
+                self._announce(0)
+        if Topic.TRAINING in due:
+            self.training_changed.emit()
+        if Topic.PROBLEMS in due:
+            self.problems_changed.emit()
+
     def _announce(self, delay_ms: int, hurry: bool = True) -> None:
+        if self.busy:
+            return
         if not self._timer.isActive() or (hurry and self._timer.remainingTime() > LIST_DELAY_MS):
             self._timer.start(delay_ms)

@@ -1,8 +1,10 @@
 """What the window remembers between runs. The place in the queue is kept with the data set, not here."""
 
 import json
+import os
+from pathlib import Path
 
-from platformdirs import user_config_path
+from platformdirs import user_config_path, user_data_path, user_documents_path
 from PySide6.QtCore import QByteArray, QSettings
 
 MOST_RECENT = 8
@@ -32,8 +34,21 @@ class Settings:
             return []
 
     def add_recent(self, address: dict[str, str]) -> None:
-        others = [each for each in self.recent() if each["path"] != address["path"]]
-        self.keep("recent", QByteArray(json.dumps([address, *others][:MOST_RECENT]).encode()))
+        self.forget_recent(address["path"])
+        self._keep_recent([address, *self.recent()][:MOST_RECENT])
+
+    def forget_recent(self, path: str) -> None:
+        self._keep_recent([each for each in self.recent() if each["path"] != path])
 
     def flush(self) -> None:
         self._store.sync()
+
+    def _keep_recent(self, addresses: list[dict[str, str]]) -> None:
+        self.keep("recent", QByteArray(json.dumps(addresses).encode()))
+
+
+def folder_beside(dataset: Path) -> Path:
+    """Where to offer to save, or to look for another: next to a data set, unless that is read-only or the demo."""
+    hidden = dataset.is_relative_to(user_data_path("annotator", appauthor=False))
+    folders = (user_documents_path(),) if hidden else (dataset.parent, user_documents_path())
+    return next((folder for folder in folders if os.access(folder, os.W_OK)), Path.home())

@@ -1,12 +1,18 @@
-"""Dialogs that only show something: the keys, and the problems with files."""
+"""Dialogs that only show something: the keys, the problems with files, and what this program is."""
 
 from collections.abc import Mapping, Sequence
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QGridLayout, QLayout, QPlainTextEdit, QScrollArea, QWidget
+from PySide6.QtWidgets import QDialog, QFormLayout, QGridLayout, QLayout, QPlainTextEdit, QWidget
 
-from annotator.gui.widgets import STRETCH, button, column, counted, label, row
+from annotator import __version__
+from annotator.gui.log import log_file
+from annotator.gui.tasks import in_background
+from annotator.gui.welcome import masthead
+from annotator.gui.widgets import STRETCH, button, column, counted, label, row, scrolling
 from annotator.labels.dataset import Problem
+from annotator.workflows.devices import device_in_words
+from annotator.workflows.warming import import_gently
 
 Keys = Sequence[tuple[str, str]]  # a key or a gesture, and what it does
 
@@ -25,11 +31,25 @@ class ProblemSheet(_Sheet):
         listing.setPlainText("\n\n".join(map(str, problems)))
         summary = "No problems were found."
         if problems:
-            summary = (
-                f"{counted(len(problems), 'problem')}. Everything else opens; mend these files and open the set again."
-            )
+            summary = f"{counted(len(problems), 'problem')}. Everything else opens. Mend these files, then press F5."
         super().__init__("Problems with files", column(label(summary, wrap=True), listing), parent)
         self.resize(720, 380)
+
+
+class AboutSheet(_Sheet):
+    def __init__(self, device: str, parent: QWidget) -> None:
+        def find_device() -> str:
+            import_gently("annotator.learning.devices", needs_torch=True)
+            return device_in_words(device)
+
+        self.device, log = label("Finding out…", wrap=True), label(str(log_file()), wrap=True)
+        facts = QFormLayout(horizontalSpacing=14)
+        for title, words in (("Version", label(__version__)), ("Device", self.device), ("Log file", log)):
+            words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+            facts.addRow(label(title, "muted"), words)
+        super().__init__("About Annotator", column(masthead(), facts, STRETCH, gap=16), parent)
+        self.resize(560, 250)
+        in_background(self, find_device, self.device.setText, self.device.setText)
 
 
 class KeySheet(_Sheet):
@@ -50,10 +70,7 @@ class KeySheet(_Sheet):
             grid.setHorizontalSpacing(8)
         page = QWidget()
         page.setLayout(row(*(column(grid, STRETCH) for grid in grids), gap=24))
-        scroller = QScrollArea(widgetResizable=True)
-        scroller.setFrameShape(QScrollArea.Shape.NoFrame)
-        scroller.setWidget(page)
-        super().__init__("Keys and gestures", scroller, parent)
+        super().__init__("Keys and gestures", scrolling(page), parent)
         self.resize(
             page.sizeHint().grownBy(page.contentsMargins() + 40).boundedTo(parent.screen().availableSize() * 0.95)
         )

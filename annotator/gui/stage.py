@@ -41,6 +41,11 @@ class Stage(QObject):
         session.changed.connect(self.refresh)
         view.finding_picked.connect(lambda position: session.show_finding(self._marked[position]))
 
+    @property
+    def unreadable(self) -> bool:
+        """The image that should be on screen has vanished, or is broken."""
+        return self.view.picture is None and bool(self.trouble)
+
     def show(self, name: str, aim: Callable[[], object], upcoming: Sequence[str] = ()) -> None:
         """Put an image on screen; `aim` then points the camera. `upcoming` are the images likely to come next."""
         self.asked.emit()
@@ -75,12 +80,15 @@ class Stage(QObject):
         self._mark_findings()
 
     def close(self) -> None:
-        self._job = None
+        self._job = self._loaded = None
         self._prefetch.stop()
+        self.view.set_backdrop(picture=None, map=None, outside=None)  # or their memory waits for the collector
         self._pictures.close()
 
     def _arrive(self, job: Future[Loaded]) -> None:
         if job is not self._job:
+            return
+        if job.cancelled():  # the player has asked for another frame meanwhile
             return
         if error := job.exception():
             self.trouble = explain(error)

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QDialog, QProgressBar, QWidget
 
 from annotator.errors import InputError
 from annotator.gui.log import log_file
-from annotator.gui.widgets import column, label
+from annotator.gui.widgets import STRETCH, button, column, label, row
 
 T = TypeVar("T")
 
@@ -35,49 +35,73 @@ class Courier(QObject):
 
 
 def in_background(
-    owner: QObject, work: Callable[[], T], done: Callable[[T], object], failed: Callable[[str], object] | None = None
+    owner: QObject,
+    work: Callable[[], T],
+    done: Callable[[T], object],
+    failed: Callable[[str], object],
+    daemon: bool = False,
 ) -> threading.Thread:
     """Run `work` on a thread. Then `done` gets its result, or `failed` a message, on the window's thread."""
     courier = Courier(owner)
 
     def run() -> None:
         try:
-            result = work()
+            courier.send(partial(done, work()))
         except Exception as error:
-            message = explain(error)
-            if failed:
-                courier.send(lambda: failed(message))
-        else:
-            courier.send(lambda: done(result))
+            courier.send(partial(failed, explain(error)))
         courier.send(courier.deleteLater)
 
-    thread = threading.Thread(target=run, name="window task")
+    thread = threading.Thread(target=run, name="window task", daemon=daemon)
     thread.start()
     return thread
 
 
 def while_busy(
-    parent: QWidget, words: str, work: Callable[[], T], done: Callable[[T], object], failed: Callable[[str], object]
+    parent: QWidget,
+    words: str,
+    work: Callable[[], T],
+    done: Callable[[T], object],
+    failed: Callable[[str], object],
+    unwanted: Callable[[T], object] | None = None,
 ) -> threading.Thread:
-    """As `in_background`, for work that no edit may overlap: the window takes no input until it ends."""
-    busy = _Busy(parent)
-    busy.setWindowTitle("Annotator")
-    busy.setLayout(column(label(words), QProgressBar(maximum=0), margin=20, gap=12))
-    busy.setMinimumWidth(320)
+    """As `in_background`, for work that no edit may overlap: the window takes no input until it ends.
+
+    With `unwanted` the user can stop waiting, or even quit. The work then runs out, and that gets its result.
+    """
+    busy = Busy(parent, words, can_cancel=unwanted is not None)
     busy.open()
 
-    def end(tell: Callable[[Any], object], result: object) -> None:
-        busy.accept()
+    def end(tell: Callable[[Any], object], if_cancelled: Callable[[Any], object] | None, result: object) -> None:
         busy.deleteLater()
-        parent.activateWindow()
-        tell(result)
+        if not busy.cancelled:
+            busy.accept()
+            parent.activateWindow()
+            tell(result)
+        elif if_cancelled:
+            if_cancelled(result)
 
-    return in_background(parent, work, partial(end, done), partial(end, failed))
+    return in_background(parent, work, partial(end, done, unwanted), partial(end, failed, None), unwanted is not None)
 
 
-class _Busy(QDialog):
+class Busy(QDialog):
+    def __init__(self, parent: QWidget, words: str, can_cancel: bool) -> None:
+        super().__init__(parent)
+        self._can_cancel, self.cancelled = can_cancel, False
+        self.setWindowTitle("Annotator")
+        self.setMinimumWidth(320)
+        parts = column(label(words), QProgressBar(maximum=0), margin=20, gap=12)
+        if can_cancel:
+            cancel = button("Cancel", self.reject)
+            cancel.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # a key that is typed ahead must not press it
+            cancel.setAutoDefault(False)
+            parts.addLayout(row(STRETCH, cancel))
+        self.setLayout(parts)
+
     def reject(self) -> None:
-        """Neither Esc nor the close button can stop the work, so they do not hide it."""
+        """Where Esc and the close button cannot stop the work, they do not hide it."""
+        if self._can_cancel:
+            self.cancelled = True
+            super().reject()
 
 
 def explain(error: BaseException) -> str:

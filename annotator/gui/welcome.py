@@ -3,7 +3,7 @@
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QPushButton, QWidget
+from PySide6.QtWidgets import QFrame, QLayout, QPushButton, QWidget
 
 from annotator.gui import theme
 from annotator.gui.opening import Opening
@@ -15,15 +15,12 @@ WIDTH = 560
 class Welcome(QWidget):
     def __init__(self, opening: Opening, recent: list[dict[str, str]]) -> None:
         super().__init__()
-        logo = label()
-        logo.setPixmap(theme.logo().pixmap(56, 56))
-        names = column(label("Annotator", "title"), label("Finds and fixes wrong point labels", "muted"), gap=0)
         self.open = button("Open a folder…", opening.ask_folder, "primary")
         self.demo = button("Try the demo", opening.open_demo)
         self.demo.setToolTip("Generated crowds with mistakes planted in their labels")
         self.recent = [_recent(opening, each) for each in recent]
         body = column(
-            row(logo, names, STRETCH, gap=14),
+            masthead(),
             row(self.open, button("Open a label file or video…", opening.ask_file), self.demo, gap=8),
             label("Or drop one here. Your files stay as they are until you export.", "muted", True),
             margin=28,
@@ -36,6 +33,13 @@ class Welcome(QWidget):
         card.setFixedWidth(WIDTH)
         card.setLayout(body)
         self.setLayout(column(STRETCH, row(STRETCH, card, STRETCH), STRETCH))
+
+
+def masthead() -> QLayout:
+    logo = label()
+    logo.setPixmap(theme.logo().pixmap(56, 56))
+    names = column(label("Annotator", "title"), label("Finds and fixes wrong point labels", "muted"), gap=0)
+    return row(logo, names, STRETCH, gap=14)
 
 
 def _recent(opening: Opening, remembered: dict[str, str]) -> QPushButton:

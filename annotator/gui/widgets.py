@@ -1,6 +1,7 @@
 """Small widgets as the whole window makes them. Names come from users' files, so all text is plain text."""
 
 import html
+import sys
 from collections.abc import Callable
 
 from PySide6.QtCore import QRectF, Qt
@@ -14,12 +15,14 @@ from PySide6.QtWidgets import (
     QLayout,
     QMainWindow,
     QPushButton,
+    QScrollArea,
     QSlider,
     QVBoxLayout,
     QWidget,
 )
 
 STRETCH = None  # in a row or a column: the place that takes up the spare room
+CTRL = "⌘" if sys.platform == "darwin" else "Ctrl+"  # in a message; Qt puts Command for Ctrl in the keys themselves
 
 
 def label(text: str = "", role: str | None = None, wrap: bool = False) -> QLabel:
@@ -85,6 +88,15 @@ def figure_text(value: float) -> str:
 def menu_text(text: str) -> str:
     """In a menu or on a button, a single ampersand would vanish and underline the next letter."""
     return text.replace("&", "&&")
+
+
+def scrolling(content: QWidget) -> QScrollArea:
+    """So that what is too large for a small screen does not push the window over its edge."""
+    made = QScrollArea(widgetResizable=True)
+    made.setFrameShape(QScrollArea.Shape.NoFrame)
+    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    made.setWidget(content)
+    return made
 
 
 def dock(

@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtCore import QSize, Qt, QUrl
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent, QResizeEvent
-from PySide6.QtWidgets import QFileDialog, QMainWindow, QMessageBox, QWidget
+from PySide6.QtWidgets import QFileDialog, QMainWindow, QWidget
 
 from annotator.gui import theme
 from annotator.gui.actions import GESTURES, MENUS, Needs
@@ -19,7 +19,7 @@ from annotator.gui.notices import Notices
 from annotator.gui.opening import Opening
 from annotator.gui.review_page import ReviewPage
 from annotator.gui.settings import Settings
-from annotator.gui.sheets import KeySheet
+from annotator.gui.sheets import AboutSheet, KeySheet
 from annotator.gui.welcome import Welcome
 from annotator.gui.widgets import column, counted, label
 from annotator.labels.task import Task
@@ -35,7 +35,6 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.settings = Settings()
         theme.apply(theme.LIGHT if self.settings.text("theme") == "light" else theme.DARK)
-        self.setWindowIcon(theme.logo())
         self.setAcceptDrops(True)
         self._device, self._seed = device, seed
         self._desk: Desk | None = None
@@ -45,9 +44,9 @@ class MainWindow(QMainWindow):
         middle = QWidget()
         middle.setLayout(self._column)
         self.setCentralWidget(middle)
-        self.opening: Opening = Opening(self, self.settings)
+        self.opening: Opening = Opening(self, self.settings, self.notices)
         self.opening.opened.connect(self.show_workspace)
-        self.opening.failed.connect(self.notices.error)
+        self.opening.starting.connect(self._let_go_if_lost)
         self.menus = Menus(self)
         self._where = label(role="muted")
         self._where.setContentsMargins(8, 0, 0, 0)
@@ -95,8 +94,13 @@ class MainWindow(QMainWindow):
             workspace.close()  # it would be no more use than the one that is open
             self.say("It is still open elsewhere" if shown.read_only else "That data set is the one that is open")
             return
+        stopped = shown.address.path.name if shown and self.desk.training else None
         self._close_desk()
         self.notices.clear()
+        if stopped:
+            self.notices.post(
+                "stopped", f"Training on {stopped} was stopped. Your edits are kept, and its model is unchanged."
+            )
         if workspace is None:
             self._mount(Welcome(self.opening, self.settings.recent()))
             self.setWindowTitle("Annotator")
@@ -107,6 +111,7 @@ class MainWindow(QMainWindow):
             self.setWindowTitle(f"{workspace.address.path.name} – Annotator")
             self.opening.remember(workspace)
             desk.changed.connect(self._refresh)
+            desk.troubled.connect(lambda: self.opening.offer_finding(vars(workspace.address)))
             self._offer_reopening(workspace)
             desk.session.edited.connect(self.menus.refresh_undo)  # at once; the rest can follow
             desk.session.said.connect(self.say)
@@ -142,9 +147,7 @@ class MainWindow(QMainWindow):
             self.notices.post("log", f"The log file is {log_file()}")
 
     def show_about(self) -> None:
-        from importlib.metadata import version  # slow to import
-
-        QMessageBox.about(self, "Annotator", f"Annotator {version('annotator')}\nFinds and fixes wrong point labels.")
+        AboutSheet(self._device, self).open()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.menus.fit_toolbar()
@@ -174,6 +177,11 @@ class MainWindow(QMainWindow):
         if lost := sum(sample.source is None for sample in workspace.dataset.samples):
             text = f"The labels name {counted(lost, 'image')} that could not be found."
             self.notices.post("lost_images", text, {"Choose their folder…": look_for_images}, True)
+
+    def _let_go_if_lost(self) -> None:
+        """A data set that was moved is still held by this window, so it would open read-only from its new place."""
+        if self._desk and not self._desk.session.workspace.dataset.root.exists():
+            self.show_workspace(None)
 
     def _mount(self, content: QWidget) -> None:
         self._column.removeWidget(self.content)

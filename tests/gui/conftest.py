@@ -7,8 +7,9 @@ import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QPushButton
 
+from annotator.gui.actions import Needs
 from annotator.gui.view import editor
 from annotator.gui.window import MainWindow
 from annotator.labels.findings import Finding, ImageAudit, Kind
@@ -37,7 +38,7 @@ def _ready(window):
     desk, training = window.desk, window.desk.panels.get("training")
     if desk.docks["training"].isVisible() and not (training and training.isVisible()):
         return False
-    return bool(desk.review.view.picture or desk.review.stage.trouble)
+    return desk.page in desk.panels and bool(desk.review.view.picture or desk.review.stage.trouble)
 
 
 @pytest.fixture
@@ -102,8 +103,19 @@ class Hand:
             combination = QKeySequence(key)[0]
             QTest.keyClick(QApplication.focusWidget(), combination.key(), combination.keyboardModifiers())
             QApplication.processEvents()
-            if isinstance(front := QApplication.activeWindow(), MainWindow) and hasattr(front, "session"):
+            if isinstance(front := QApplication.activeWindow(), MainWindow) and Needs.DATASET in front.met():
                 self._qtbot.waitUntil(lambda: _ready(front), timeout=30_000)
+
+    def wait_for_data_set(self, window, title=""):
+        """That a dialog or a command has opened."""
+        self._qtbot.waitUntil(lambda: window.windowTitle().startswith(title))
+        self._qtbot.waitUntil(
+            lambda: Needs.DATASET in window.met() and bool(window.review.view.picture) and window.isActiveWindow()
+        )
+
+    def take_offer(self, window, words):
+        buttons = window.notices.findChildren(QPushButton)
+        self.click_on(next(each for each in buttons if each.text() == words and each.isVisible()))
 
     def step(self, *keys):
         """Keys that go to another frame, each waited for."""

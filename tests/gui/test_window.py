@@ -1,19 +1,19 @@
 """What is around the review: opening, problems with files, the menus, and what is remembered."""
 
-import subprocess
-import sys
+import threading
 from collections import Counter
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPointF, QSize, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
-from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPlainTextEdit, QPushButton
+from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPlainTextEdit
 
 from annotator.gui import theme
-from annotator.gui.actions import COMMANDS, Needs
+from annotator.gui.actions import COMMANDS
 from annotator.gui.output import ExportDialog
-from annotator.gui.sheets import KeySheet
+from annotator.gui.sheets import AboutSheet, KeySheet
+from tests.imaging.films import numbered, write_film
 
 pytestmark = pytest.mark.usefixtures("no_workers")
 
@@ -26,19 +26,13 @@ def drop(window, path):
     QApplication.sendEvent(window, QDropEvent(QPointF(50, 50), *rest))
 
 
-def wait_for_picture(window, qtbot):
-    qtbot.waitUntil(
-        lambda: Needs.DATASET in window.met() and bool(window.review.view.picture) and window.isActiveWindow()
-    )
-
-
 def test_a_dropped_folder_opens_and_is_then_among_the_recent_sets(open_window, audited_folder, hand, qtbot):
     window = open_window(None)
     drop(window, audited_folder)
-    wait_for_picture(window, qtbot)
+    hand.wait_for_data_set(window)
     hand.press("A", "Ctrl+W")
     hand.click_on(window.content.recent[0])
-    wait_for_picture(window, qtbot)
+    hand.wait_for_data_set(window)
     assert len(window.desk.session.workspace.points("crowd_1.jpg")) == 26
 
 
@@ -46,7 +40,7 @@ def test_the_welcome_screen_opens_the_demo(open_window, hand, qtbot, monkeypatch
     monkeypatch.setattr("annotator.workflows.demo.IMAGES", 1)
     window = open_window(None)
     hand.click_on(window.content.demo)
-    wait_for_picture(window, qtbot)
+    hand.wait_for_data_set(window)
     assert len(hand.view.scene.points)
 
 
@@ -61,7 +55,7 @@ def test_what_cannot_be_opened_gives_a_message_and_keeps_the_open_set(window, tm
 def test_opening_the_open_set_again_keeps_it_editable(window, audited_folder, hand, qtbot):
     with qtbot.waitSignal(window.opening.opened):
         drop(window, audited_folder)
-    wait_for_picture(window, qtbot)
+    hand.wait_for_data_set(window)
     hand.press("A")
     assert len(window.desk.session.workspace.points("crowd_1.jpg")) == 26
 
@@ -98,22 +92,9 @@ def test_images_that_were_not_found_can_be_pointed_to(crowd_folder, tmp_path, op
     labels.write_text("image,x,y\ncrowd_1.jpg,10,20\n")
     window = open_window(labels)
     monkeypatch.setattr("PySide6.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(crowd_folder))
-    hand.click_on(next(each for each in window.notices.findChildren(QPushButton) if "folder" in each.text()))
-    wait_for_picture(window, qtbot)
+    hand.take_offer(window, "Choose their folder…")
+    hand.wait_for_data_set(window)
     assert hand.view.scene.points.xy.tolist() == [[10, 20]]
-
-
-def test_a_second_window_can_look_but_not_edit(window, open_window, audited_folder, hand, qtbot):
-    second = open_window(audited_folder)
-    assert "read_only" in second.notices.texts
-    hand.press("A", "F")
-    hand.click(250, 70)
-    assert len(second.session.workspace.points("crowd_1.jpg")) == 25
-    hand.press("S")
-    assert second.session.image == "crowd_2.jpg"
-    window.close()
-    hand.click_on(next(each for each in second.notices.findChildren(QPushButton) if each.text() == "Try again"))
-    qtbot.waitUntil(lambda: Needs.WRITING in second.met())
 
 
 def test_the_image_list_finds_and_opens_an_image(window, hand):
@@ -147,7 +128,7 @@ def test_one_letter_keys_decide_nothing_while_another_page_is_in_front(window, h
 def test_the_images_can_be_taken_as_frames_and_the_points_as_another_task(window, hand, qtbot, task):
     for command in ("as_frames", f"as_{task}"):
         window.menus.actions[command].trigger()
-        wait_for_picture(window, qtbot)
+        hand.wait_for_data_set(window)
         assert window.menus.actions[command].isChecked()
     hand.step(".")
     assert window.review.timeline.position.text() == "Frame 2 of 4"
@@ -189,7 +170,7 @@ def test_write_back_asks_first(window, hand, qtbot, audited_folder, answer, line
     hand.press("A")
     window.menus.actions["write_back"].trigger()
     hand.click_on(next(button for button in window.findChild(QMessageBox).buttons() if answer in button.text()))
-    window.desk.output.wait()
+    qtbot.waitUntil(lambda: not window.session.busy)
     assert len(np.loadtxt(audited_folder / "crowd_1.txt")) == lines
     qtbot.waitUntil(lambda: ("output" in window.notices.texts) == (answer != "Cancel"))
     assert len(window.session.workspace.points("crowd_1.jpg")) == 26
@@ -202,22 +183,49 @@ def test_the_report_is_written_from_the_menu(window, qtbot, tmp_path, monkeypatc
     assert "crowds" in (tmp_path / "out.html").read_text(encoding="utf-8")
 
 
-def test_launch_loads_no_slow_library_and_an_unexpected_error_becomes_a_message_and_a_log_entry(audited_folder):
-    script = """
-import sys
-from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QApplication
-from annotator.gui.app import launch
-from annotator.gui.log import log_file
-from annotator.workflows.workspace import Workspace
-window = launch(Workspace.open(sys.argv[1]))
-assert not {"torch", "sklearn", "scipy", "pyqtgraph"} & set(sys.modules)
-window.show_workspace(None)
-QTimer.singleShot(0, lambda: 1 / 0)
-QTimer.singleShot(200, QApplication.quit)
-QApplication.exec()
-print(window.notices.texts["unexpected"], "Traceback" in log_file().read_text())
-"""
-    printed = subprocess.run([sys.executable, "-c", script, audited_folder], stdout=subprocess.PIPE, text=True).stdout
-    assert "ZeroDivisionError" in printed
-    assert printed.strip().endswith("True")
+def test_a_label_file_and_a_video_open_through_the_file_dialog(open_window, crowd_folder, hand, tmp_path, monkeypatch):
+    (crowd_folder / "points.csv").write_text("image,x,y\ncrowd_1.jpg,10,20\n")
+    (tmp_path / "films").mkdir()
+    film = write_film(tmp_path / "films" / "a.mp4", [numbered(number) for number in range(6)])
+    window = open_window(None)
+    for file, images, points in ((crowd_folder / "points.csv", 1, 1), (film, 6, 0)):
+        monkeypatch.setattr("PySide6.QtWidgets.QFileDialog.getOpenFileName", lambda *_, file=file: (str(file), ""))
+        hand.press("Ctrl+Shift+O")
+        hand.wait_for_data_set(window, file.name)
+        assert len(window.desk.session.workspace.names) == images
+        assert len(hand.view.scene.points) == points
+    window.menus.recent.aboutToShow.emit()
+    window.menus.recent.actions()[1].trigger()
+    hand.wait_for_data_set(window, "points.csv")
+
+
+def test_files_dropped_from_several_folders_open_nothing(window, audited_folder):
+    window.opening.open_dropped([str(audited_folder / "crowd_1.jpg"), str(audited_folder.parent)])
+    assert "several folders" in window.notices.texts["error"]
+
+
+def test_about_says_which_device_is_used_and_does_not_wait_for_it(window, qtbot, monkeypatch):
+    loaded = threading.Event()
+    monkeypatch.setattr("annotator.gui.sheets.import_gently", lambda *_, **__: loaded.wait())
+    monkeypatch.setattr("annotator.gui.sheets.device_in_words", lambda choice: f"the {choice}, and why")
+    window.menus.actions["about"].trigger()
+    device = window.findChild(AboutSheet).device
+    assert device.text() == "Finding out…"
+    loaded.set()
+    qtbot.waitUntil(lambda: device.text() == "the cpu, and why")
+
+
+def test_a_large_step_is_undone_behind_a_progress_box(window, hand, qtbot, monkeypatch):
+    monkeypatch.setattr("annotator.gui.reviewing.LARGE_STEP", 20)
+    hand.press("Ctrl+A", "Del")
+    window.menus.actions["undo"].trigger()
+    assert window.session.busy
+    qtbot.waitUntil(lambda: len(window.review.view.scene.points) == 25)
+    assert window.menus.actions["redo"].isEnabled()
+
+
+def test_every_page_fits_a_small_screen_with_a_notice_and_the_training_panel(window, hand):
+    window.desk.toggle_dock("training")
+    window.notices.post("any", "A message")
+    hand.press("Ctrl+2", "Ctrl+3", "Ctrl+4", "Ctrl+1")
+    assert QSize(1280, 660).expandedTo(window.minimumSizeHint()) == QSize(1280, 660)

@@ -15,7 +15,7 @@ from annotator.gui.panels.panel import JudgingPanel
 from annotator.gui.panels.sheet_grid import Choice, SheetGrid, Tile
 from annotator.gui.session import Session
 from annotator.gui.sketches.poses import SIDES, Poses
-from annotator.gui.widgets import STRETCH, button, choice, column, counted, label, row
+from annotator.gui.widgets import CTRL, STRETCH, button, choice, column, counted, label, row
 from annotator.gui.worker import Worker
 from annotator.labels.findings import Finding, Kind
 from annotator.workflows.queue import Entry, Filter
@@ -42,11 +42,11 @@ class ContactSheet(JudgingPanel):
         ("Enter", "Accept the page, and reject what is struck out"),
         ("Click, X", "Strike out a finding"),
         ("I", "Invert: strike out all the others instead"),
-        ("Right click, L", "Leave a finding for later"),
-        ("Ctrl+click, O", "Open a finding in its image"),
+        ("Right-click, L", "Leave a finding for later"),
+        (f"{CTRL}click, O", "Open a finding in its image"),
         ("Arrows", "Choose a finding"),
         ("Page Down, Page Up", "Pass over the page, go back"),
-        ("Space (hold)", "Hide the marks"),
+        ("Hold Space", "Hide the marks"),
     )
 
     def __init__(self, session: Session) -> None:
@@ -167,7 +167,7 @@ class ContactSheet(JudgingPanel):
                 if isinstance(crop, str):
                     tile.trouble = crop
                 else:
-                    tile.crop, tile.points = crop, self.workspace.points(tile.entry.finding.image)
+                    tile.crop, tile.points = crop, self.session.readable_points(tile.entry.finding.image)
                 self.grid.redraw(index)
         self._offer()
 
@@ -198,7 +198,7 @@ class ContactSheet(JudgingPanel):
         if left:
             return f"That was the last page, with {counted(left, 'finding')} left for later. Page Up goes back."
         if self.workspace.queue.retrain_first:
-            return "The model does not know these objects yet. Retrain it (Ctrl+R) to get findings."
+            return f"The model does not know these objects yet. Retrain it ({CTRL}R) to get findings."
         return "No findings to show. New ones appear here as the audit finds them."
 
     def _with(self, choice: Choice) -> list[Entry]:
@@ -212,7 +212,7 @@ class ContactSheet(JudgingPanel):
         ):
             self._turned.append(_Turned(self.grid.tiles, accepted + rejected))
             self._new_page()
-            self.session.say(f"Accepted {len(accepted)} and rejected {len(rejected)}. Ctrl+Z brings the page back.")
+            self.session.say(f"Accepted {len(accepted)} and rejected {len(rejected)}. {CTRL}Z brings the page back.")
 
     def _pass_over(self) -> None:
         if self.grid.tiles:

@@ -12,7 +12,7 @@ from annotator.gui.marks import KIND_NAMES, kind_icon
 from annotator.gui.panels.charts import Bar, BarTable, CountChart, GammaChart
 from annotator.gui.panels.panel import Panel, card, shared
 from annotator.gui.session import Session
-from annotator.gui.widgets import STRETCH, column, counted, figure_text, label, plural, row
+from annotator.gui.widgets import CTRL, STRETCH, column, counted, figure_text, label, plural, row
 from annotator.gui.worker import Worker
 from annotator.labels.edits import Verdict
 from annotator.labels.findings import Kind
@@ -43,7 +43,7 @@ class Figure(QWidget):
 
 class Overview(Panel):
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
+        super().__init__(session, session.changed)
         self.points = Figure(f"Labelled {plural(session.sketch.noun)}", "As they stand after review")
         self.audited = Figure("Images audited", "The images that the active model has looked through")
         self.left = Figure(
@@ -95,7 +95,7 @@ class Overview(Panel):
             rate = left / max(points[figures.audited].sum(), 1)
             self.left.set(f"about {left:,.0f}", f"{rate:.1%} of the audited {plural(self.session.sketch.noun)}")
         else:
-            self.left.set("–", "retrain first (Ctrl+R)" if audited else "known after the audit")
+            self.left.set("–", f"retrain first ({CTRL}R)" if audited else "known after the audit")
         share = accepted / max(accepted + left, 1) if estimated else None
         self.fixed.set(f"{accepted:,}", f"{rejected:,} rejected, {unsure:,} unsure", share)
         self.done.set(f"{done:,}", f"{int(np.sum(figures.edited)):,} edited", done / max(images, 1))
@@ -129,7 +129,7 @@ class Overview(Panel):
         active = models.active.key
         model = next(each for each in models.all() if each.key == active)
         lines = [f"{title}: {figure_text(value)}" for title, value in model.figures.items()]
-        self.model.setText("\n".join([model.title, *(lines or ["Retrain (Ctrl+R) to measure it on this data set"])]))
+        self.model.setText("\n".join([model.title, *(lines or [f"Retrain ({CTRL}R) to measure it on this data set"])]))
 
     def _group(self, queue: View) -> list[Bar]:
         workspace, confidences = self.workspace, defaultdict(list)

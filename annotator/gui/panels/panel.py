@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QEvent, Qt, SignalInstance
 from PySide6.QtGui import QFocusEvent, QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QBoxLayout, QFrame, QLayout, QWidget
 
@@ -13,11 +13,11 @@ _ARROWS = (Qt.Key.Key_Left, Qt.Key.Key_Right, Qt.Key.Key_Up, Qt.Key.Key_Down)
 
 
 class Panel(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, changed: SignalInstance) -> None:
         super().__init__()
         self.session = session
         self.workspace = session.workspace
-        session.changed.connect(self.refresh_if_shown)
+        changed.connect(self.refresh_if_shown)
 
     def refresh(self) -> None:
         """Show the data set as it stands, in the current theme's colours."""
@@ -39,7 +39,7 @@ class JudgingPanel(Panel):
     """A page on which pictures are judged by key. Holding Space hides the marks."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
+        super().__init__(session, session.changed)
         self.keys: dict[int, Callable[[], object]] = {Qt.Key.Key_Space: lambda: self.hide_marks(True)}
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
 

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QListWidget, QListWidgetItem, QProgressBar, QWidget
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QProgressBar, QSizePolicy, QWidget
 
 from annotator.errors import InputError
 from annotator.gui import pictures
@@ -39,7 +39,7 @@ class SpotCheck(JudgingPanel):
         ("Enter", "Save the patch and show the next"),
         ("Backspace", "Go back one patch"),
         ("Wheel, drag, F", "Zoom, pan, fit the patch"),
-        ("Space (hold)", "Hide the points"),
+        ("Hold Space", "Hide the points"),
     )
 
     def __init__(self, session: Session) -> None:
@@ -73,6 +73,7 @@ class SpotCheck(JudgingPanel):
         self.title, self.rate, self.interval = label(role="heading"), label(role="figure"), label(wrap=True)
         self.basis = label(role="muted", wrap=True)
         self.marks = QListWidget()
+        self.marks.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.marks.setIconSize(QSize(14, 14))
         self.marks.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.marks.setTextElideMode(Qt.TextElideMode.ElideLeft)

@@ -65,7 +65,7 @@ class LossChart(Plot):
 
 class TrainingPanel(Panel):
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
+        super().__init__(session, session.training_changed)
         self.heading, self.time, self.note = label(role="heading"), label(), label(role="muted", wrap=True)
         self.note.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.progress = QProgressBar(maximum=1000)
@@ -95,7 +95,6 @@ class TrainingPanel(Panel):
 
         parts = row(status, card(self.curve, margin=4), card(self.models, row(STRETCH, self.use), margin=4), margin=8)
         self.setLayout(shared(parts, 4, 3, 5))
-        session.training_changed.connect(self.refresh_if_shown)
 
     def refresh(self) -> None:
         status = self.session.background.training

@@ -8,6 +8,7 @@ import numpy as np
 from PySide6.QtGui import QColor
 
 from annotator.gui.marks import POINT_COLOUR
+from annotator.gui.view.picture import Pyramid
 from annotator.labels.findings import Map
 
 # Stops as #AARRGGBB. Each scale is clear where there is nothing to see, and none sets red against green.
@@ -61,7 +62,7 @@ def class_steps(labels: np.ndarray | None, classes: tuple[str, ...]) -> np.ndarr
 class ColouredMap:
     map: Map
     scale: Scale
-    cells: np.ndarray  # (rows, columns, 4) premultiplied BGRA
+    cells: Pyramid
 
     @classmethod
     def of(cls, shown: Map, title: str, stops: tuple[str, ...]) -> Self:
@@ -70,7 +71,7 @@ class ColouredMap:
         high = float(max(np.quantile(sizes, 0.999), sizes.max() / 4)) or 1.0
         scale = Scale(title, stops, -high if stops is TWO_SIDED else 0.0, high)
         table = np.vstack([scale.table(255), np.zeros(4, np.uint8)])
-        return cls(shown, scale, table.take(scale.steps(shown.values, 255), axis=0))
+        return cls(shown, scale, Pyramid(table.take(scale.steps(shown.values, 255), axis=0), shown.cell))
 
     def value_at(self, x: float, y: float) -> float | None:
         row, column = int(y // self.map.cell), int(x // self.map.cell)

@@ -1,5 +1,6 @@
 """What floats in the corners of the image view: the minimap, the colour bars, and brightness and contrast."""
 
+import numpy as np
 from PySide6.QtCore import QPointF, QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QImage, QLinearGradient, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QFormLayout, QFrame, QWidget
@@ -7,7 +8,7 @@ from PySide6.QtWidgets import QFormLayout, QFrame, QWidget
 from annotator.gui import theme
 from annotator.gui.view.canvas import Canvas
 from annotator.gui.view.colours import Scale
-from annotator.gui.view.picture import Picture, as_image
+from annotator.gui.view.picture import as_image
 from annotator.gui.widgets import STRETCH, button, column, label, row, slider
 
 INSET = 10  # logical pixels from the view's edge
@@ -25,7 +26,7 @@ class Minimap(QWidget):
         self.hide()
         self._canvas = canvas
         self.wanted = True
-        self._picture: Picture | None = None
+        self._source: np.ndarray | None = None
         self._thumbnail = QImage()
         canvas.moved.connect(self._follow)
 
@@ -37,9 +38,9 @@ class Minimap(QWidget):
         picture, density = self._canvas.picture, self.devicePixelRatioF()
         if picture is None:
             return
-        if picture is not self._picture or self._thumbnail.size() != self.size() * density:
-            self._picture = picture
-            self._thumbnail = as_image(picture.levels[-1]).scaled(
+        if picture.thumbnail is not self._source or self._thumbnail.size() != self.size() * density:
+            self._source = picture.thumbnail
+            self._thumbnail = as_image(picture.thumbnail).scaled(
                 self.size() * density, mode=Qt.TransformationMode.SmoothTransformation
             )
         scale, seen = self.width() / picture.width, self._canvas.seen()

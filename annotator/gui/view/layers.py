@@ -9,9 +9,7 @@ from PySide6.QtGui import QColor, QImage, QPainter, QRegion
 from annotator.gui.view.camera import Camera
 from annotator.gui.view.colours import ColouredMap
 from annotator.gui.view.dots import MARGIN, Dots
-from annotator.gui.view.picture import Picture, Shade, as_image, draw_grid
-
-_ARGB = QImage.Format.Format_ARGB32_Premultiplied
+from annotator.gui.view.picture import Picture, Pyramid, as_image
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Backdrop:
     contrast: float = 0.0  # from -1 to 1
     map: ColouredMap | None = None
     opacity: float = 0.7
-    outside: Shade | None = None
+    outside: Pyramid | None = None  # a shade over what the data set leaves unlabelled
 
 
 class _Layer:
@@ -105,11 +103,11 @@ class BackdropLayer(_Layer):
             if shown.brightness or shown.contrast:
                 self._adjust(self._part(area))
             if shown.outside:
-                draw_grid(painter, shown.outside.cells, shown.outside.cell, camera, area, _ARGB)
+                shown.outside.draw(painter, camera, area)
             if shown.map:
                 painter.setOpacity(shown.opacity)
                 painter.fillRect(area, QColor(24, 24, 24, 150))  # or a photo's own colours pass for the map's
-                draw_grid(painter, shown.map.cells, shown.map.map.cell, camera, area, _ARGB)
+                shown.map.cells.draw(painter, camera, area)
 
     def _adjust(self, part: np.ndarray) -> None:
         import cv2  # loaded by now, with the picture
@@ -123,7 +121,7 @@ class BackdropLayer(_Layer):
 
 class DotLayer(_Layer):
     def __init__(self) -> None:
-        super().__init__(MARGIN, _ARGB)
+        super().__init__(MARGIN, QImage.Format.Format_ARGB32_Premultiplied)
         self.shown: tuple[Dots, ...] = ()
 
     def _draw(self, area: QRect) -> None:

@@ -1,0 +1,212 @@
+"""Times every command of the window, and each gesture and panel, as the longest stall of the thread that answers keys.
+
+    xvfb-run -s "-screen 0 1920x1080x24" python benchmarks/window_actions.py [demo | mosaic | many]
+
+`mosaic` is one 75-megapixel image with 12,000 points, and `many` is 5,000 images with 100,000 findings. Their findings
+and maps are made up, to spare the audit, but the model loads and predicts in the background as it does for a user.
+"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QMessageBox
+from window import LEFT, PLAIN, RIGHT, made_up_findings, main, many_images, opened, pause, rng, turn_wheel
+
+from annotator.gui.accept_all import AcceptAll
+from annotator.gui.actions import COMMANDS, Needs
+from annotator.gui.output import ExportDialog
+from annotator.gui.tasks import Busy
+from annotator.gui.window import MainWindow
+from annotator.labels.findings import Map
+from annotator.scenes.crowd import crowd_scene
+from annotator.workflows.background import Background
+from annotator.workflows.demo import make_demo
+from annotator.workflows.workspace import Workspace
+
+MOSAIC = (12288, 6144)
+MAP_CELL = 4  # pixels
+WATCHED = 0.25  # seconds after each action; the lists and figures follow within them
+# The others come in the table's order. These end the data set's turn, or need another one to come first.
+IN_ORDER = ("select_all", "delete", "accept", "undo", "redo", "sheet", "overview", "spot_check", "review")
+TRAINING = ("retrain", "stop_training", "cancel_training")
+REOPENING = ("reload", "as_frames", "as_tracks", "as_keypoints", "as_counting", "close", "demo", "quit")
+LEFT_OUT = ("log",)  # it starts another program
+
+
+class Watch:
+    """A timer that should fire every millisecond tells how long the window's thread was away."""
+
+    def __init__(self, window: MainWindow) -> None:
+        self.window = window
+        self.rows: dict[str, tuple[float, float]] = {}  # the longest stall and the time until done, in ms
+        self._last = self._longest = 0.0
+        self._timer = QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self._beat)
+
+    def time(self, name: str, *acts: Callable[[], object], until: Callable[[], object] = lambda: True) -> None:
+        self._longest, self._last = 0.0, time.perf_counter()
+        start = self._last
+        self._timer.start()
+        for act in acts:
+            act()
+            pause(0.016)
+        while not (until() and self._ready()):
+            pause(0.002)
+        done = time.perf_counter() - start
+        pause(WATCHED)
+        self._timer.stop()
+        self.rows[name] = max((1000 * self._longest, 1000 * done), self.rows.get(name, (0, 0)))
+
+    def command(self, name: str, title: str = "") -> None:
+        action = self.window.menus.actions[name]
+        if action.isEnabled():
+            self.time(title or name, action.trigger)
+            self.window.activateWindow()
+
+    def _beat(self) -> None:
+        now = time.perf_counter()
+        self._longest, self._last = max(self._longest, now - self._last), now
+        if isinstance(dialog := QApplication.activeModalWidget(), QDialog):
+            _answer(dialog)
+        elif menu := QApplication.activePopupWidget():
+            menu.close()
+
+    def _ready(self) -> bool:
+        window = self.window
+        if QApplication.activeModalWidget():
+            return False
+        if Needs.DATASET not in window.met():
+            return True
+        review = window.review
+        return bool(review.view.picture and window.desk.page in window.desk.panels)
+
+
+def _answer(dialog: QDialog) -> None:
+    """Go through with whatever writes, and close the rest."""
+    if isinstance(dialog, AcceptAll):
+        dialog.confirm.click() if dialog.plan is None or dialog.plan.entries else dialog.reject()
+    elif isinstance(dialog, QMessageBox):
+        next(each for each in dialog.buttons() if "Cancel" not in each.text()).click()
+    elif isinstance(dialog, ExportDialog) or (isinstance(dialog, QFileDialog) and "report" in dialog.windowTitle()):
+        dialog.accept()
+    elif not isinstance(dialog, Busy):
+        dialog.reject()
+
+
+def time_gestures(watch: Watch, state: str) -> None:
+    view = watch.window.review.view
+    centre = view.rect().center()
+    drag = [partial(QTest.mouseMove, view, centre + QPoint(37, 23) * (step % 2)) for step in range(1, 7)]
+    view.fit()
+    for _ in range(6):  # from the whole image to far beyond its own pixels
+        watch.time(f"zoom{state}", *[partial(turn_wheel, view, 1)] * 4)
+        QTest.mousePress(view, Qt.MouseButton.MiddleButton, PLAIN, centre)
+        watch.time(f"pan{state}", *drag)
+        QTest.mouseRelease(view, Qt.MouseButton.MiddleButton, PLAIN, centre)
+
+
+def time_review(watch: Watch) -> None:
+    window, review = watch.window, watch.window.review
+    time_gestures(watch, "")
+    for name, button in (("click: add a point", LEFT), ("right-click: delete it", RIGHT)):
+        watch.time(name, partial(QTest.mouseClick, review.view, button, PLAIN, review.view.rect().center()))
+    show_density = window.menus.actions["map_density"].trigger
+    watch.time("map_density", show_density, until=lambda: review.view.backdrop.map)
+    watch.command("gamma")
+    time_gestures(watch, ", with a map and γ")
+    for name in ("gamma", "map_none"):
+        watch.command(name)
+    watch.time("type in the image list", *[partial(review.images.search.setText, text) for text in ("1", "12", "")])
+    watch.time("filter the queue", *[next(iter(review.findings.kinds.values())).click] * 2)
+    watch.time("drag the least confidence", *[partial(review.findings.confidence.setValue, to) for to in (30, 60, 5)])
+
+
+def time_pages(watch: Watch) -> None:
+    desk = watch.window.desk
+    watch.command("sheet")
+    sheet = desk.panels["sheet"]
+    watch.time("sheet: wait for the crops", until=sheet.accept.isEnabled)
+    for name, key in (("strike out", Qt.Key.Key_X), ("accept the page", Qt.Key.Key_Return)):
+        watch.time(f"sheet: {name}", partial(QTest.keyClick, sheet, key), until=sheet.accept.isEnabled)
+    watch.command("undo", "sheet: undo the page")
+    watch.command("spot_check")
+    spot = desk.panels["spot_check"]
+    watch.time("spot check: start", spot.start.click, until=lambda: spot.view.shown)
+    watch.time("spot check: next", spot.next.click, until=lambda: spot.view.shown)
+    watch.command("review")
+
+
+def time_everything(folder: Path) -> None:
+    with opened(folder, settle=0) as window:
+        watch, background = Watch(window), window.desk.session.background
+        watch.time("while the model loads", until=lambda: background.status.device or background.status.error)
+        time_review(watch)
+        for name in IN_ORDER:
+            watch.command(name)
+            if name == "delete":
+                watch.command("undo", "undo deleting all points")
+        time_pages(watch)
+        watch.command("accept_all")
+        watch.command("undo", "undo accepting all")
+        for reopening in (None, *REOPENING):
+            if reopening:
+                watch.command(reopening)
+            for name in COMMANDS:
+                if name not in (*watch.rows, *TRAINING, *REOPENING, *LEFT_OUT) and Needs.DATASET in window.met():
+                    watch.command(name)
+            for name in ("cancel_training",) if reopening else TRAINING:
+                watch.command(name)
+            while Needs.DATASET in window.met() and window.desk.training:
+                pause(0.1)
+    print(f"{'':<34}{'longest stall, ms':>18}{'done after, ms':>16}")
+    for name, (stall, done) in sorted(watch.rows.items(), key=lambda row: -row[1][0]):
+        print(f"{name:<34}{stall:>18.0f}{done:>16.0f}")
+    stalls = [stall for stall, _ in watch.rows.values()]
+    print(f"{len(stalls)} actions: median {np.median(stalls):.0f} ms, {sum(each > 100 for each in stalls)} above 100")
+    print("Not offered here:", ", ".join(name for name in COMMANDS if name not in watch.rows))
+
+
+def demo(scratch: Path) -> None:
+    folder = make_demo()
+    subprocess.run([sys.executable, "-m", "annotator", "audit", folder], check=True, capture_output=True)
+    time_everything(folder)
+
+
+def make_mosaic(folder: Path) -> Path:
+    folder.mkdir()
+    tiles = [crowd_scene(rng, 1024, 768).pixels[..., ::-1] for _ in range(4)]
+    rows = [np.hstack([tiles[at] for at in rng.integers(4, size=MOSAIC[0] // 1024)]) for _ in range(MOSAIC[1] // 768)]
+    cv2.imwrite(str(folder / "mosaic.jpg"), np.vstack(rows), [cv2.IMWRITE_JPEG_QUALITY, 90])
+    np.savetxt(folder / "mosaic.txt", rng.random((12_000, 2)) * MOSAIC, fmt="%.2f")
+    with Workspace.open(folder) as workspace:
+        made_up_findings(workspace, 3000)
+    return folder
+
+
+def make_up_maps(size: tuple[int, int]) -> None:
+    """A new one after each edit, as the maps that follow the labels are."""
+    values, maps = rng.random((size[1] // MAP_CELL, size[0] // MAP_CELL), np.float32) ** 8, {}
+    Background.map = lambda self, name, kind: maps.setdefault(  # type: ignore[method-assign]
+        (kind, self._workspace.edit_number(name)), Map(values[:], MAP_CELL)
+    )
+
+
+def mosaic(scratch: Path) -> None:
+    make_up_maps(MOSAIC)
+    time_everything(make_mosaic(scratch / "mosaic"))
+
+
+def many(scratch: Path) -> None:
+    time_everything(many_images(scratch / "many", findings=20))
+
+
+if __name__ == "__main__":
+    main({"demo": demo, "mosaic": mosaic, "many": many})
