@@ -12,11 +12,13 @@ from annotator.audit import critic_finder, density_finder, mismatch, reasons
 from annotator.audit.sequence.evidence import Neighbour
 from annotator.audit.sequence.fusion import fuse
 from annotator.audit.sequence.matching import Frame
-from annotator.audit.signals import Box
-from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects, local_scale
+from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects
 from annotator.labels.findings import Finding, ImageAudit
 from annotator.labels.points import Points
+from annotator.labels.spacing import spacing
+from annotator.learning.large_images import Box, LargeImage, Watch, unwatched, within
 from annotator.learning.lessons import OVERHANG
+from annotator.learning.marks import SPACING_RANGE
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction
 from annotator.noise.maps import STRIDE
@@ -29,31 +31,36 @@ GAMMA_WIDTH = 8.0  # px at the working scale
 
 def audit_image(
     model: Model,
-    prediction: Prediction,
+    sight: Prediction | LargeImage,
     name: str,
     points: Points,
     finder: str = "critic",
     window: Box | None = None,
     frames: tuple[Frame, Sequence[Neighbour]] | None = None,
+    watch: Watch = unwatched,
 ) -> ImageAudit:
-    """With a `window`, only the findings inside it, which is quick enough to follow every edit.
+    """With a `window`, only the findings inside it and no count, which is quick enough to follow every edit.
 
     `frames` are the image itself and the labelled frames around it, whose evidence is then weighed in.
     """
-    gamma = _gamma(prediction, points.xy)
-    whole, agreement = (None, math.nan) if window else mismatch.check(prediction, name, points.xy)
-    if whole:
-        return ImageAudit((whole,), gamma, prediction.count, agreement)
-    found = suspects(model, prediction, points.xy, finder, window)
+    if isinstance(sight, LargeImage):
+        found, gamma = _part_by_part(model, sight, points.xy, finder, window, watch)
+    else:
+        found, gamma = suspects(model, sight, points.xy, finder, window), _gamma(sight, points.xy)
+    count = agreement = math.nan
+    if not window:
+        count, (misfit, agreement) = sight.whole().count, mismatch.check(sight.whole(), name, points.xy)
+        if misfit:
+            return ImageAudit((misfit,), gamma, count, agreement)
     remarks = [""] * len(found.score)
     if frames and len(points):
         found, remarks = fuse(found, frames[0], points.xy, frames[1], CERTAIN)
-    worded = zip(_worded(found, prediction, name, points, gamma), remarks, strict=True)
+    worded = zip(_worded(found, sight, name, points, gamma), remarks, strict=True)
     findings = tuple(replace(one, reason=f"{one.reason} {remark}") if remark else one for one, remark in worded)
     if window:
         left, top, right, bottom = window
         findings = tuple(one for one in findings if left <= one.x <= right and top <= one.y <= bottom)
-    return ImageAudit(findings, gamma, prediction.count, agreement)
+    return ImageAudit(findings, gamma, count, agreement)
 
 
 def suspects(
@@ -83,17 +90,35 @@ def suspects(
     return Suspects.joined([*certain, found._replace(score=found.score.clip(max=CERTAIN - 1))]).one_for_each_point()
 
 
+def _part_by_part(
+    model: Model, image: LargeImage, xy: np.ndarray, finder: str, window: Box | None, watch: Watch
+) -> tuple[Suspects, np.ndarray]:
+    """The suspects, and the γ of the points in and near the window."""
+    found, gamma = [], np.full(len(xy), np.nan, np.float32)
+    inside = xy.clip(0, np.subtract(image.size, 1e-3))  # a point beyond the border belongs to the part beside it
+    for box, cut, prediction in image.parts(window, watch):
+        rows = np.flatnonzero(within(inside, cut))
+        own, original = xy[rows] - cut[0], np.append(rows, -1)
+        part = suspects(model, prediction, own, finder, tuple((box - cut[0]).ravel()))
+        found.append(part._replace(row=original[part.row], partner=original[part.partner], place=part.place + cut[0]))
+        answered = within(inside[rows], box) | np.isnan(gamma[rows])
+        gamma[rows[answered]] = _gamma(prediction, own)[answered]
+    return Suspects.joined(found).one_for_each_point(), gamma
+
+
 def _gamma(prediction: Prediction, xy: np.ndarray) -> np.ndarray:
     # Cells twice as wide lose nothing at this kernel width, and are four times fewer.
     density = torch.nn.functional.avg_pool2d(prediction.sight.density, 2, divisor_override=1)[0]
     return image_gamma(density, torch.from_numpy(xy * prediction.scale).float(), 2 * STRIDE, GAMMA_WIDTH).numpy()
 
 
-def _worded(found: Suspects, prediction: Prediction, name: str, points: Points, gamma: np.ndarray) -> Iterator[Finding]:
+def _worded(
+    found: Suspects, sight: Prediction | LargeImage, name: str, points: Points, gamma: np.ndarray
+) -> Iterator[Finding]:
     gaps = found.kind == MISSING
     at = found.place.copy()
     at[~gaps] = points.xy[found.row[~gaps]]
-    spacings = local_scale(points.xy * prediction.scale, at * prediction.scale) / prediction.scale
+    spacings = spacing(points.xy, at).clip(*np.divide.outer(SPACING_RANGE, sight.scale_at(at)))
     distances, nearest = KDTree(points.xy).query(at)
     for number, (kind, score, row, twin, place) in enumerate(zip(*(column.tolist() for column in found), strict=True)):
         x, y = at[number].tolist()

@@ -10,26 +10,22 @@ from cachetools import LRUCache, cachedmethod
 
 from annotator.audit import retraining
 from annotator.audit.auditor import audit_image
-from annotator.audit.held_out import HeldOut
 from annotator.audit.label_noise import distances
 from annotator.audit.proposals import propose
 from annotator.audit.sequence.evidence import Neighbour
 from annotator.audit.sequence.fusion import CELL
 from annotator.audit.sequence.matching import Frame
-from annotator.audit.signals import Box
 from annotator.audit.task import TRAITS, Retrained, Run, ShouldStop, Survey
 from annotator.errors import InputError
 from annotator.labels.findings import ImageAudit
 from annotator.labels.points import Points
 from annotator.labels.task import Task
 from annotator.learning.examples import Example
-from annotator.learning.method import Method
+from annotator.learning.large_images import Box, LargeImage, Watch, look, unwatched
 from annotator.learning.model import Model
-from annotator.learning.prediction import Prediction, predict
+from annotator.learning.prediction import Prediction
 
 _KEPT_FRAMES = 16
-# The rate that missing points may make training assume. A higher one lowers the count, which only duplicates call for.
-_MOST_MISSING = 0.05
 
 
 class CountingExaminer:
@@ -40,21 +36,31 @@ class CountingExaminer:
         self._frames: LRUCache[tuple[str, float], Frame] = LRUCache(_KEPT_FRAMES)
         self._lock = threading.Lock()
 
-    def look(self, name: str, pixels: np.ndarray, should_stop: ShouldStop) -> Prediction:
+    def look(self, name: str, pixels: np.ndarray, should_stop: ShouldStop) -> Prediction | LargeImage:
         points = self._data.points(name)
-        return predict(self._model, pixels, points.xy if points else None, should_stop)
+        return look(self._model, pixels, points.xy if points else None, should_stop)
 
-    def find(self, name: str, sight: Prediction, points: Points, window: Box | None = None) -> ImageAudit:
-        frames = self._frames_around(name, sight.scale / CELL) if self._finder == "critic" else None
+    def find(
+        self,
+        name: str,
+        sight: Prediction | LargeImage,
+        points: Points,
+        window: Box | None = None,
+        watch: Watch = unwatched,
+    ) -> ImageAudit:
+        frames = self._frames_around(name, sight) if self._finder == "critic" else None
         if frames and window:
             places = np.vstack([points.xy, np.reshape(window, (2, 2))])
             frames = frames[0], [other.near(places) for other in frames[1]]
-        found = audit_image(self._model, sight, name, points, self._finder, window, frames)
-        return found if window else replace(found, distances=distances(points.xy, propose(sight)))
+        found = audit_image(self._model, sight, name, points, self._finder, window, frames, watch)
+        return found if window else replace(found, distances=distances(points.xy, propose(sight.whole())))
 
-    def _frames_around(self, name: str, zoom: float) -> tuple[Frame, list[Neighbour]] | None:
+    def _frames_around(self, name: str, sight: Prediction | LargeImage) -> tuple[Frame, list[Neighbour]] | None:
         """The frame with the labelled ones around it, if there are any."""
         shot, around = self._data.around(name, TRAITS[Task.COUNTING].reach), []
+        if len(shot) == 1:
+            return None
+        zoom = sight.scale_at(np.array([sight.size]) / 2)[0] / CELL
         for offset, other in enumerate(shot, -shot.index(name)):
             if offset and (points := self._data.points(other)):
                 with suppress(InputError):  # it is among the problems, and says nothing of this frame
@@ -71,20 +77,4 @@ examiner = CountingExaminer
 
 
 def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -> Retrained:
-    outcome = retraining.retrain(
-        start,
-        examples,
-        run.budget,
-        method=Method(**run.choices),
-        estimate=run.noise and (run.noise.shift, max(run.noise.duplicate, min(run.noise.missing, _MOST_MISSING))),
-        seed=run.seed,
-        checkpoint=run.checkpoint,
-        on_step=run.on_step,
-        should_stop=run.should_stop,
-    )
-    after, before = _figures(outcome.after), _figures(outcome.before)
-    return Retrained(outcome.model, outcome.steps, outcome.better, outcome.message, after, before)
-
-
-def _figures(held_out: HeldOut) -> dict[str, float]:
-    return {"Average precision": held_out.mean_ap, "Count error": held_out.count_error}
+    return retraining.retrain(start, examples, run)

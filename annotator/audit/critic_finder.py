@@ -5,9 +5,10 @@ from scipy.special import logit
 
 from annotator.audit.lines import rescored
 from annotator.audit.peaks import strongest
-from annotator.audit.signals import Box, Signals, signals
+from annotator.audit.signals import Signals, signals
 from annotator.audit.suspects import DUPLICATE, MISSING, SHIFTED, STRAY, Suspects, local_scale
 from annotator.learning import critic
+from annotator.learning.large_images import Box
 from annotator.learning.marks import LINKS
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction

@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 from annotator.audit.critic_finder import LEAST_SCORE, SAME_OBJECT
 from annotator.audit.lines import rescored
 from annotator.audit.peaks import peaks, strongest
-from annotator.audit.signals import Box
 from annotator.audit.suspects import DUPLICATE, MISSING, SHIFTED, Suspects, local_scale
+from annotator.learning.large_images import Box, within
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction
 from annotator.noise.maps import STRIDE, drawn
@@ -34,7 +34,7 @@ def find(model: Model, prediction: Prediction, xy: np.ndarray, box: Box) -> Susp
     if not model.has_critic:  # otherwise its lines are the critic's
         found = rescored(found, model.settings.lines, prediction, xy)
     at = np.where(found.row[:, None] < 0, found.place, np.append(xy, [[0, 0]], 0)[found.row])
-    return found.take((found.score > LEAST_SCORE) & ((at >= box[:2]) & (at < box[2:])).all(1)).one_for_each_point()
+    return found.take((found.score > LEAST_SCORE) & within(at, np.reshape(box, (2, 2)))).one_for_each_point()
 
 
 def weighed(prediction: Prediction, xy: np.ndarray) -> dict[int, tuple[Suspects, np.ndarray]]:

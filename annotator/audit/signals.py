@@ -14,12 +14,11 @@ from annotator.audit.peaks import peaks
 from annotator.learning import critic
 from annotator.learning.counter import Sight
 from annotator.learning.devices import mixed_precision
+from annotator.learning.large_images import Box, within
 from annotator.learning.marks import Marks, edge_map, links
 from annotator.learning.model import Model
 from annotator.learning.prediction import Prediction
 from annotator.noise.maps import STRIDE
-
-Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 _TILE = 2048  # px at the working scale
 _MARGIN = 128  # px of context around a tile
@@ -35,7 +34,6 @@ class Signals(NamedTuple):
     fates: np.ndarray  # (P, columns) probabilities
     links: np.ndarray  # (P, LINKS) into `rows`
     fix: np.ndarray  # (P, 2) where each point belongs if it is shifted
-    fix_error: np.ndarray  # (P,)
     gaps: np.ndarray  # (K, 2) where a label may be missing
     gap_logits: np.ndarray  # (K, 2) of a peak just there, and of a missing object within reach
 
@@ -68,9 +66,6 @@ def _tile(model: Model, prediction: Prediction, xy: np.ndarray, low: np.ndarray,
         verdict = model.frozen.critic(sight, marks)
     missing, near, vacant, _, offset, error = (part.cpu().numpy() for part in verdict)
 
-    def within(places: np.ndarray) -> np.ndarray:
-        return np.asarray(((places >= low) & (places < high)).all(1))
-
     gaps, (gap_rows, gap_columns) = peaks(missing[0], _FAINTEST_PEAK)
     gaps = gaps * STRIDE + corner
     logits = np.column_stack([missing[0, gap_rows, gap_columns], near[0, gap_rows, gap_columns]])
@@ -78,7 +73,8 @@ def _tile(model: Model, prediction: Prediction, xy: np.ndarray, low: np.ndarray,
     fix = own + offset
     likely = np.flatnonzero(fates[:, critic.SHIFTED] > 1e-3)
     fix[likely] = _drawn_to(vacant[0], fix[likely], error[likely])
-    return Signals(rows, within(xy[rows]), fates, linked, fix + corner, error, gaps[within(gaps)], logits[within(gaps)])
+    inside, kept = (within(places, np.array([low, high])) for places in (xy[rows], gaps))
+    return Signals(rows, inside, fates, linked, fix + corner, gaps[kept], logits[kept])
 
 
 def _drawn_to(vacant: np.ndarray, fix: np.ndarray, error: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QProgressBar, QToolButton, QWidget
 
 from annotator.gui import theme
 from annotator.gui.widgets import counted, label, row
-from annotator.workflows.background import AuditStatus
+from annotator.workflows.backlog import AuditStatus
 from annotator.workflows.overview import Overview
 from annotator.workflows.training_process import TrainingStatus
 
@@ -43,8 +43,13 @@ class Status(QWidget):
         )
         if unfinished and not paused and self._audited >= audit.total:
             self.audit.setText(f"Looking again at {counted(audit.total - audit.done, 'edited image')}")
-        self._progress.setRange(0, max(audit.total, 1))
-        self._progress.setValue(audit.done)
+        if audit.share:
+            large = f"{audit.share:.0%} of a large image"
+            self.audit.setText(f"{self.audit.text()} (at {large})" if unfinished else f"Predicting: {large}")
+        done, total = (audit.done, audit.total) if unfinished else (0, 1)
+        self._progress.setRange(0, 100 * total)
+        self._progress.setValue(round(100 * (done + audit.share)))
+        unfinished = unfinished or bool(audit.share)
         self.audit.setVisible(unfinished)
         self._progress.setVisible(unfinished)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Self
 
 import cv2
 import numpy as np
@@ -70,6 +71,13 @@ class Prediction:
     @property
     def nbytes(self) -> int:
         return sum(part.nbytes for part in (*self.sight, self.motion) if part is not None)
+
+    def scale_at(self, xy: np.ndarray) -> np.ndarray:
+        return np.full(len(xy), self.scale)
+
+    def whole(self, _watch: object = None) -> Self:
+        """Itself, where a large image would first have to see all its parts."""
+        return self
 
 
 def predict(

@@ -1,6 +1,7 @@
 """The working scale: the enlargement at which an image's objects have the size that the network knows."""
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from annotator.learning.model import Model
 from annotator.learning.resizing import resized
 
 SCALE_RANGE = (0.05, 4.0)
-MOST_PIXELS = 180e6  # at the working scale; this bounds memory
+_MOST_PIXELS = 180e6  # at the working scale; this bounds memory
 _PROBE = 480  # px a side at most
 _LEAP = 1.7  # octaves; a larger estimate lies at the end of what the network was taught, and is checked again
 TOLERANCE = 0.55  # octaves within which the model's usual scale is kept
@@ -35,7 +36,11 @@ def working_scale(model: Model, pixels: np.ndarray, xy: np.ndarray | None = None
         if xy is not None and len(xy) >= 20:
             roomy = _CROWDED / max(float(np.median(spacing(xy))), 0.1)
             scale = max(scale, min(roomy, scale * _MOST_FOR_CROWDING), min(roomy / 2, 1.0))
-    return min(scale, math.sqrt(MOST_PIXELS / (pixels.shape[0] * pixels.shape[1])))
+    return capped(scale, pixels.shape[:2])
+
+
+def capped(scale: float, size: Sequence[int]) -> float:
+    return min(scale, math.sqrt(_MOST_PIXELS / math.prod(size)))
 
 
 def _is_usual(model: Model, scale: float) -> bool:

@@ -2,19 +2,23 @@
 
 import csv
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from annotator.audit.task import TRAITS
-from annotator.errors import InputError
+import numpy as np
+
 from annotator.formats.writing import spreadsheet_text
 from annotator.saving import replacing
 from annotator.workflows.calibrating import recalibrate
 from annotator.workflows.checking import can_audit, needs_audit, nothing_usable
-from annotator.workflows.progress import Pace, Progress, ahead
+from annotator.workflows.passes import Identity, Work, pass_over
+from annotator.workflows.progress import Progress
 from annotator.workflows.queue import View
 from annotator.workflows.workspace import Workspace
+
+if TYPE_CHECKING:
+    from annotator.learning.large_images import Watch
 
 COLUMNS = ("image", "kind", "x", "y", "confidence", "fix_x", "fix_y", "label", "gamma", "reason")
 
@@ -36,9 +40,9 @@ def audit(
         workspace.require_counting(f"The {finder} finder")
     workspace.queue.use(Path(model) if model else workspace.models.active.path, finder)
     workspace.check()
-    pending = [name for name in workspace.worth_checking() if needs_audit(workspace, name)]
-    if pending:
-        _inspect(workspace, pending, device, seed, on_progress or (lambda _: None))
+    names = [name for name in workspace.worth_checking() if can_audit(workspace, name)]
+    if pending := [name for name in names if needs_audit(workspace, name)]:
+        pass_over(workspace, pending, len(names), partial(_auditor, workspace, seed), device, on_progress)
     if not workspace.queue.audits:
         raise nothing_usable(workspace, "audit")
     recalibrate(workspace)
@@ -46,27 +50,16 @@ def audit(
     return workspace.queue.view()
 
 
-def _inspect(
-    workspace: Workspace, names: list[str], device: str, seed: int, report: Callable[[Progress], object]
-) -> None:
-    total, pace = (
-        sum(can_audit(workspace, name) for name in workspace.worth_checking()),
-        Pace(TRAITS[workspace.task].stretch),
-    )
-    report(Progress(total - len(names), total, None))
-
+def _auditor(workspace: Workspace, seed: int, device: str) -> Work:
     from annotator.workflows.inspecting import inspector_for
 
     inspector = inspector_for(workspace, device, seed)
-    pace.tick()
-    reading = ahead(lambda name: (workspace.image_identity(name), workspace.decode(name)), names)
-    for number, (name, read) in enumerate(reading, 1):
-        with suppress(InputError):  # it is among the workspace's problems
-            identity, pixels = read.result()
-            inspector.audit(name, inspector.look(name, pixels, identity))
-        pace.tick()
-        left = len(names) - number
-        report(Progress(total - left, total, pace.seconds_for(left)))
+
+    def work(name: str, identity: Identity, pixels: np.ndarray, watch: "Watch") -> None:
+        seen = inspector.look(name, pixels, identity)
+        (inspector.catch_up if seen.is_large else inspector.audit)(name, seen, watch)
+
+    return work
 
 
 def write_findings(findings: View, out: Path | str) -> None:

@@ -1,19 +1,26 @@
 """Predicted counts, for which the labels are never looked at."""
 
 import csv
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from annotator import __version__
 from annotator.errors import InputError
 from annotator.formats.writing import spreadsheet_text
 from annotator.labels.regions import in_polygons
+from annotator.project import files
 from annotator.saving import replacing
-from annotator.workflows.progress import Pace, Progress, ahead
+from annotator.workflows.passes import Identity, Work, pass_over
+from annotator.workflows.progress import Progress
 from annotator.workflows.workspace import Workspace
+
+if TYPE_CHECKING:
+    from annotator.learning.large_images import Watch
 
 
 class Count(NamedTuple):
@@ -29,26 +36,61 @@ def count(
     on_progress: Callable[[Progress], object] | None = None,
     seed: int = 0,
 ) -> list[Count]:
-    """Count with the active model, or with the one in the file `model`. Broken files go to `workspace.problems()`."""
+    """Count with the active model, or with the one in the file `model`.
+
+    Each count is saved as it is made, and only images that have changed are looked at again. Broken files go to
+    `workspace.problems()`. To stop, raise from `on_progress`.
+    """
     workspace.require_counting("Counting")
     names = [sample.name for sample in workspace.dataset.samples if sample.source]
     if not names:
         raise InputError(f"{workspace.address.path}: its images were not found. Say where they are with --images.")
+    weights = Path(model) if model else workspace.models.active.path
+    counts = _Counts(workspace, f"count-{files.digest(weights)}-{__version__}")
 
-    from annotator.workflows.inspecting import count_in, ready_model
+    def counter(device: str) -> Work:
+        from annotator.workflows.inspecting import count_in, ready_model
 
-    ready = ready_model(Path(model) if model else workspace.models.active.path, device, seed)
-    counts, pace = [], Pace()
-    pace.tick()
-    for number, (name, pixels) in enumerate(ahead(workspace.decode, names), 1):
-        with suppress(InputError), workspace.noting_problems(name):
-            counts.append(Count(name, count_in(workspace, ready, name, pixels.result()), _labelled(workspace, name)))
-        pace.tick()
-        if on_progress:
-            on_progress(Progress(number, len(names), pace.seconds_for(len(names) - number)))
-    if not counts:
+        ready = ready_model(weights, device, seed)
+
+        def work(name: str, identity: Identity, pixels: np.ndarray, watch: "Watch") -> None:
+            counts.put(name, identity, count_in(workspace, ready, name, pixels, watch=watch))
+
+        return work
+
+    pass_over(workspace, [name for name in names if not counts.recall(name)], len(names), counter, device, on_progress)
+    if not counts.known:
         raise InputError(f"{workspace.address.path}: there is nothing to count: {workspace.broken[names[0]]}")
-    return counts
+    return [Count(name, counts.known[name], _labelled(workspace, name)) for name in names if name in counts.known]
+
+
+class _Counts:
+    """Those of one model, kept in the cache with what they were made from."""
+
+    def __init__(self, workspace: Workspace, key: str) -> None:
+        self._workspace, self._key = workspace, key
+        self._saved = {name: (source.split(" "), count) for name, source, count in workspace.cache.counts(key)}
+        self.known: dict[str, float] = {}
+
+    def recall(self, name: str) -> bool:
+        """Take the saved count, if the image and the region of interest are as they were."""
+        if name in self._saved:
+            (region, stamp, digest), count = self._saved[name]
+            with suppress(InputError):  # it is met again in the pass
+                if region != self._region(name):
+                    return False
+                if stamp == self._workspace.image_stamp(name):
+                    self.known[name] = count
+                elif digest == (identity := self._workspace.image_identity(name))[1]:
+                    self.put(name, identity, count)
+        return name in self.known
+
+    def put(self, name: str, identity: Identity, count: float) -> None:
+        self._workspace.cache.save_count(self._key, name, " ".join([self._region(name), *identity]), count)
+        self.known[name] = count
+
+    def _region(self, name: str) -> str:
+        return "all" if (region := self._workspace.region(name)) is None else str(zlib.crc32(np.packbits(region)))
 
 
 def errors(counts: Sequence[Count]) -> tuple[float, float] | None:

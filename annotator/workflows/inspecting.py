@@ -1,8 +1,7 @@
 """Running the queue's model on one image. Importing this imports torch."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import compress
 from math import inf, isnan
@@ -15,16 +14,18 @@ import torch
 from annotator.audit.counting import CountingExaminer
 from annotator.audit.task import TRAITS, ShouldStop
 from annotator.bundled import SHIPPED_MODEL
-from annotator.errors import InputError
+from annotator.errors import CancelledError, InputError
 from annotator.labels.edits import Verdict
 from annotator.labels.findings import Finding, ImageAudit, Kind
 from annotator.labels.points import Points
 from annotator.labels.regions import in_mask
 from annotator.labels.spacing import spacing
 from annotator.labels.task import Task
-from annotator.learning.devices import describe_device, is_out_of_memory, pick_device
+from annotator.learning.devices import describe_device, pick_device
+from annotator.learning.large_images import PART, LargeImage, Watch, look, unwatched
+from annotator.learning.memory import needing_memory
 from annotator.learning.model import Model, load_model
-from annotator.learning.prediction import Prediction, predict
+from annotator.learning.prediction import Prediction
 from annotator.workflows.checking import has_mismatch, surroundings_changed
 from annotator.workflows.interest import count_within
 from annotator.workflows.queue import Basis, Window
@@ -34,12 +35,21 @@ _EVERYWHERE = (-inf, -inf, inf, inf)
 _SWAY = (48.0, 3.0)  # an edit sways findings this far: pixels as the network sees them, or spacings if that is more
 _WIDEST_SWAY = 128.0
 _CONTEXT = 256.0  # the same pixels; points farther than this from a window have no part in its findings
+_FEW_WINDOWS = 8  # on a large image, each of which needs a prediction of its own
 
 
 class Seen(NamedTuple):
-    sight: Any  # what the task's examiner saw; for counting, a Prediction
+    sight: Any  # what the task's examiner saw; for counting, a Prediction or a LargeImage
     image: tuple[str, str]  # the stamp and the digest of the file
     model: str
+
+    @property
+    def is_large(self) -> bool:
+        return isinstance(self.sight, LargeImage)
+
+    @property
+    def lacks_maps(self) -> bool:
+        return self.is_large and not self.sight.is_seen
 
 
 def ready_model(weights: Path, device: str, seed: int, task: Task = Task.COUNTING) -> Model:
@@ -59,11 +69,16 @@ def model_for(workspace: Workspace, weights: Path, device: str, seed: int) -> Mo
 
 
 def count_in(
-    workspace: Workspace, model: Model, name: str, pixels: np.ndarray, stop: ShouldStop | None = None
+    workspace: Workspace,
+    model: Model,
+    name: str,
+    pixels: np.ndarray,
+    stop: ShouldStop | None = None,
+    watch: Watch = unwatched,
 ) -> float:
     """Within the region of interest, and with no look at the labels."""
-    with _minding_memory(model, name):
-        return count_within(predict(model, pixels, None, stop).density, workspace.region(name))
+    with needing_memory(f"{name}: counting it", model.device):
+        return count_within(look(model, pixels, None, stop).whole(watch).density, workspace.region(name))
 
 
 def inspector_for(workspace: Workspace, device: str, seed: int) -> "Inspector":
@@ -84,24 +99,35 @@ class Inspector:
         self._turn = threading.Lock()  # an examiner may keep what it has worked out, and need not guard it
 
     def look(self, name: str, pixels: np.ndarray, image: tuple[str, str], stop: ShouldStop = lambda: False) -> Seen:
-        """The costly pass, which no edit makes stale."""
-        with self._workspace.noting_problems(name), _minding_memory(self.model, name), self._turn:
+        """The work that no edit makes stale. On a large image it is put off until a part is needed."""
+        with self._minding_memory(name), self._turn:
             return Seen(self._examiner.look(name, pixels, stop), image, self.key)
 
-    def count(self, name: str, pixels: np.ndarray, stop: ShouldStop) -> float:
-        return count_in(self._workspace, self.model, name, pixels, stop)
+    def complete(self, name: str, seen: Seen, watch: Watch) -> None:
+        """Do what `look` put off, so that maps can be made."""
+        with self._minding_memory(name):
+            seen.sight.whole(watch)
 
-    def audit(self, name: str, seen: Seen) -> None:
+    def audit(self, name: str, seen: Seen, watch: Watch = unwatched) -> None:
         basis = self._basis(name)
-        self._workspace.queue.put(name, self._examine(name, seen, basis.labels.points), basis, seen.image)
+        with self._minding_memory(name):
+            found = self._examine(name, seen, basis.labels.points, watch)
+        self._workspace.queue.put(name, found, basis, seen.image)
 
-    def catch_up(self, name: str, seen: Seen) -> None:
+    def catch_up(self, name: str, seen: Seen, watch: Watch = unwatched) -> None:
         """Bring the findings in line with the edits since the last run."""
-        self.audit(name, seen)
+        self.audit(name, seen, watch)
 
-    def _examine(self, name: str, seen: Seen, points: Points) -> ImageAudit:
-        with _minding_memory(self.model, name), self._turn:
+    def is_far_behind(self, name: str) -> bool:
+        """Whether catching up has to go over much of the image."""
+        return True
+
+    def _examine(self, name: str, seen: Seen, points: Points, watch: Watch) -> ImageAudit:
+        with self._turn:
             return self._examiner.find(name, seen.sight, points)
+
+    def _minding_memory(self, name: str) -> AbstractContextManager[None]:
+        return needing_memory(f"{name}: looking at it", self.model.device)
 
     def _basis(self, name: str) -> Basis:
         return self._workspace.queue.basis(name)._replace(model=self.key)
@@ -114,62 +140,71 @@ class CountingInspector(Inspector):
         super().__init__(workspace, device, seed)
         self._counting = CountingExaminer(self.model, workspace.survey, self._finder)
 
-    def catch_up(self, name: str, seen: Seen) -> None:
+    def catch_up(self, name: str, seen: Seen, watch: Watch = unwatched) -> None:
         workspace, basis = self._workspace, self._basis(name)
+        if (groups := self._edited_places(name)) is None:
+            self.audit(name, seen, watch)
+            return
+        points, reruns = basis.labels.points, []
+        gamma = workspace.queue.gamma(name, points)
+        for number, places in enumerate(groups):
+            if workspace.edit_number(name) != basis.edit:
+                return
+            if len(groups) > _FEW_WINDOWS and seen.is_large and watch(number / len(groups)):
+                raise CancelledError
+            with self._minding_memory(name):
+                scale = seen.sight.scale_at(places[:1])[0]
+                window = _window_round(places, points.xy, scale)
+                rows = np.flatnonzero(_inside(points.xy, window, _CONTEXT / scale))
+                found = self._find(name, seen.sight, points.take(rows), window, unwatched)
+            renewed = _inside(points.xy[rows], window, 0)
+            gamma[rows[renewed]] = found.gamma[renewed]
+            reruns.append((replace(found, gamma=gamma), window))
+        with workspace.lock:  # all or none: the first marks the image as caught up
+            for found, window in reruns:
+                workspace.queue.refresh(name, found, window, basis)
+
+    def is_far_behind(self, name: str) -> bool:
+        return (groups := self._edited_places(name)) is None or len(groups) > _FEW_WINDOWS
+
+    def _edited_places(self, name: str) -> list[np.ndarray] | None:
+        """Since the last run, in groups that lie near each other. None where the whole image needs an audit."""
+        workspace = self._workspace
         with workspace.lock:
             audit = workspace.queue.audits.get(name)
-            whole = not audit or has_mismatch(workspace, name) or surroundings_changed(workspace, name)
-            changes = [] if not audit or whole else workspace.log.history(name).since(audit.refreshed)
-        if whole:
-            self.audit(name, seen)
-        elif changes:
-            places = np.array([state.place for change in changes for state in (change.before, change.after) if state])
-            self._rerun(name, seen.sight, basis, _window_round(places, basis.labels.points.xy, seen.sight.scale))
+            if not audit or has_mismatch(workspace, name) or surroundings_changed(workspace, name):
+                return None
+            changes = workspace.log.history(name).since(audit.refreshed)
+        states = (state for change in changes for state in (change.before, change.after) if state)
+        places = np.reshape([state.place for state in states], (-1, 2))
+        squares, square = np.unique(places // PART @ [1, 1j], return_inverse=True)
+        return [places[square == number] for number in range(len(squares))]
 
-    def _examine(self, name: str, seen: Seen, points: Points) -> ImageAudit:
-        found = self._find(name, seen.sight, points, None)
+    def _examine(self, name: str, seen: Seen, points: Points, watch: Watch) -> ImageAudit:
+        found = self._find(name, seen.sight, points, None, watch)
         # With too few points to agree or not, a mismatch is about the objects, which may be outside the region.
-        elsewhere = isnan(found.agreement) and found.count < seen.sight.count / 2
+        elsewhere = isnan(found.agreement) and found.count < seen.sight.whole().count / 2
         if any(one.kind == Kind.MISMATCH for one in found.findings) and (elsewhere or self._mismatch_decided(name)):
-            return replace(found, findings=self._find(name, seen.sight, points, _EVERYWHERE).findings)
+            return replace(found, findings=self._find(name, seen.sight, points, _EVERYWHERE, watch).findings)
         return found
 
-    def _rerun(self, name: str, prediction: Prediction, basis: Basis, window: Window) -> None:
-        queue, points = self._workspace.queue, basis.labels.points
-        rows = np.flatnonzero(_inside(points.xy, window, _CONTEXT / prediction.scale))
-        found = self._find(name, prediction, points.take(rows), window)
-        gamma, renewed = queue.gamma(name, points), _inside(points.xy[rows], window, 0)
-        gamma[rows[renewed]] = found.gamma[renewed]
-        queue.refresh(name, replace(found, gamma=gamma), window, basis)
-
-    def _find(self, name: str, prediction: Prediction, points: Points, window: Window | None) -> ImageAudit:
-        found = self._counting.find(name, prediction, points, window)
+    def _find(
+        self, name: str, sight: Prediction | LargeImage, points: Points, window: Window | None, watch: Watch
+    ) -> ImageAudit:
+        found = self._counting.find(name, sight, points, window, watch)
         if (region := self._workspace.region(name)) is None:
             return found
         # Nothing is missing where nobody meant to label.
         within = in_mask(np.reshape([(one.x, one.y) for one in found.findings], (-1, 2)), region)
         pairs = zip(found.findings, within, strict=True)
         findings = tuple(_confined(one, region) for one, inside in pairs if inside or one.kind != Kind.MISSING)
-        outside = int((~in_mask(points.xy, region)).sum())
-        return replace(found, findings=findings, count=count_within(prediction.density, region), outside=outside)
+        count = found.count if window else count_within(sight.whole().density, region)
+        return replace(found, findings=findings, count=count, outside=int((~in_mask(points.xy, region)).sum()))
 
     def _mismatch_decided(self, name: str) -> bool:
         with self._workspace.lock:
             decisions = self._workspace.log.decisions_on(name)
         return any(made.finding.kind == Kind.MISMATCH and made.verdict != Verdict.UNSURE for _, made in decisions)
-
-
-@contextmanager
-def _minding_memory(model: Model, name: str) -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise InputError(
-            f"{name}: there is not enough memory for it on the {describe_device(model.device)}. "
-            "Close other programs, or choose another device with --device."
-        ) from error
 
 
 def _confined(finding: Finding, region: np.ndarray) -> Finding:

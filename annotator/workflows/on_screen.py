@@ -1,7 +1,7 @@
 """What is kept in memory for the images on screen and soon to be: predictions, and the maps made from them."""
 
 import threading
-from collections.abc import Container
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -41,9 +41,10 @@ class Predictions:
         with self._lock:
             return self._kept.get(name)
 
-    def among(self, names: Container[str]) -> str | None:
+    def first(self, test: Callable[[str], bool]) -> str | None:
         with self._lock:
-            return next((name for name in self._kept if name in names), None)
+            names = list(self._kept)
+        return next(filter(test, names), None)
 
     def keep(self, name: str, seen: "Seen", *, sparing: str | None) -> None:
         """Whatever else has to make room, the image `sparing` stays."""
@@ -82,6 +83,9 @@ class Products:
                 }
             return self._made.get(key)
 
+    def awaiting_model(self) -> list[tuple[str, Product]]:
+        return [request for request, recalled in self.wanted.items() if recalled]
+
     def recall(self, name: str, product: Product) -> None:
         """Take a map from an earlier visit, or carry points on: neither needs a model."""
         if product == "carried":
@@ -99,14 +103,14 @@ class Products:
     def make(self, name: str, product: Product, seen: "Seen") -> None:
         key = (*self._key(name, product)[:-1], seen.model)
         if isinstance(product, MapKind):
-            grid = make_map(product, seen.sight, self._workspace.points(name).xy)
+            grid = make_map(product, seen.sight.whole(), self._workspace.points(name).xy)
             if _stored(product):
                 self._workspace.cache.save_map(self._disk_key(key, seen.image[1]), grid)
             self._deliver(key, grid)
         else:
             from annotator.audit.proposals import propose
 
-            xy, region = propose(seen.sight), self._workspace.region(name)
+            xy, region = propose(seen.sight.whole()), self._workspace.region(name)
             self._deliver(key, xy if region is None else xy[in_mask(xy, region)])
 
     def give_up(self, name: str) -> None:

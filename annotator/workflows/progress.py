@@ -2,18 +2,14 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
+from typing import NamedTuple
 
 
 class Progress(NamedTuple):
     done: int
     total: int
     seconds_left: float | None  # None until there is something to judge by
+    share: float = 0.0  # that is done of the image under way, where it is a large one
 
 
 class Pace:
@@ -22,28 +18,27 @@ class Pace:
     def __init__(self, stretch: int = 1) -> None:
         """`stretch` is how many images are worked on at once."""
         self._stretch = stretch
-        self._times: deque[float] = deque(maxlen=20 + 10 * stretch)
+        self._marks: deque[tuple[float, float]] = deque(maxlen=20 + 10 * stretch)  # a time, and the images done by then
+        self._done = 0
+        self.share = 0.0  # of the image under way
 
     def tick(self) -> None:
-        self._times.append(time.monotonic())
+        """One more image is done."""
+        self._done += 1
+        self.reach(0.0)
+
+    def reach(self, share: float) -> None:
+        self.share = share
+        self._marks.append((time.monotonic(), self._done + share))
 
     def restart(self) -> None:
-        self._times.clear()
+        self._marks.clear()
+        self.share = 0.0
 
     def seconds_for(self, images: int) -> float | None:
-        times = list(self._times)
-        return images * (times[-1] - times[0]) / (len(times) - 1) if len(times) > self._stretch else None
-
-
-def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[tuple[_Item, Future[_Result]]]:
-    """Each item with its result to come. The next one is worked on meanwhile, on another thread, but no more."""
-    pool = ThreadPoolExecutor(1, "annotator-decode")
-    try:
-        started: deque[tuple[_Item, Future[_Result]]] = deque()
-        for item in items:
-            started.append((item, pool.submit(work, item)))
-            if len(started) > 1:
-                yield started.popleft()
-        yield from started
-    finally:
-        pool.shutdown(cancel_futures=True)
+        """The one under way is among the `images`."""
+        marks = list(self._marks)
+        if len(marks) <= self._stretch:
+            return None
+        (began, before), (now, done) = marks[0], marks[-1]
+        return max(images - self.share, 0) * (now - began) / (done - before) if done > before else None

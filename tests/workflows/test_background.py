@@ -90,7 +90,7 @@ def test_reruns_agree_with_an_audit_of_the_whole_image(start, crowd_folder):
         return workspace.gamma(NAME), {entry.key: entry.finding.score for entry in view if entry.finding.score > -2}
 
     (gamma, scores), known = results(), workspace.queue.audits[NAME]
-    background._inspector.audit(NAME, background._predictions.get(NAME))
+    background._jobs.inspector.audit(NAME, background._jobs.predictions.get(NAME))
     assert workspace.queue.audits[NAME].edit > known.edit
     assert gamma == pytest.approx(results()[0], abs=0.01)
     assert scores == pytest.approx(results()[1], abs=0.3)
