@@ -1,0 +1,215 @@
+"""Time, memory and findings on very large images and on very many. Linux only; see docs/figures.md.
+
+The large images are mosaics of ShanghaiTech's test images, with mistakes planted as in finder.py.
+"""
+
+import argparse
+import csv
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from finder import PART, YARDSTICK, planted, python
+from PIL import Image
+
+from annotator.formats.registry import read_dataset
+from annotator.imaging.decoding import read_image
+from annotator.workflows.background import Background
+from annotator.workflows.checking import is_current
+from annotator.workflows.workspace import Workspace
+
+CELL = np.array([1024, 768])  # of a mosaic: the size of part B's images
+CROP_SIDES = (48, 128)  # px, of the many small images
+
+
+class Source(NamedTuple):
+    part: str
+    zoom: float
+    images: int
+
+
+# Columns and rows of cells, and what fills them. Cells that are left over stay bare ground.
+MOSAICS = {
+    "mosaic": ((12, 8), [Source("B", 3, 1), Source("B", 2, 2), Source("B", 1, 70), Source("A", 1, 9)]),
+    "small": ((6, 4), [Source("B", 2, 1), Source("B", 1, 17), Source("A", 1, 3)]),
+    "panorama": ((16, 1), [Source("B", 1, 14), Source("A", 1, 2)]),
+    "sparse": ((7, 5), [Source("B", 1, 1)]),
+    "dense": ((3, 3), [Source("B", 1 / 3, 79)]),
+}
+
+
+def make_mosaic(name: str, work: Path) -> None:
+    """Writes the same planted labels twice: as `work`/tiles, and as the one image of `work`/whole."""
+    (columns, rows), sources = MOSAICS[name]
+    rng, free = np.random.default_rng(0), np.ones((rows, columns), bool)
+    canvas = Image.new("RGB", tuple(CELL * (columns, rows)), "grey")
+    tiles: dict[str, dict] = {"truth": {}, "repair": {}}
+    truth, repair = [], {"clean": [], "labels": [], "spacing": []}
+    for kind in ("tiles", "whole"):
+        (work / kind / "data").mkdir(parents=True)
+    for number, (part, zoom, images) in enumerate(sources):
+        limit = images * (2 if part == "A" else 1)  # some are too tall for a cell
+        folder = planted(PART[part], work / f"{number}", "--zoom", zoom, "--limit", limit, "--seed", number)
+        known = {kind: json.loads((folder / f"{kind}.json").read_text()) for kind in tiles}
+        span = int(np.ceil(zoom))
+        fitting = [path for path in sorted(folder.glob("data/*.jpg")) if Image.open(path).height <= span * CELL[1]]
+        for path in fitting[:images]:
+            places = np.argwhere(np.lib.stride_tricks.sliding_window_view(free, (span, span)).all((2, 3)))
+            row, column = rng.choice(places)
+            free[row : row + span, column : column + span] = False
+            corner = CELL * (column, row)
+            canvas.paste(Image.open(path), tuple(corner))
+            for file in (path, path.with_suffix(".txt")):
+                shutil.copyfile(file, work / "tiles" / "data" / f"{number}_{file.name}")
+            for kind, images_of in tiles.items():
+                images_of[f"{number}_{path.stem}"] = known[kind][path.stem]
+            for mistake in known["truth"][path.stem]:
+                at = [(corner + place).tolist() for place in mistake["at"]]
+                truth.append(mistake | {"true": (corner + mistake["true"]).tolist(), "at": at})
+            for column_name, values in known["repair"][path.stem].items():
+                repair[column_name] += values if column_name == "spacing" else (corner + values).tolist()
+        shutil.rmtree(folder.parent)
+    canvas.save(work / "whole" / "data" / "whole.jpg", quality=95)
+    np.savetxt(work / "whole" / "data" / "whole.txt", repair["labels"], fmt="%.2f")
+    for kind, whole in (("truth", truth), ("repair", repair)):
+        (work / "tiles" / f"{kind}.json").write_text(json.dumps(tiles[kind]))
+        (work / "whole" / f"{kind}.json").write_text(json.dumps({"whole": whole}))
+
+
+class Ran(NamedTuple):
+    seconds: float
+    peak_mb: int
+    along_mb: list[int]  # resident at each fifth of the time
+    used_torch: bool
+
+    def __str__(self) -> str:
+        along = f"{self.along_mb} MB along the way" if self.used_torch else "without torch"
+        return f"{self.seconds:.1f} s, peak {self.peak_mb} MB, {along}"
+
+
+def run(verb: str, dataset: Path, *options: object, stop: tuple[float, signal.Signals] | None = None) -> Ran:
+    """A whole command, which writes `verb`.csv beside the data set. `stop` is a signal to send, and when."""
+    command = ["-m", "annotator", verb, dataset, "--device", "cpu", "--out", dataset.parent / f"{verb}.csv", *options]
+    began, resident, used_torch = time.monotonic(), [], False
+    process = subprocess.Popen(
+        [sys.executable, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    own = Path(f"/proc/{process.pid}")
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        resident.append(int((own / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") // 10**6)
+        used_torch = used_torch or "libtorch" in (own / "maps").read_text()
+        if stop and time.monotonic() - began > stop[0]:
+            os.kill(process.pid, stop[1])
+            stop = None
+        time.sleep(0.05)
+    _, status, usage = ended
+    if os.waitstatus_to_exitcode(status) not in (0, 130, -signal.SIGKILL):
+        raise SystemExit(f"failed: {command}")
+    along = [int(np.median(fifth)) for fifth in np.array_split(resident, 5) if len(fifth)]
+    return Ran(time.monotonic() - began, usage.ru_maxrss * 1024 // 10**6, along, used_torch)
+
+
+def audit_and_score(folder: Path) -> None:
+    ran = run("audit", folder / "data")
+    print(f"{folder.name}: {ran}\n  {python(YARDSTICK, 'score', folder, folder / 'audit.csv').strip()}")
+
+
+def count(folder: Path) -> None:
+    ran = run("count", folder / "data")
+    with (folder / "count.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    counted, labelled = (sum(float(row[column]) for row in rows) for column in ("count", "labelled"))
+    print(f"count {folder.name}: {ran}; {counted:,.0f} objects for {labelled:,.0f} points")
+
+
+def edit(folder: Path) -> None:
+    """On the audited image, just opened, as a window does it. Each edit is in a place of its own."""
+    with Workspace.open(folder / "data") as workspace:
+        background, (name,), times = Background(workspace, "cpu"), workspace.names, []
+        background.focus(name)
+        for point in np.random.default_rng(0).choice(workspace.points(name).ids, 16, replace=False):
+            began = time.monotonic()
+            workspace.edit.delete(name, point)
+            while not is_current(workspace, name):
+                time.sleep(0.005)
+            times.append(time.monotonic() - began)
+        background.close()
+        for _ in times:
+            workspace.edit.undo()
+    first, *rest = times
+    print(f"findings follow an edit: {first:.1f} s for the first, which loads the model; then {np.median(rest):.2f} s")
+    print(f"  slowest {max(rest):.2f} s, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 // 10**6} MB")
+
+
+def make_many(folder: Path, images: int) -> None:
+    """Crops of many sizes round people in part B."""
+    rng, dataset = np.random.default_rng(0), read_dataset(PART["B"])
+    folder.mkdir(parents=True)
+    for sample, numbers in zip(dataset.samples, np.array_split(range(images), len(dataset.samples)), strict=True):
+        pixels, xy = read_image(sample.source), dataset.read_points(sample).xy
+        for number in numbers:
+            size = rng.integers(*CROP_SIDES, 2)
+            left, top = corner = (rng.choice(xy) - size / 2).clip(0, CELL - size).astype(int)
+            Image.fromarray(pixels[top : top + size[1], left : left + size[0]]).save(
+                folder / f"{number}.jpg", quality=95
+            )
+            np.savetxt(folder / f"{number}.txt", xy[((xy > corner) & (xy < corner + size)).all(1)] - corner, fmt="%.2f")
+
+
+def many(verb: str, work: Path, images: int) -> None:
+    data = work / "many" / "data"
+    if not data.exists():
+        make_many(data, images)
+    print(f"{verb} of {images} images: {run(verb, data)}")
+    print(f"  nothing changed: {run(verb, data)}")
+    moved = Path(shutil.copytree(data, work / f"copied-{verb}" / "data", copy_function=shutil.copyfile))
+    print(f"  copied, with new times: {run(verb, moved)}")
+    shutil.copyfile(moved / "1.jpg", moved / "0.jpg")
+    print(f"  one image replaced: {run(verb, moved)}")
+
+
+def resume(verb: str, work: Path) -> None:
+    """After `many`, whose file is the one to match."""
+    data = work / "many" / "data"
+    project, uninterrupted = ("--project", work / f"resumed-{verb}"), (data.parent / f"{verb}.csv").read_bytes()
+    (data.parent / f"{verb}.csv").unlink()
+    for stop in ((12.0, signal.SIGINT), (12.0, signal.SIGKILL), None):
+        print(f"  {stop[1].name + ' at 12 s' if stop else 'to the end'}: {run(verb, data, *project, stop=stop)}")
+    print(f"  the same file as uninterrupted: {(data.parent / f'{verb}.csv').read_bytes() == uninterrupted}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    steps = ["whole", "tiles", "edit", "count-whole", "count-tiles", "many", "resume", "count-many", "count-resume"]
+    parser.add_argument("steps", nargs="+", choices=steps)
+    parser.add_argument("--mosaic", choices=MOSAICS, default="mosaic")
+    parser.add_argument("--images", type=int, default=5000)
+    parser.add_argument("--keep", type=Path, help="a folder for the data, from which later steps can go on")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        work = args.keep or Path(temporary)
+        for step in args.steps:
+            verb, _, subject = step.rpartition("-")
+            if subject == "many":
+                many(verb or "audit", work, args.images)
+            elif subject == "resume":
+                resume(verb or "audit", work)
+            else:
+                if not (mosaic := work / args.mosaic).exists():
+                    make_mosaic(args.mosaic, mosaic)
+                measure = edit if step == "edit" else count if verb else audit_and_score
+                measure(mosaic / ("tiles" if subject == "tiles" else "whole"))
+            sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()
