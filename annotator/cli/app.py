@@ -87,6 +87,10 @@ def run(arguments: list[str] | None = None) -> None:
     except MemoryError:
         _refuse(f"the data set {NO_MEMORY}")
     except OSError as error:
+        try:
+            print(end="", flush=True)
+        except OSError:
+            sys.stdout = None  # or Python would fail on it again as it ends, with a status of its own
         _refuse(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
 
 

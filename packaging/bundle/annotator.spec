@@ -1,0 +1,133 @@
+"""PyInstaller's recipe. The settings for Windows and macOS are UNTESTED: it has been built and run on Linux only."""
+
+import runpy
+import shutil
+import subprocess
+import sys
+import tomllib
+from fnmatch import fnmatch
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from PyInstaller.building.api import COLLECT, EXE, PYZ
+from PyInstaller.building.build_main import Analysis
+from PyInstaller.building.osx import BUNDLE
+from PyInstaller.utils.hooks import copy_metadata
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QImageReader
+
+HERE, WORK = Path(SPECPATH), Path(workpath)  # noqa: F821  PyInstaller gives these two
+ROOT = HERE.parents[1]
+LOGO = ROOT / "resources" / "icons" / "annotator.svg"
+VERSION = runpy.run_path(str(ROOT / "annotator" / "__init__.py"))["__version__"]
+
+Entry = tuple[str, str, str]  # a file's name in the bundle, its source, and its kind
+
+# What our libraries import only for features that Annotator does not use, or only where it happens to be installed.
+UNUSED_MODULES = [
+    *("IPython", "fsspec", "markdown_it", "mypy", "networkx", "pandas", "pip", "pydantic", "pygments", "pytest"),
+    *("setuptools", "tkinter", "torchvision", "triton", "typer"),
+    *("torch.testing._internal.common_utils", "torch.testing._internal.common_methods_invocations"),
+    *("torch.testing._internal.opinfo", "torch.utils.benchmark", "torch.utils.tensorboard"),
+    *("PIL.AvifImagePlugin", "PySide6.QtDBus", "PySide6.QtNetwork", "PySide6.QtUiTools"),
+]
+UNUSED_FILES = [
+    "cv2/data/*",
+    "matplotlib/mpl-data/sample_data/*",
+    "PySide6/*translations/*",
+    "sklearn/datasets/*",
+    *("torch/bin/*Test", "torch/bin/protoc*", "torch/bin/test_*"),  # torch needs torch_shm_manager, beside these
+    "torch/include/*",
+    "torch/lib/*_test.*",
+    "torch/share/*",
+    "torch/test/*",
+    # The system's own are at least as new, and its graphics drivers need them.
+    "libgcc_s.so*",
+    "libstdc++.so*",
+]
+
+
+def our_modules() -> list[str]:
+    """All of them, because tasks, networks and panels are imported by name."""
+    files = (path.relative_to(ROOT) for path in (ROOT / "annotator").rglob("*.py") if path.stem != "__main__")
+    return [".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in files]
+
+
+def licences() -> list[tuple[str, str]]:
+    """Each library's metadata, which holds its licence."""
+    required = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
+    return sorted({pair for text in required for pair in copy_metadata(Requirement(text).name, recursive=True)})
+
+
+def source_modes() -> dict[str, str]:
+    """torch reads the source of its `config` modules. Of the rest, only its compiler needs it."""
+    import torch
+
+    home = Path(torch.__file__).parent
+    configs = (".".join(path.relative_to(home.parent).with_suffix("").parts) for path in home.rglob("*config*.py"))
+    return {"torch": "pyz"} | dict.fromkeys(configs, "pyz+py")
+
+
+def slimmed(files: list[Entry]) -> list[Entry]:
+    kept = [file for file in files if not any(fnmatch(Path(file[0]).as_posix(), unused) for unused in UNUSED_FILES)]
+    return [(name, stripped(name, source), kind) for name, source, kind in kept]
+
+
+def stripped(name: str, source: str) -> str:
+    """Only these, because stripping breaks the libraries that other wheels have patched."""
+    if sys.platform != "linux" or not name.startswith(("torch/lib/libtorch_", "libpython", "python3")):
+        return source
+    if not Path(source).is_absolute() or ".so" not in name:  # a link, or no library
+        return source
+    copy = WORK / Path(name).name
+    subprocess.run(["strip", "--strip-unneeded", "-o", copy, source], check=True)
+    return str(copy)
+
+
+def icon() -> str:
+    """A large PNG, from which PyInstaller makes the .ico or the .icns."""
+    reader = QImageReader(str(LOGO))
+    reader.setScaledSize(QSize(1024, 1024))
+    reader.read().save(str(WORK / "annotator.png"))
+    return str(WORK / "annotator.png")
+
+
+found = Analysis(
+    [str(HERE / "program.py")],
+    pathex=[str(ROOT)],
+    datas=[(ROOT / "models", "annotator/models"), (ROOT / "resources", "annotator/resources"), *licences()],
+    hiddenimports=our_modules(),
+    excludes=UNUSED_MODULES,
+    hookspath=[str(HERE / "hooks")],
+    hooksconfig={"matplotlib": {"backends": ["SVG", "Agg"]}},
+    module_collection_mode=source_modes(),
+)
+modules = PYZ(found.pure)
+
+
+def program(name: str, console: bool) -> EXE:
+    picture = None if sys.platform == "linux" else icon()
+    return EXE(modules, found.scripts, name=name, console=console, icon=picture, exclude_binaries=True, upx=False)
+
+
+programs = [program("annotator", console=True)]
+if sys.platform != "linux":  # there a program has a console or has none. The last is the one that a Mac's .app starts
+    programs.append(program("annotator-window", console=False))
+folder = COLLECT(*programs, slimmed(found.binaries), slimmed(found.datas), name="annotator", upx=False)
+
+if sys.platform == "linux":
+    for path in (LOGO, HERE / "annotator.desktop", HERE / "add-to-menu"):
+        shutil.copy(path, folder.name)
+elif sys.platform == "darwin":
+    BUNDLE(
+        folder,
+        name="Annotator.app",
+        icon=icon(),
+        version=VERSION,
+        info_plist={
+            "CFBundleExecutable": "annotator-window",
+            "LSApplicationCategoryType": "public.app-category.developer-tools",
+            "LSBackgroundOnly": False,
+            "NSHighResolutionCapable": True,
+        },
+    )

@@ -1,0 +1,15 @@
+"""Qt's plug-ins for a desktop and for SVG icons. The others would bring GTK, QML and OpenGL drivers with them."""
+
+from pathlib import Path
+
+from PyInstaller.utils.hooks.qt import add_qt6_dependencies
+
+_UNUSED_KINDS = {"egldeviceintegrations", "generic", "wayland-graphics-integration-client", "xcbglintegrations"}
+_UNUSED = ("eglfs", "gtk3", "linuxfb", "minimal", "pdf", "tiff", "virtualkeyboard", "vkkhr", "vnc", "webp")
+
+hiddenimports, _plugins, datas = add_qt6_dependencies(__file__)
+binaries = [
+    (source, folder)
+    for source, folder in _plugins
+    if Path(folder).name not in _UNUSED_KINDS and not any(name in Path(source).name for name in _UNUSED)
+]
