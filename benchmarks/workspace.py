@@ -1,12 +1,13 @@
-"""Times the work behind the window, without one: saved edits, the queue, reruns, and keys during training.
+"""Times the work behind the window, without one: saved edits, the queue, a long history, reruns, training.
 
-python benchmarks/workspace.py edits|queue|rerun|training
+python benchmarks/workspace.py edits|queue|history|rerun|training
 """
 
 import argparse
 import os
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -14,12 +15,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from annotator.labels.edits import Change, Decision, Edit, PointState, Verdict
 from annotator.labels.findings import Finding, ImageAudit, Kind
+from annotator.project.history import Import
 from annotator.workflows.background import Background
 from annotator.workflows.checking import is_current
 from annotator.workflows.demo import make_demo
 from annotator.workflows.overview import overview
 from annotator.workflows.queue import Filter
+from annotator.workflows.report import write_report
 from annotator.workflows.workspace import Workspace
 
 RNG = np.random.default_rng(0)
@@ -39,6 +43,17 @@ def timed(action: Callable[[], object]) -> float:
 
 def repeat(title: str, action: Callable[[], object], times: int = 100) -> None:
     report(title, (timed(action) for _ in range(times)))
+
+
+def beside_others(title: str, workspace: Workspace, action: Callable[[], object]) -> None:
+    """Also tells how long another thread had to wait for the workspace meanwhile."""
+    waits, start, thread = [], time.perf_counter(), threading.Thread(target=action)
+    thread.start()
+    while thread.is_alive():
+        waits.append(timed(workspace.locked_folders))
+        thread.join(0.02)
+    report(title, [time.perf_counter() - start])
+    report("   the longest wait of another call", [max(waits, default=0)])
 
 
 def scattered(folder: Path, images: int, points: int, findings: int) -> Workspace:
@@ -98,11 +113,42 @@ def queue(folder: Path) -> None:
         )
         repeat("accept, and fetch the next finding in another image", lambda: accept_next(workspace))
         repeat("overview", lambda: overview(workspace), 20)
+        repeat("write the report", lambda: write_report(workspace, folder.parent / "report.html"), 1)
         start = time.perf_counter()
         plan = workspace.review.plan(Filter(min_confidence=0.9))
         report(f"preview accepting {len(plan.entries):,} findings", [time.perf_counter() - start])
-        repeat("accept them", lambda: workspace.review.accept_all(plan), 1)
-        repeat("undo that", workspace.edit.undo, 1)
+        beside_others("accept them", workspace, lambda: workspace.review.accept_all(plan))
+        beside_others("undo that", workspace, workspace.edit.undo)
+        beside_others("redo it", workspace, workspace.edit.redo)
+    reopened(folder)
+
+
+def history(folder: Path) -> None:
+    with scattered(folder, 1_000, 400, 40) as workspace:
+        workspace.log._db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")  # to set it up fast
+        for name in workspace.names:
+            file = workspace.labels.of(name).file
+            imports = {name: Import(file.points, file.digest)}
+            for point, (x, y) in enumerate(file.points.xy[-100:].tolist(), 300):
+                finding = Finding(name, Kind.SHIFTED, x, y, 1.0, 20.0, "A reason of a usual length" * 2, point)
+                change = Change(name, point, PointState(x, y), PointState(x + 5, y), finding.kind)
+                decision = Decision(finding, Verdict.ACCEPTED, 0.9, workspace.queue.model)
+                workspace.log.append(Edit("Accept a shifted point", [change], [decision]), imports, "do")
+                imports = {}
+    with Workspace.open(folder) as workspace:
+        workspace.review.place()  # brings the cache up to date, as reviewing would have
+    print("1,000 images with 400,000 points, after 100,000 accepts made one by one")
+    reopened(folder)
+
+
+def reopened(folder: Path) -> None:
+    start = time.perf_counter()
+    workspace = Workspace.open(folder)
+    workspace.review.place()
+    report("open it again, and fetch the surest finding", [time.perf_counter() - start])
+    repeat("accept, and fetch the next finding", lambda: accept_next(workspace), 20)
+    repeat("write the report", lambda: write_report(workspace, folder.parent / "report.html"), 1)
+    repeat("close, which copies the edit log", workspace.close, 1)
 
 
 def wait_until(condition: Callable[[], object], pause: float = 0.002) -> None:
@@ -148,7 +194,7 @@ def training(folder: Path) -> None:
 if __name__ == "__main__":
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # these two as the program sets them
     sys.setswitchinterval(0.0002)
-    parts = {part.__name__: part for part in (edits, queue, rerun, training)}
+    parts = {part.__name__: part for part in (edits, queue, history, rerun, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     with tempfile.TemporaryDirectory() as scratch:

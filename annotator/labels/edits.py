@@ -101,7 +101,7 @@ def rows_of(points: Points, ids: Sequence[int] | np.ndarray) -> np.ndarray:
     wanted = np.asarray(ids, np.int64)
     if not len(points):
         return np.full(len(wanted), -1)
-    rows = np.minimum(np.searchsorted(points.ids, wanted), len(points) - 1)
+    rows = np.minimum(points.ids.searchsorted(wanted), len(points) - 1)
     return np.where(points.ids[rows] == wanted, rows, -1)
 
 
@@ -124,6 +124,8 @@ def with_states(points: Points, states: Mapping[int, PointState | None], altered
 
     A point that is there already takes only its place and its class from its state, unless it is among the `altered`.
     """
+    if not states:
+        return points
     rows = dict(zip(states, rows_of(points, list(states)).tolist(), strict=True))
     living = {point_id: state for point_id, state in states.items() if state}
     rests = {point_id: state.columns for point_id, state in living.items() if rows[point_id] < 0 or point_id in altered}
@@ -160,7 +162,8 @@ def _overwrite(points: Points, states: Mapping[int, PointState], rests: Mapping[
 
 
 def _insert(points: Points, added: Mapping[int, PointState], rests: Sequence[dict]) -> Points:
-    where = np.searchsorted(points.ids, list(added))
+    where = points.ids.searchsorted(list(added))
+    at_the_end = where[0] == len(points)  # as new points are, which is far quicker
     values = {name: [rest.get(name, blank) for rest in rests] for name, blank in _BLANKS.items()}
     values |= {
         "ids": list(added),
@@ -169,7 +172,8 @@ def _insert(points: Points, added: Mapping[int, PointState], rests: Sequence[dic
     }
 
     def grown(column: np.ndarray, new: list) -> np.ndarray:
-        return np.insert(column, where, np.array(new, column.dtype), axis=0)
+        rows = np.array(new, column.dtype)
+        return np.concatenate([column, rows]) if at_the_end else np.insert(column, where, rows, axis=0)
 
     columns = {
         name: grown(column, new) for name, new in values.items() if (column := getattr(points, name)) is not None

@@ -1,32 +1,35 @@
 """Findings and maps that can always be made again. No failure here is an error: the work is only done twice."""
 
-import json
-import logging
 import sqlite3
 import threading
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import msgpack
 
 from annotator.labels.findings import Map
-from annotator.project.finding_table import FindingTable
+from annotator.project.failures import hindrance
+from annotator.project.finding_table import RECORD, FindingTable
 
-VERSION = 2
+CACHE = "cache.sqlite"
+VERSION = 3  # a cache of any other is started again
 KEPT_MAPS = 400  # the most recent ones; about 200 kB each for a photo of 1024×768
 GAMMA = np.dtype([("id", "<i8"), ("value", "<f4")])
 
+# SQLite does not notice damage inside a value, so each has a checksum.
 _SCHEMA = f"""BEGIN;
-CREATE TABLE IF NOT EXISTS audits (model, image, summary, records, texts, gamma, PRIMARY KEY (model, image));
-CREATE TABLE IF NOT EXISTS verdicts (model PRIMARY KEY, value);
-CREATE TABLE IF NOT EXISTS maps (key PRIMARY KEY, cell, width, cells);
-CREATE TABLE IF NOT EXISTS counts (model, image, stamp, count, PRIMARY KEY (model, image));
+CREATE TABLE IF NOT EXISTS kept (shelf, name, checksum, content, PRIMARY KEY (shelf, name));
 PRAGMA user_version = {VERSION};
 COMMIT"""
-
-logger = logging.getLogger(__name__)
+_SELECT = "SELECT CAST(name AS BLOB), CAST(checksum AS INT), CAST(content AS BLOB) FROM kept WHERE shelf = ?"
+_TRIM_MAPS = """DELETE FROM kept WHERE rowid IN
+    (SELECT rowid FROM kept WHERE shelf = 'maps' ORDER BY rowid DESC LIMIT -1 OFFSET ?)"""
+_DAMAGED = "was damaged, so an audit makes its findings again. Your edits are safe"
 
 
 class Source(NamedTuple):
@@ -58,11 +61,17 @@ class Audited:
 
 
 class Cache:
-    """Safe for any thread, and for several processes. The file is made on the first write."""
+    """Safe for any thread, and for several processes. The file is made on the first write.
 
-    def __init__(self, path: Path, *, writable: bool) -> None:
+    `on_trouble` is told what has gone wrong, and "" once that is over.
+    """
+
+    def __init__(self, path: Path, *, writable: bool, on_trouble: Callable[[str], object]) -> None:
+        self.incomplete = False  # something that it was given is not there; whoever has it all may put that right
         self._path = path
         self._writable = writable
+        self._on_trouble = on_trouble
+        self._hindered = False
         self._closed = False  # a worker may still hand in a result afterwards
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
@@ -73,85 +82,103 @@ class Cache:
             self._closed = True
 
     def audits(self, model: str) -> dict[str, Audited]:
-        audits = {}
-        for image, summary, records, texts, gamma in self._read(
-            "SELECT image, summary, records, texts, gamma FROM audits WHERE model = ?", model
-        ):
-            try:
-                source, *figures = json.loads(summary)
-                table = FindingTable.decode(records, texts)
-                audits[image] = Audited(table, np.frombuffer(gamma, GAMMA), Source(*source), *figures)
-            except (TypeError, ValueError):
-                logger.warning("%s: the findings of %s are damaged, and will be made again", self._path, image)
-        return audits
+        return {image: _audited(*row) for image, row in self._read(f"audits {model}").items()}
 
-    def save_audits(self, audits: Mapping[tuple[str, str], Audited | None]) -> None:
-        """By model and image. None forgets an audit."""
-        rows, forgotten = [], []
-        for (model, image), audit in audits.items():
-            if audit is None:
-                forgotten.append((model, image))
-                continue
-            summary = [audit.source, audit.edit, audit.refreshed, audit.stated, audit.points]
-            summary += [audit.count, audit.agreement, audit.step, audit.region, audit.distances, audit.outside]
-            rows.append((model, image, json.dumps(summary), *audit.table.encode(), audit.gamma.tobytes()))
-        self._write("REPLACE INTO audits VALUES (?, ?, ?, ?, ?, ?)", rows)
-        self._write("DELETE FROM audits WHERE model = ? AND image = ?", forgotten)
+    def save_audits(self, model: str, audits: Mapping[str, Audited | None]) -> bool:
+        """By image. None forgets an audit. Returns whether it went well."""
+        return self._write(f"audits {model}", {image: audit and _row(audit) for image, audit in audits.items()})
 
     def counts(self, model: str) -> list[tuple[str, str, float]]:
         """The name, the file's stamp and the predicted count of the frames that were counted and not audited."""
-        return self._read("SELECT image, stamp, count FROM counts WHERE model = ?", model)
+        return [(image, stamp, count) for image, (stamp, count) in self._read(f"counts {model}").items()]
 
     def save_count(self, model: str, image: str, stamp: str, count: float) -> None:
-        self._write("REPLACE INTO counts VALUES (?, ?, ?, ?)", [(model, image, stamp, count)])
+        self._write(f"counts {model}", {image: (stamp, count)})
 
     def verdict(self, model: str) -> dict:
         """What was last concluded about the data set as a whole."""
-        rows = self._read("SELECT value FROM verdicts WHERE model = ? AND json_valid(value)", model)
-        return json.loads(rows[0][0]) if rows else {}
+        return self._read("verdicts", model).get(model, {})
 
     def save_verdict(self, model: str, verdict: dict) -> None:
-        self._write("REPLACE INTO verdicts VALUES (?, ?)", [(model, json.dumps(verdict, default=float))])
+        self._write("verdicts", {model: verdict})
 
     def map(self, key: str) -> Map | None:
-        for cell, width, cells in self._read("SELECT cell, width, cells FROM maps WHERE key = ?", key):
+        for cell, width, cells in self._read("maps", key).values():
             return Map(np.frombuffer(cells, "<f4").reshape(-1, width), cell)
         return None
 
     def save_map(self, key: str, grid: Map) -> None:
-        row = (key, float(grid.cell), grid.values.shape[1], grid.values.astype("<f4").tobytes())
-        self._write("REPLACE INTO maps VALUES (?, ?, ?, ?)", [row])
-        self._write("DELETE FROM maps WHERE rowid <= (SELECT max(rowid) FROM maps) - ?", [(KEPT_MAPS,)])
+        self._write("maps", {key: (grid.cell, grid.values.shape[1], grid.values.astype("<f4").tobytes())})
 
-    def _read(self, query: str, *values: object) -> list[tuple]:
+    def _read(self, shelf: str, name: str | None = None) -> dict[str, Any]:
+        """All that lies whole on a shelf, or only what has this name."""
+        rows = []
+        with self._attempt():
+            if not self._closed and self._path.exists() and (db := self._connect()):
+                query = (_SELECT, (shelf,)) if name is None else (f"{_SELECT} AND name = ?", (shelf, name))
+                rows = db.execute(*query).fetchall()
+        whole = {
+            key.decode(): msgpack.decode(content)
+            for key, checksum, content in rows
+            if key and content and checksum == _checksum(shelf, key, content)
+        }
+        if len(whole) < len(rows):
+            self._on_trouble(_DAMAGED)
+        return whole
+
+    def _write(self, shelf: str, values: Mapping[str, Any]) -> bool:
+        if not values or not self._writable:
+            return True
+        rows, saved = [], False
+        for name, value in values.items():
+            with suppress(UnicodeEncodeError):  # a class whose name is no valid text
+                if value is not None:
+                    content = msgpack.encode(value, enc_hook=np.generic.item)
+                    rows.append((shelf, name, _checksum(shelf, name.encode(), content), content))
+        with self._attempt():
+            if not self._closed and (db := self._connect()):
+                with db:
+                    db.executemany("DELETE FROM kept WHERE shelf = ? AND name = ?", [(shelf, name) for name in values])
+                    db.executemany("INSERT INTO kept VALUES (?, ?, ?, ?)", rows)
+                    if shelf == "maps":
+                        db.execute(_TRIM_MAPS, (KEPT_MAPS,))
+                saved = True
+        if saved and self._hindered:
+            self._hindered = False
+            self._on_trouble("")
+        return saved
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
+        """Holds the lock, and tells of a failure only after that."""
         with self._lock:
-            if self._closed or not self._path.exists():
-                return []
             try:
-                return self._connect().execute(query, values).fetchall()
-            except sqlite3.Error as error:
-                self._give_up(error)
-                return []
-
-    def _write(self, statement: str, rows: list) -> None:
-        with self._lock:
-            if not rows or not self._writable or self._closed:
+                yield
                 return
-            try:
-                with self._connect() as db:
-                    db.executemany(statement, rows)
-            except sqlite3.Error as error:
-                self._give_up(error)
+            except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's message may quote the damage
+                self._disconnect()
+                cause = hindrance(self._path, error)
+                self.incomplete, self._hindered = True, cause is not None
+                if cause is None:
+                    self._discard()
+        self._on_trouble(f"cannot keep the findings for next time, because {cause}" if cause else _DAMAGED)
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> sqlite3.Connection | None:
+        """None where there is nothing to read and no leave to write."""
+        if self._db is None:
+            version = self._open().execute("PRAGMA user_version").fetchone()[0]
+            if version != VERSION and not self._writable:
+                self._disconnect()
+            elif version != VERSION:
+                if version:
+                    self._discard()
+                self._open().executescript(_SCHEMA)
+        return self._db
+
+    def _open(self) -> sqlite3.Connection:
         if self._db is None:
             self._db = sqlite3.connect(self._path, timeout=10, check_same_thread=False)
             self._db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL")
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version == 0:
-                self._db.executescript(_SCHEMA)
-            elif version != VERSION:
-                raise sqlite3.DatabaseError(f"it has format {version}")
         return self._db
 
     def _disconnect(self) -> None:
@@ -159,11 +186,24 @@ class Cache:
             self._db.close()
         self._db = None
 
-    def _give_up(self, error: Exception) -> None:
-        logger.warning("%s: the cache cannot be used: %s", self._path, error)
+    def _discard(self) -> None:
         self._disconnect()
-        if self._writable and type(error) is sqlite3.DatabaseError:  # damaged, as against busy or full
-            try:
+        if self._writable:
+            with suppress(OSError):
                 self._path.unlink()
-            except OSError as failure:
-                logger.warning("%s: cannot be removed: %s", self._path, failure.strerror)
+
+
+def _checksum(shelf: str, name: bytes, content: bytes) -> int:
+    return zlib.crc32(content, zlib.crc32(shelf.encode() + name))
+
+
+def _row(audit: Audited) -> tuple:
+    table, gamma, *figures = vars(audit).values()
+    return (table.records.tobytes(), table.reasons, table.labels, table.details, gamma.tobytes(), *figures)
+
+
+def _audited(
+    records: bytes, reasons: list, labels: list, details: list, gamma: bytes, source: list, *figures: Any
+) -> Audited:
+    table = FindingTable(np.frombuffer(records, RECORD), reasons, labels, details)
+    return Audited(table, np.frombuffer(gamma, GAMMA), Source(*source), *figures)

@@ -1,17 +1,15 @@
 """The findings of one image as columns, so that a data set's hundreds of thousands need no object each."""
 
 import hashlib
-import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from math import isnan, nan
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from annotator.labels.findings import Finding, Kind
-from annotator.project.log_rows import as_tuples
 
 KINDS = tuple(Kind)
 CODES = {kind: code for code, kind in enumerate(KINDS)}
@@ -46,21 +44,11 @@ class FindingTable:
     @classmethod
     def of(cls, findings: Sequence[Finding], edit: int) -> Self:
         return cls(
-            np.array([_record(finding, edit) for finding in findings], RECORD),
+            records_of(findings, edit),
             [finding.reason for finding in findings],
             [finding.label for finding in findings],
             list(map(_details, findings)),
         )
-
-    @classmethod
-    def decode(cls, records: bytes, texts: str) -> Self:
-        table = cls(np.frombuffer(records, RECORD), *json.loads(texts))
-        if len(table.reasons) != len(table):
-            raise ValueError("the findings and their reasons differ in number")
-        return table
-
-    def encode(self) -> tuple[bytes, str]:
-        return self.records.tobytes(), json.dumps([self.reasons, self.labels, self.details], default=np.generic.item)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -69,6 +57,11 @@ class FindingTable:
         rows = np.flatnonzero(mask).tolist()
         texts = ([column[row] for row in rows] for column in (self.reasons, self.labels, self.details))
         return type(self)(self.records[mask], *texts)  # type: ignore[arg-type]
+
+    def in_states(self, states: np.ndarray) -> Self:
+        records = self.records.view(np.uint8).copy().view(RECORD)  # far quicker than field by field
+        records["state"] = states
+        return type(self)(records, self.reasons, self.labels, self.details)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -93,8 +86,12 @@ class FindingTable:
             fix=None if isnan(fix_x) else (fix_x, fix_y),
             gamma=None if isnan(gamma) else gamma,
             label=self.labels[row],
-            **{name: as_tuples(value) for name, value in (self.details[row] or {}).items()},
+            **{name: _as_tuples(value) for name, value in (self.details[row] or {}).items()},
         )
+
+
+def records_of(findings: Iterable[Finding], edit: int = 0) -> np.ndarray:
+    return np.array([_record(finding, edit) for finding in findings], RECORD)
 
 
 def slot_of(instance: int | None, label: str, track: int | None) -> int:
@@ -105,13 +102,19 @@ def slot_of(instance: int | None, label: str, track: int | None) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=7).digest()) + 1
 
 
+def _as_tuples(value: object) -> Any:
+    """Stored data with its lists frozen again."""
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
 def _details(finding: Finding) -> dict | None:
     return {name: value for name in _DETAILS if (value := getattr(finding, name)) is not None} or None
 
 
 def _record(finding: Finding, edit: int) -> tuple:
-    ids = (-1 if point_id is None else point_id for point_id in (finding.point_id, finding.partner_id))
+    point_id = -1 if finding.point_id is None else finding.point_id
+    partner_id = -1 if finding.partner_id is None else finding.partner_id
     numbers = (finding.x, finding.y, finding.score, finding.spacing, *(finding.fix or (nan, nan)))
     gamma = nan if finding.gamma is None else finding.gamma
     slot = slot_of(finding.instance, finding.new_label or finding.label, finding.track)
-    return (*numbers, gamma, *ids, edit, slot, CODES[finding.kind], State.OPEN)
+    return (*numbers, gamma, point_id, partner_id, edit, slot, CODES[finding.kind], State.OPEN)

@@ -1,81 +1,67 @@
 """Which folder holds the project of a data set."""
 
 import hashlib
-import json
 import os
+import secrets
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
 
-from annotator.errors import InputError
+from platformdirs import user_data_path
+
 from annotator.labels.dataset import Dataset, Problem
-from annotator.project.files import write_text
-from annotator.project.log_file import LOG, edited_images
+from annotator.project import log_file, origin
+from annotator.project.locking import WRITER, claim
+from annotator.project.log_file import LOG
+from annotator.project.origin import ORIGIN
+from annotator.saving import replacing
 
 FOLDER = ".annotator"
 _VIDEOS = "videos"
-_ORIGIN = "origin.json"
 
 
-def locate(dataset: Dataset, *, writing: bool, video: str = "") -> Path:
+def locate(dataset: Dataset, *, writing: bool, video: str) -> Path:
     """The project's folder, which need not exist yet: inside the data set, or else in the user's data folder.
 
     A `video` that is opened by itself has its own, because the one beside it may be from another camera.
     """
     root = dataset.root.resolve()
-    inside = _inside(root, video)
-    home = away = _away_from(root / video)
-    if not away.exists():
-        earlier = inside if inside.is_dir() else _moved_project(dataset)
-        if earlier in (inside, None) and _writable(inside):
-            home = inside
-        elif earlier:  # the data set is read-only here, or was where it came from
-            home = _copy(earlier, away) if writing else earlier
-    # One folder can hold several sets of labels for the same images, and each needs its own edit log.
-    candidates = (home if number == 1 else home / f"labels-{number}" for number in count(1))
-    return next(folder for folder in candidates if _serves(folder, dataset))
-
-
-def establish(folder: Path, dataset: Dataset, reading: Mapping[str, Any]) -> None:
-    """Create the project's folder, and note which data set it is for and the options that it is read with."""
-    known = _origin(folder)
-    origin = known | {"version": 1, "root": str(dataset.root.resolve()), "images": _fingerprint(dataset)}
-    origin |= {name: reading[name] for name in ("exif", "input_format", "task", "sequence", "video") if name in reading}
-    if "images" in reading:
-        origin["images_folder"] = reading["images"] and _relative(reading["images"], dataset.root)
-    origin["label_files"] = sorted(_label_files(dataset).union(known.get("label_files", ())))
-    if known != origin:
-        write_text(folder / _ORIGIN, json.dumps(origin))
-
-
-def remembered(folder: Path, root: Path) -> dict[str, Any]:
-    """The options that the data set was read with. Edits fit only the points and names that those gave."""
-    origin = _origin(folder)
-    options = {name: origin.get(name) for name in ("exif", "task", "sequence")}
-    if (origin.get("input_format") or origin.get("images_folder")) and edited_images(folder / LOG):
-        options["input_format"] = origin.get("input_format")
-        if (images := origin.get("images_folder")) and (root / images).is_dir():
-            options["images"] = root / images
-    return {name: value for name, value in options.items() if value is not None}
+    inside = _serving(root / FOLDER / _VIDEOS / video if video else root / FOLDER, dataset)
+    away = _serving(_away_from(root / video), dataset)
+    # A data set that was read-only, or was moved while it was, has left copies of its project behind.
+    known = [folder for folder in (away, inside) if (folder / ORIGIN).exists() or (folder / LOG).exists()]
+    latest, *others = [*known, *_left_behind(dataset)] or [inside]
+    for other in others:
+        if _work_in(latest) < _work_in(other):
+            latest = other
+    if latest == away or (latest == inside and _writable(inside) and not (writing and _refuses(inside))):
+        return latest
+    if not latest.exists():
+        return away
+    if writing:
+        _carry_on(latest, away, dataset)
+    return away if writing else latest
 
 
 def edits_elsewhere(dataset: Dataset, own: Path) -> list[Problem]:
-    """The other projects with edits to these labels: those of a folder above or below, or of one label file."""
-    root, problems = dataset.root.resolve(), []
-    for base, folder in _projects_around(root, _label_files(dataset) | {sample.name for sample in dataset.samples}):
-        if folder == own or not (edited := edited_images(folder / LOG)):
+    """The other projects with edits to these labels: of a folder above or below, of one label file, or a copy."""
+    root, label_files, problems = dataset.root.resolve(), origin.label_files(dataset), []
+    for base, folder in _projects_around(root, label_files | {sample.name for sample in dataset.samples}):
+        if folder == own or not (edited := log_file.edited_images(folder / LOG)):
             continue
-        theirs = {base / name for name in _origin(folder).get("label_files", ())}
-        if theirs and theirs.isdisjoint(root / name for name in _label_files(dataset)):
+        record = origin.read(folder)
+        theirs = {base / name for name in record.get("label_files", ())}
+        if theirs and theirs.isdisjoint(root / name for name in label_files):
             continue
         ours = {root / sample.name for sample in dataset.samples}
         # With --images, a name is no path from `base`, and the label files alone must tell.
-        if any(base / name in ours or (theirs and not (base / name.partition("#")[0]).exists()) for name in edited):
-            opened = next(iter(theirs)) if len(theirs) == 1 and base == root else base
-            opened = base / video if (video := _origin(folder).get("video")) else opened
+        shared = (base / name in ours or (theirs and not (base / name.partition("#")[0]).exists()) for name in edited)
+        if any(shared) and not log_file.moments(folder / LOG) <= log_file.moments(own / LOG):
+            opened = (next(iter(theirs)) if len(theirs) == 1 else folder) if base == root else base
+            opened = base / record["video"] if record.get("video") else opened
             message = "has edits in a project of its own, which count here only once they are written back from there"
             problems.append(Problem(str(opened), message))
     return problems
@@ -91,83 +77,87 @@ def _projects_around(root: Path, names: set[str]) -> Iterator[tuple[Path, Path]]
     bases = [*root.parents, root, *(root / name for name in sorted(below) if is_folder(f"{root}/{name}/{FOLDER}"))]
     homes = [(base, base / FOLDER) for base in bases]
     homes += [(base, own) for base, home in homes if is_folder(home / _VIDEOS) for own in (home / _VIDEOS).glob("*")]
-    for origin in _away_from(root).parent.glob(f"*/{_ORIGIN}"):
-        base, video = Path((known := _origin(origin.parent)).get("root", "")), known.get("video", "")
-        if (base in bases or base.is_relative_to(root)) and origin.parent == _away_from(base / video):
-            inside = _inside(base, video)
-            homes = [home for home in homes if home[1] != inside] + [(base, origin.parent)]  # as `locate` prefers it
     for base, home in homes:
         if is_folder(home):
             yield from ((base, folder) for folder in (home, *sorted(home.glob("labels-*"))))
+    for base, folder in _projects_away():
+        if base in bases or base.is_relative_to(root):
+            yield base, folder
 
 
-def _relative(path: Path, root: Path) -> str:
+def _projects_away() -> Iterator[tuple[Path, Path]]:
+    """Those in the user's data folder, the last one used first, each after the folder that it is of."""
+    records = [path for pattern in ("*", "*/labels-*") for path in _projects().glob(f"{pattern}/{ORIGIN}")]
+    for path in sorted(records, key=lambda path: -path.stat().st_mtime):
+        if root := origin.read(path.parent).get("root"):
+            yield Path(root), path.parent
+
+
+def _left_behind(dataset: Dataset) -> list[Path]:
+    """The projects of data sets with these very images that are no longer where they were."""
+    gone = [folder for root, folder in _projects_away() if _is_gone(root)]
+    images = origin.fingerprint(dataset) if gone else ""
+    return [folder for folder in gone if origin.read(folder).get("images") == images and origin.serves(folder, dataset)]
+
+
+def _is_gone(root: Path) -> bool:
+    """Or empty, as a mount point is once its drive has moved."""
+    with suppress(OSError), os.scandir(root) as entries:
+        return not any(entries)
+    return True
+
+
+def _serving(home: Path, dataset: Dataset) -> Path:
+    """One folder can hold several sets of labels for the same images, and each needs its own edit log."""
+    candidates = (home if number == 1 else home / f"labels-{number}" for number in count(1))
+    return next(folder for folder in candidates if origin.serves(folder, dataset))
+
+
+def _work_in(folder: Path) -> set[object]:
+    """A project goes on from another if it has all of that one's work, and more."""
+    cards = set()
+    with suppress(OSError):
+        cards = {card.read_bytes() for card in folder.glob("models/*.json")}
+    return {*log_file.moments(folder / LOG), *cards}
+
+
+def _carry_on(earlier: Path, folder: Path, dataset: Dataset) -> None:
+    """Copy a project over one that it goes on from. The log comes last, so that a copy cut short is made again."""
+    origin.check_version(earlier)
+    if not (folder / ORIGIN).exists():
+        origin.establish(folder, dataset, {})
+    if not (writer := claim(folder / WRITER)):
+        return
+    files = [*earlier.glob("models/*"), *earlier.glob("backups/**/*"), *earlier.glob("*")]
     try:
-        return Path(os.path.relpath(path, root)).as_posix()
-    except ValueError:  # there is no relative path to another drive
-        return path.as_posix()
+        for source in sorted(files, key=lambda path: path.name == LOG):
+            if source.is_file() and source.suffix not in (".lock", ".partial"):
+                with replacing(folder / source.relative_to(earlier)) as draft:
+                    shutil.copyfile(source, draft)
+    finally:
+        writer.release()
 
 
-def _copy(earlier: Path, away: Path) -> Path:
-    draft = away.with_name(f"{away.name}.partial")
-    try:
-        draft.mkdir(parents=True, exist_ok=True)
-        for source in filter(Path.is_file, earlier.rglob("*")):  # not copytree, which keeps folders read-only
-            target = draft / source.relative_to(earlier)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
-        return draft.rename(away)
-    except OSError as error:
-        raise InputError(f"{earlier}: cannot be copied to {away}: {error.strerror}") from error
-
-
-def _inside(root: Path, video: str) -> Path:
-    return root / FOLDER / _VIDEOS / video if video else root / FOLDER
+def _projects() -> Path:
+    return user_data_path("annotator", appauthor=False) / "projects"
 
 
 def _away_from(root: Path) -> Path:
-    from platformdirs import user_data_path
-
-    key = hashlib.sha256(os.fsencode(root)).hexdigest()[:12]
-    return user_data_path("annotator", appauthor=False) / "projects" / f"{root.name}-{key}"
+    return _projects() / f"{root.name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
 
 
 def _writable(path: Path) -> bool:
-    existing = next(folder for folder in (path, *path.parents) if folder.exists())
+    """The folder, or the one that it would be made in, and its log, which may be a colleague's."""
+    existing = [next(folder for folder in (path, *path.parents) if folder.exists()), *path.glob(LOG)]
     # The mode counts as well, because an administrator's access says nothing of what the owner meant.
-    return os.access(existing, os.W_OK) and bool(existing.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP))
+    return all(os.access(one, os.W_OK) and one.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP) for one in existing)
 
 
-def _moved_project(dataset: Dataset) -> Path | None:
-    """The latest project of a read-only data set with these very images that is no longer where it was."""
-    origins = _away_from(dataset.root).parent.glob(f"*/{_ORIGIN}")
-    for path in sorted(origins, key=lambda path: -path.stat().st_mtime):
-        origin = _origin(path.parent)
-        if origin and not Path(origin["root"]).exists() and origin["images"] == _fingerprint(dataset):
-            return path.parent
-    return None
-
-
-def _serves(folder: Path, dataset: Dataset) -> bool:
-    """Unless the project is for other label files, which are still there."""
-    known = _origin(folder).get("label_files", ())
-    return not _label_files(dataset).isdisjoint(known) or not any((dataset.root / name).exists() for name in known)
-
-
-def _origin(folder: Path) -> dict:
+def _refuses(folder: Path) -> bool:
+    """On Windows and on some network drives, only trying tells. A full disk is no reason to go elsewhere."""
     try:
-        return json.loads((folder / _ORIGIN).read_bytes())
-    except (OSError, ValueError):
-        return {}
-
-
-def _label_files(dataset: Dataset) -> set[str]:
-    paths = {str(sample.label_file) for sample in dataset.samples if sample.label_file}
-    root = f"{dataset.root}{os.sep}"
-    return {path.removeprefix(root).replace(os.sep, "/") for path in paths}
-
-
-def _fingerprint(dataset: Dataset) -> str:
-    """The names of the images and the sizes of a few: many sets call their images 1.jpg, 2.jpg and so on."""
-    sizes = [path.stat().st_size for sample in dataset.samples[:8] if (path := sample.source) and path.exists()]
-    return hashlib.sha256(json.dumps([sizes, [sample.name for sample in dataset.samples]]).encode()).hexdigest()[:32]
+        (trial := folder / f".{secrets.token_hex(4)}").mkdir(parents=True)
+        trial.rmdir()
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False

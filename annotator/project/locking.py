@@ -4,6 +4,9 @@ import sqlite3
 from pathlib import Path
 
 from annotator.errors import InputError
+from annotator.project.failures import hindrance
+
+WRITER = "writer.lock"
 
 
 class Claim:
@@ -28,5 +31,8 @@ def claim(path: Path) -> Claim | None:
     except sqlite3.Error as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             return None
-        raise InputError(f"{path.parent}: cannot be written: {error}. Choose another folder with --project.") from error
+        cause = hindrance(path, error) or f"{path.name} is damaged, and may be deleted"
+        raise InputError(
+            f"{path.parent}: cannot be written, because {cause}. Or choose another folder with --project."
+        ) from error
     return Claim(connection)

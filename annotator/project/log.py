@@ -7,14 +7,18 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+
+from msgspec import ValidationError
 
 from annotator.errors import InputError
 from annotator.labels.edits import Change, Decision, Edit, Mark, MarkKind, Verdict
 from annotator.project import log_file, log_rows
+from annotator.project.failures import hindrance
 from annotator.project.history import History, Import
 
 Action = Literal["do", "undo", "redo", "merge"]
@@ -62,11 +66,15 @@ class EditLog:
         self._histories: dict[str, History] = {}
         self._judged: list[Judged] = []
         self._judged_up_to = 0
-        try:
+        self._snapshot = snapshot
+        self._needs_backup = False
+        with self._reading():
             self._db = log_file.connect(path, snapshot=snapshot)
-            self._load()
-        except sqlite3.Error as error:
-            raise log_file.unreadable(path, error) from error
+            try:
+                self._load()
+            except BaseException:
+                self._db.close()
+                raise
 
     def _load(self) -> None:
         for step, action, _, *rest in self._db.execute("SELECT * FROM steps ORDER BY id"):
@@ -83,21 +91,19 @@ class EditLog:
         self._saved_bookmark = self.bookmark
 
     def close(self) -> None:
-        try:
-            with self._transaction():
-                pass
-        except InputError:
-            pass  # only the bookmark is lost
+        with suppress(InputError), self._transaction():  # at worst the bookmark is lost
+            pass
+        if self._needs_backup and not self._snapshot:
+            log_file.back_up(self._db, self.path)
         self._db.close()
 
-    def append(
-        self, edit: Edit, imports: Mapping[str, Import], action: Action = "do", target: int | None = None
-    ) -> None:
+    def append(self, edit: Edit, imports: Mapping[str, Import], action: Action) -> None:
         """Save one step, or raise and change nothing. An undo or a redo holds the changes that it makes."""
         histories = {image: self.history(image) for image in (*edit.images(), *imports)}
         moved = {change.image for change in edit.changes}
         touched = [] if action == "merge" else edit.images()
         number, step = len(self.steps) + 1, Step(action, edit.title, self.who, time.time())
+        target = {"undo": self.undoable, "redo": self.redoable}[action][-1] if action in ("undo", "redo") else None
         new = edit.decisions if action == "do" else ()
         marks = edit.marks if action == "do" else ()
         with self._transaction():
@@ -123,7 +129,7 @@ class EditLog:
 
     def edit_of(self, step: int) -> Edit:
         """What a step did."""
-        marks = self._db.execute("SELECT kind, target, value FROM marks WHERE step = ?", (step,))
+        marks = self._rows("SELECT kind, target, value FROM marks WHERE step = ?", step)
         return Edit(
             self.steps[step].title,
             [change for _, change in self._changes("step = ?", step)],
@@ -131,21 +137,19 @@ class EditLog:
             [Mark(MarkKind(kind), target, json.loads(value)) for kind, target, value in marks],
         )
 
+    def size_of(self, step: int) -> int:
+        """How many changes and decisions it holds."""
+        tables = ("changes", "decisions")
+        return sum(self._rows(f"SELECT count() FROM {table} WHERE step = ?", step)[0][0] for table in tables)
+
     def undo_of(self, step: int) -> int:
         """The step that last undid this one."""
-        query = "SELECT id FROM steps WHERE action = 'undo' AND target = ? ORDER BY id DESC"
-        return self._db.execute(query, (step,)).fetchone()[0]
+        query = "SELECT id FROM steps WHERE action = 'undo' AND target = ? ORDER BY id DESC LIMIT 1"
+        return self._rows(query, step)[0][0]
 
     def history(self, image: str) -> History:
         if image not in self._histories:
-            history = self._histories[image] = History()
-            if image in self.last_step:
-                query = "SELECT ids, xy, labels, digest FROM imports WHERE image = ? ORDER BY id"
-                for row in self._db.execute(query, (image,)):
-                    history.adopt(log_rows.read_import(*row))
-                for step, change in self._changes("image = ?", image):
-                    history.record(step, change, merged=self.steps[step].action == "merge")
-                history.decisions = self._decisions("image = ?", image)
+            self._histories[image] = self._read_history(image) if image in self.last_step else History()
         return self._histories[image]
 
     def decisions_on(self, image: str) -> list[tuple[int, Decision]]:
@@ -167,7 +171,7 @@ class EditLog:
         """This model's findings that were accepted or rejected."""
         query = """SELECT step, model, kind, score, verdict = 'accepted', bulk FROM decisions
             WHERE step > ? AND verdict != 'unsure' ORDER BY step"""
-        self._judged += map(Judged._make, self._db.execute(query, (self._judged_up_to,)))
+        self._judged += map(Judged._make, self._rows(query, self._judged_up_to))
         self._judged_up_to = len(self.steps)
         return [one for one in self._judged if one.model == model and one.step not in self.undone]
 
@@ -186,8 +190,18 @@ class EditLog:
             self._insert("notes", [(topic, json.dumps(data), self.who, time.time())])
 
     def notes(self, topic: str) -> list[Note]:
-        rows = self._db.execute("SELECT data, who, at FROM notes WHERE topic = ? ORDER BY rowid", (topic,))
-        return [Note(json.loads(data), who, _local_time(at)) for data, who, at in rows]
+        rows = self._rows("SELECT data, who, at FROM notes WHERE topic = ? ORDER BY rowid", topic)
+        with self._reading():
+            return [Note(json.loads(data), who, _local_time(at)) for data, who, at in rows]
+
+    def _read_history(self, image: str) -> History:
+        history = History(decisions=self._decisions("image = ?", image))
+        with self._reading():
+            for row in self._rows("SELECT ids, xy, labels, digest FROM imports WHERE image = ? ORDER BY id", image):
+                history.adopt(log_rows.read_import(*row))
+            for step, change in self._changes("image = ?", image):
+                history.record(step, change, merged=self.steps[step].action == "merge")
+        return history
 
     def _take(self, number: int, step: Step) -> None:
         self.steps[number] = step
@@ -207,16 +221,30 @@ class EditLog:
             self.edited.add(image)
 
     def _changes(self, condition: str, *values: object) -> list[tuple[int, Change]]:
-        rows = self._db.execute(f"SELECT * FROM changes WHERE {condition} ORDER BY rowid", values)
+        rows = self._rows(f"SELECT * FROM changes WHERE {condition} ORDER BY rowid", *values)
         return list(map(log_rows.read_change, rows))
 
     def _decisions(self, condition: str, *values: object) -> list[tuple[int, Decision]]:
-        rows = self._db.execute(f"SELECT * FROM decisions WHERE {condition} ORDER BY rowid", values)
-        return list(map(log_rows.read_decision, rows))
+        rows = self._rows(f"SELECT * FROM decisions WHERE {condition} ORDER BY rowid", *values)
+        with self._reading():
+            return list(map(log_rows.read_decision, rows))
+
+    def _rows(self, query: str, *values: object) -> list[tuple]:
+        with self._reading():
+            return self._db.execute(query, values).fetchall()
 
     def _insert(self, table: str, rows: list[tuple]) -> None:
         if rows:
             self._db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+            self._needs_backup = True
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """SQLite does not notice damage inside a row, which shows only when its values make no sense."""
+        try:
+            yield
+        except (sqlite3.Error, ValidationError, ValueError, LookupError, TypeError) as error:
+            raise log_file.unusable(self.path, error) from error
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -226,12 +254,14 @@ class EditLog:
                 if self.bookmark != self._saved_bookmark:
                     self._db.execute("REPLACE INTO bookmark VALUES (1, ?)", (json.dumps(self.bookmark),))
         except (sqlite3.Error, UnicodeEncodeError) as error:
+            cause = hindrance(self.path, error) or error
             raise InputError(
-                f"{self.path}: this edit could not be saved, so it was not made: {error}. Earlier edits are safe."
+                f"{self.path}: this edit could not be saved, so it was not made: {cause}. Earlier edits are safe."
             ) from error
         self._saved_bookmark = self.bookmark
 
 
+@lru_cache(1)  # the rows of one step come together
 def _local_time(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC).astimezone()
 

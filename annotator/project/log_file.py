@@ -2,12 +2,16 @@
 
 import sqlite3
 from contextlib import closing, suppress
+from datetime import datetime
 from pathlib import Path
 
 from annotator.errors import InputError
+from annotator.project.failures import hindrance
 from annotator.project.files import refuse_newer
+from annotator.saving import replacing
 
 LOG = "edits.sqlite"
+BACKUP = "edits-backup.sqlite"
 VERSION = 2
 
 _APPEND_ONLY = {
@@ -54,6 +58,10 @@ def connect(path: Path, *, snapshot: bool) -> sqlite3.Connection:
                 source.backup(connection)
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         refuse_newer(path, version, VERSION)
+        if not version and path.with_name(BACKUP).exists() and path.exists():
+            raise sqlite3.DatabaseError("it is empty")
+        if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError("some of its pages are broken")
         # A rollback journal, because write-ahead logging does not work on network drives.
         connection.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL")
         if version < VERSION:
@@ -64,17 +72,43 @@ def connect(path: Path, *, snapshot: bool) -> sqlite3.Connection:
     return connection
 
 
-def edited_images(path: Path) -> list[str]:
-    """Those whose points were ever changed, at a glance: none where there is no log, or it cannot be read now."""
-    with suppress(sqlite3.Error, OSError):
+def back_up(connection: sqlite3.Connection, path: Path) -> None:
+    """VACUUM reads every row, so a log that was damaged while it was open does not take a sound copy's place."""
+    with suppress(sqlite3.Error, UnicodeError, InputError):
         if path.exists():
-            with closing(sqlite3.connect(path, timeout=2)) as log:
-                return [image for (image,) in log.execute("SELECT DISTINCT image FROM touches WHERE points")]
+            with replacing(path.with_name(BACKUP)) as draft:
+                connection.execute("VACUUM INTO ?", (str(draft),))
+
+
+def check_version(path: Path) -> None:
+    for version in _glance(path, "PRAGMA user_version"):
+        refuse_newer(path, version, VERSION)
+
+
+def edited_images(path: Path) -> list[str]:
+    """Those whose points were ever changed."""
+    return _glance(path, "SELECT DISTINCT image FROM touches WHERE points")
+
+
+def moments(path: Path) -> set[float]:
+    """When a person did something. Copies of a log share these up to where they parted."""
+    return set(_glance(path, "SELECT at FROM steps WHERE action != 'merge' UNION ALL SELECT at FROM notes"))
+
+
+def unusable(path: Path, error: Exception) -> InputError:
+    if cause := hindrance(path, error):
+        return InputError(f"{path}: the edit log cannot be used, because {cause}. Your edits are safe.")
+    advice = "Restore it from a backup, or start a new project with --project."
+    with suppress(OSError):
+        saved = datetime.fromtimestamp(path.with_name(BACKUP).stat().st_mtime)
+        advice = f"{BACKUP} beside it has your work up to {saved:%Y-%m-%d %H:%M}: copy that over it to go on."
+    return InputError(f"{path}: the edit log is damaged ({error}), and has been left as it is. {advice}")
+
+
+def _glance(path: Path, query: str) -> list:
+    """One column; empty where there is no log, or it cannot be read now."""
+    with suppress(sqlite3.Error, UnicodeDecodeError, OSError):
+        if path.exists():
+            with closing(sqlite3.connect(path, timeout=30)) as log:
+                return [value for (value,) in log.execute(query)]
     return []
-
-
-def unreadable(path: Path, error: sqlite3.Error) -> InputError:
-    return InputError(
-        f"{path}: the edit log cannot be opened: {error}. It has been left as it is. "
-        "Restore it from a backup, or start a new project with --project."
-    )

@@ -2,12 +2,12 @@
 
 import json
 from dataclasses import fields
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from annotator.labels.edits import Change, Decision, PointState, Verdict
-from annotator.labels.findings import Finding, Kind
+from annotator.labels.findings import Finding
 from annotator.labels.points import Points
 from annotator.project.history import Import
 
@@ -36,15 +36,9 @@ def decision_row(step: int, decision: Decision) -> tuple:
 
 
 def read_decision(row: tuple) -> tuple[int, Decision]:
-    step, _, kind, verdict, _, confidence, model, note, bulk, text = row
-    values: dict[str, Any] = {name: as_tuples(value) for name, value in json.loads(text).items()}
-    values["kind"] = Kind(kind)
-    return step, Decision(Finding(**values), Verdict(verdict), confidence, model, note, bool(bulk))
-
-
-def as_tuples(value: object) -> Any:
-    """JSON data with its lists frozen again."""
-    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
+    step, _, _, verdict, _, confidence, model, note, bulk, text = row
+    finding = msgspec.convert(json.loads(text), Finding)  # msgspec's own parser refuses NaN and Infinity
+    return step, Decision(finding, Verdict(verdict), confidence, model, note, bool(bulk))
 
 
 def import_row(image: str, imported: Import) -> tuple:

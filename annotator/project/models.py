@@ -52,6 +52,10 @@ class Models:
     def active(self) -> ModelInfo:
         return next(filter(None, map(self._read, self._active_keys())), None) or self._shipped()
 
+    def lost(self) -> list[Path]:
+        """The weights that were made active and are no longer there."""
+        return [path for key in self._active_keys() if not (path := self.folder / f"{key}.safetensors").exists()]
+
     def stamp(self) -> str:
         """It changes when a model is added or made active."""
         with suppress(InputError):
@@ -61,7 +65,8 @@ class Models:
     def activate(self, key: str) -> None:
         if key not in [model.key for model in self.all()]:
             raise InputError(f"{self.folder}: there is no model {key}")
-        others = [other for other in self._active_keys() if not self._read(other)]
+        lost = {path.stem for path in self.lost()}
+        others = [other for other in self._active_keys() if other not in lost and not self._read(other)]
         write_text(self.folder / "active.txt", "\n".join([key, *others]))
 
     def next_path(self) -> Path:
@@ -82,7 +87,7 @@ class Models:
             keys = (self.folder / "active.txt").read_text(encoding="utf-8", errors="replace").split()
         except OSError:
             return []
-        return [key for key in keys if key.isdecimal() and (self.folder / f"{key}.safetensors").exists()]
+        return [key for key in keys if key.isdecimal()]
 
     def _numbers(self) -> list[int]:
         return sorted(int(card.stem) for card in self.folder.glob("*.json") if card.stem.isdecimal())

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from annotator.errors import InputError
 from annotator.formats.opening.assembly import NO_LABELS
@@ -11,9 +11,10 @@ from annotator.formats.registry import read_dataset
 from annotator.imaging.decoding import is_video
 from annotator.labels.dataset import Dataset
 from annotator.labels.task import Task
-from annotator.project import location
+from annotator.project import location, log_file, origin
 
 _VIEWS = ("task", "sequence")  # the options that do not change how the files are read
+_NAMING = ("input_format", "images")  # those that decide which points and names there are, and so what edits mean
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,12 @@ class Address:
         return Task(str(self.task)) if self.task and self.task != "auto" else None
 
     def read(self) -> Dataset:
-        return read_dataset(self.path, input_format=self.input_format, images=self.images, exif=self.exif)
+        plain = self.plain()
+        return read_dataset(self.path, input_format=plain.input_format, images=self.images, exif=plain.exif)
+
+    def plain(self) -> "Address":
+        """With "auto" for the format or the rotation left out, so that what is read the same way looks the same."""
+        return replace(self, **{option: None for option in ("input_format", "exif") if getattr(self, option) == "auto"})
 
     def viewed(self, dataset: Dataset) -> Dataset:
         """As a sequence or not, if the user has said which. Tracks always are one."""
@@ -46,11 +52,12 @@ class Address:
 
 def look_up(address: Address, *, editing: bool, writing: bool, keep_task: bool) -> tuple[Address, Dataset, Path]:
     """The address with the options that were used before, the data set, and its project's folder."""
-    dataset = address.read()
+    given = {option: value for option, value in vars(address).items() if value is not None}
+    address, dataset = _first_reading(address)
     video = address.path.name if is_video(address.path) and address.path.is_file() else ""
     folder = address.project or location.locate(dataset, writing=writing, video=video)
-    remembered = location.remembered(folder, dataset.root)
-    omitted = {option: value for option, value in remembered.items() if getattr(address, option) is None}
+    origin.check_version(folder)
+    omitted = _omitted(address, folder, dataset.root)
     address = replace(address, **{option: omitted.pop(option) for option in _VIEWS if option in omitted})
     if omitted:
         as_before = replace(address, **omitted)
@@ -58,8 +65,29 @@ def look_up(address: Address, *, editing: bool, writing: bool, keep_task: bool) 
             read = as_before.read()
             if read.root == dataset.root and (read.format != NO_LABELS or dataset.format == NO_LABELS):
                 address, dataset = as_before, read
+    if address.project:
+        origin.check_fit(folder, dataset)
     if writing:
-        kept = vars(address) if editing else ("exif", *_VIEWS)
-        reading = {option: getattr(address, option) for option in kept if keep_task or option != "task"}
-        location.establish(folder, dataset, reading | {"video": video})
-    return address, dataset, folder
+        once = [] if keep_task else ["task"]
+        if not editing and given.keys() & _NAMING and log_file.edited_images(folder / log_file.LOG):
+            once += _NAMING
+        kept = {option: getattr(address.plain(), option) for option in given if option not in once}
+        origin.establish(folder, dataset, kept | {"video": video})
+    return address.plain(), dataset, folder
+
+
+def _first_reading(address: Address) -> tuple[Address, Dataset]:
+    """It tells where the project is. Labels that open only with options get those of the likeliest project."""
+    try:
+        return address, address.read()
+    except InputError:
+        root = address.path if address.path.is_dir() else address.path.parent
+        if not (omitted := _omitted(address, address.project or root / location.FOLDER, root)):
+            raise
+    as_before = replace(address, **omitted)
+    return as_before, as_before.read()
+
+
+def _omitted(address: Address, folder: Path, root: Path) -> dict[str, Any]:
+    remembered = origin.remembered(folder, root)
+    return {option: value for option, value in remembered.items() if getattr(address, option) is None}

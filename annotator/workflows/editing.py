@@ -1,7 +1,8 @@
 """Changing points and marks. Each call is one step, saved before it returns."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -127,30 +128,48 @@ class Editor:
     def redo_title(self) -> str | None:
         return self._title(self._workspace.log.redoable)
 
+    @property
+    def undo_size(self) -> int:
+        """How many changes and decisions an undo would take back. Some thousands take a while."""
+        return self._size(self._workspace.log.undoable)
+
+    @property
+    def redo_size(self) -> int:
+        return self._size(self._workspace.log.redoable)
+
     def undo(self) -> Undone | None:
-        with self._workspace.lock:
-            log = self._workspace.log
-            return self._reverse("undo", log.undoable[-1], log.undoable[-1]) if log.undoable else None
+        return self._reverse("undo", self._workspace.log.undoable)
 
     def redo(self) -> Undone | None:
-        with self._workspace.lock:
-            log = self._workspace.log
-            return self._reverse("redo", log.redoable[-1], log.undo_of(log.redoable[-1])) if log.redoable else None
+        return self._reverse("redo", self._workspace.log.redoable)
 
-    def commit(self, edit: Edit, action: Action = "do", target: int | None = None) -> None:
+    def commit_drafted(self, draft: Callable[[], Edit], action: Action = "do") -> Edit:
+        """A step on many images takes seconds to work out, so that is done while others go on using the workspace.
+
+        It is worked out again if anything changed meanwhile, which may also have been why it failed.
+        """
+        workspace, edit = self._workspace, None
+        revision = workspace.survey.revision
+        with suppress(InputError, ValueError):
+            edit = draft()
+        with workspace.lock:
+            if edit is None or revision != workspace.survey.revision:
+                edit = draft()
+            self.commit(edit, action)
+        return edit
+
+    def commit(self, edit: Edit, action: Action = "do") -> None:
         """Save a step and then make it. The caller holds the workspace's lock."""
         workspace = self._workspace
         workspace.require_writer()
-        if action == "do" and not (edit.changes or edit.decisions or edit.marks):
+        if not (edit.changes or edit.decisions or edit.marks) and action == "do":
             return
         queue = workspace.queue  # loaded first, because loading it applies whatever the log holds
         labels = {name: workspace.labels.of(name) for name in edit.images()}
         untouched = {name: labels[name].file for name in labels if workspace.log.history(name).imported is None}
         imports = {name: Import(file.points, file.digest) for name, file in untouched.items()}
-        workspace.log.append(edit, imports, action, target)
-        changes = defaultdict(list)
-        for change in edit.changes:
-            changes[change.image].append(change)
+        workspace.log.append(edit, imports, action)
+        changes = _by_image(edit.changes)
         for name in changes:
             workspace.labels.apply(name, labels[name], changes[name])
         queue.follow(edit, undone=action == "undo")
@@ -161,27 +180,32 @@ class Editor:
         if labels or any(mark.kind == MarkKind.INTEREST for mark in edit.marks):
             workspace.announce(Topic.FINDINGS, labels)
 
-    def _reverse(self, action: Action, target: int, last_made: int) -> Undone:
-        """Take back the changes of step `last_made`, from wherever the points are now."""
+    def _reverse(self, action: Action, steps: list[int]) -> Undone | None:
         workspace = self._workspace
-        edit = workspace.log.edit_of(target)
-        if gone := [name for name in edit.images() if not workspace.has_image(name)]:
-            raise InputError(f"{gone[0]}: is no longer in the data set. Put it back to {action} “{edit.title}”.")
-        per_image = defaultdict(list)
-        for change in edit.changes if last_made == target else workspace.log.edit_of(last_made).changes:
-            per_image[change.image].append(change)
-        changes = []
-        for name, made in per_image.items():
-            now = states_of(workspace.points(name), [change.point_id for change in made])
-            changes += net(map(_opposite, made, now))
-        self.commit(replace(edit, changes=changes), action, target)
-
-        images = edit.images()
+        if not steps:
+            return None
+        edit = self.commit_drafted(lambda: self._reversal(action, steps), action)
+        images, changes = edit.images(), edit.changes
         if len(edit.decisions) == 1:
             finding = edit.decisions[0].finding
             return Undone(edit.title, finding.image, (finding.x, finding.y), workspace.queue.find(finding))
         state = changes[0].after or changes[0].before if changes and len(images) == 1 else None
         return Undone(edit.title, images[0] if len(images) == 1 else None, state.place if state else None, None)
+
+    def _reversal(self, action: Action, steps: list[int]) -> Edit:
+        """The last of these steps, with the changes that take it or its undo back from wherever the points are now."""
+        workspace, log = self._workspace, self._workspace.log
+        with workspace.lock:
+            if not steps:
+                raise InputError(f"There is nothing left to {action}.")
+            edit = log.edit_of(steps[-1])
+            made = edit.changes if action == "undo" else log.edit_of(log.undo_of(steps[-1])).changes
+        if gone := [name for name in edit.images() if not workspace.has_image(name)]:
+            raise InputError(f"{gone[0]}: is no longer in the data set. Put it back to {action} “{edit.title}”.")
+        changes = []
+        for name, own in _by_image(made).items():
+            changes += net(map(_opposite, own, states_of(workspace.points(name), [change.point_id for change in own])))
+        return replace(edit, changes=changes)
 
     def _add(self, name: str, states: Iterable[PointState]) -> np.ndarray:
         with self._workspace.lock:
@@ -206,6 +230,10 @@ class Editor:
     def _title(self, steps: list[int]) -> str | None:
         with self._workspace.lock:
             return self._workspace.log.steps[steps[-1]].title if steps else None
+
+    def _size(self, steps: list[int]) -> int:
+        with self._workspace.lock:
+            return self._workspace.log.size_of(steps[-1]) if steps else 0
 
 
 def places(xy: ArrayLike) -> list[list[float]]:
@@ -233,6 +261,13 @@ def _columns(count: int, **given: ArrayLike | None) -> list[dict[str, Any]]:
         raise InputError("A box's width and height must be finite, and not below zero")
     lists = {name: column.tolist() for name, column in columns.items()}
     return [{name: values[row] for name, values in lists.items()} for row in range(count)]
+
+
+def _by_image(changes: Iterable[Change]) -> dict[str, list[Change]]:
+    groups = defaultdict(list)
+    for change in changes:
+        groups[change.image].append(change)
+    return groups
 
 
 def _opposite(change: Change, now: PointState | None) -> Change:

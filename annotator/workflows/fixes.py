@@ -10,7 +10,7 @@ from annotator.errors import InputError
 from annotator.labels.edits import FIRST_ADDED_ID, Change, PointState, states_of
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
-from annotator.project.finding_table import FindingTable
+from annotator.project.finding_table import records_of
 from annotator.workflows import settling
 from annotator.workflows.editing import places
 from annotator.workflows.ranking import Entry
@@ -26,7 +26,7 @@ def compatible(entries: Sequence[Entry]) -> list[Entry]:
     entries = sorted(entries, key=lambda entry: -entry.confidence)
     if mismatches := [entry for entry in entries if entry.finding.kind == Kind.MISMATCH]:
         return mismatches[:1]
-    records = FindingTable.of([entry.finding for entry in entries], 0).records
+    records = records_of(entry.finding for entry in entries)
     gone = np.zeros(len(entries), bool)
     for row, near in sorted(settling.may_interfere(records).items()):
         if not gone[row] and len(later := near[near > row]):

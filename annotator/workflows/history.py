@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from annotator.labels.edits import Change, Decision, PointState, Verdict
 from annotator.labels.findings import Kind
-from annotator.project.finding_table import FindingTable
+from annotator.project.finding_table import records_of
 from annotator.workflows.settling import same_mistake
 from annotator.workflows.workspace import Workspace
 
@@ -71,7 +71,7 @@ def _overtaken(step: int, decision: Decision, workspace: Workspace) -> bool:
     if decision.verdict != Verdict.UNSURE:
         return False
     later = [made.finding for number, made in workspace.log.decisions_on(decision.finding.image) if number > step]
-    return bool(same_mistake(FindingTable.of([decision.finding], 0).records, FindingTable.of(later, 0).records)[0] >= 0)
+    return bool(same_mistake(records_of([decision.finding]), records_of(later))[0] >= 0)
 
 
 def _columns(state: PointState | None) -> tuple[float | None, float | None, str | None]:

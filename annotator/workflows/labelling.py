@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,13 +37,24 @@ class LabelFile:
 @dataclass(frozen=True, eq=False)
 class Labels:
     file: LabelFile
-    points: Points  # as they stand, in the order of their ids
+    earlier: Points
+    latest: Sequence[Change] = ()  # made only when the points are asked for: one step may touch thousands of images
+
+    @cached_property
+    def points(self) -> Points:
+        """As they stand, in the order of their ids."""
+        states = {change.point_id: change.after for change in self.latest}
+        return with_states(self.earlier, states, {change.point_id for change in self.latest if change.alters_columns})
+
+    @cached_property
+    def count(self) -> int:
+        return len(self.earlier) + sum((change.before is None) - (change.after is None) for change in self.latest)
 
 
 class Labelling:
     def __init__(self, workspace: "Workspace") -> None:
         self._workspace = workspace
-        self._kept: LRUCache[str, Labels] = LRUCache(KEPT_POINTS, lambda kept: min(len(kept.points) + 50, KEPT_POINTS))
+        self._kept: LRUCache[str, Labels] = LRUCache(KEPT_POINTS, lambda kept: min(kept.count + 50, KEPT_POINTS))
         self.counts: dict[str, int] = {}  # of every image read so far
         self.classes: set[str] = set()
         self.readings = 0  # how often all files were forgotten, to be read again
@@ -87,10 +99,8 @@ class Labelling:
         return by_id(replace(labels.points, ids=ids))
 
     def apply(self, name: str, labels: Labels, changes: Sequence[Change]) -> None:
-        states = {change.point_id: change.after for change in changes}
-        altered = {change.point_id for change in changes if change.alters_columns}
-        self._keep(name, replace(labels, points=with_states(labels.points, states, altered)))
-        self.classes.update(state.label for state in states.values() if state)
+        self._keep(name, Labels(labels.file, labels.points, changes))
+        self.classes.update(change.after.label for change in changes if change.after)
 
     def files(self) -> list[tuple[str, LabelFile]]:
         """Those in memory."""
@@ -103,7 +113,7 @@ class Labelling:
 
     def _keep(self, name: str, labels: Labels) -> None:
         self._kept[name] = labels
-        self.counts[name] = len(labels.points)
+        self.counts[name] = labels.count
 
     def _reconcile(self, sample: Sample, read: Points, stamp: str) -> LabelFile:
         workspace, name = self._workspace, sample.name

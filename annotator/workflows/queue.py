@@ -1,9 +1,12 @@
 """The findings of a data set under one model, kept in step with every edit and decision."""
 
 import threading
-from collections.abc import Sequence
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,14 +14,14 @@ import numpy as np
 
 from annotator import __version__
 from annotator.errors import InputError
-from annotator.labels.edits import Edit, MarkKind, Verdict
+from annotator.labels.edits import Edit, MarkKind
 from annotator.labels.findings import Calibration, Finding, ImageAudit, Kind
 from annotator.labels.points import Points
 from annotator.labels.task import Task
 from annotator.project import files
 from annotator.project.cache import GAMMA, Audited, Source
-from annotator.project.finding_table import CODES, KINDS, FindingTable, State
-from annotator.workflows import settling
+from annotator.project.finding_table import CODES, KINDS, FindingTable, State, records_of
+from annotator.workflows import settling, standing
 from annotator.workflows.events import Topic
 from annotator.workflows.labelling import LabelFile, Labels
 from annotator.workflows.ranking import Entry, Filter, Ranking, View
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
 __all__ = ["KINDS", "Basis", "Entry", "Filter", "Queue", "View", "Window"]
 
 Window = tuple[float, float, float, float]  # left, top, right, bottom
+
+_SAVE_EVERY = 0.5  # seconds at most, during an audit: a save costs as much as the audit of a pose
 
 
 class Basis(NamedTuple):
@@ -45,7 +50,8 @@ class Queue:
     def __init__(self, workspace: "Workspace") -> None:
         self._workspace = workspace
         self._saving = threading.Lock()
-        self._unsaved: dict[tuple[str, str], Audited | None] = {}
+        self._saved_at = -inf
+        self._unsaved: dict[str, dict[str, Audited | None]] = defaultdict(dict)  # by model and image
         self.ranking = Ranking()
         self.audits: dict[str, Audited] = {}
         self.weights, self.finder = Path(), "critic"
@@ -91,6 +97,19 @@ class Queue:
             if audit.stated != numbers[name] or workspace.index(name) in unsure:
                 self._restate(name)
 
+    def recall(self, names: Collection[str]) -> None:
+        """Bring back what the cache has for these images, whose files were away."""
+        if not names:
+            return
+        self.save()
+        workspace, model = self._workspace, self.model
+        kept = workspace.cache.audits(model)
+        for name in kept.keys() & names:
+            with workspace.lock:
+                lacking = model == self.model and name not in self.audits and workspace.has_image(name)
+                if lacking and kept[name].stated <= workspace.edit_number(name):
+                    self._replace(name, kept[name])
+
     def view(self, wanted: Filter = Filter()) -> View:  # noqa: B008
         with self._workspace.lock:
             image = None if wanted.image is None else self._workspace.index(wanted.image)
@@ -104,7 +123,7 @@ class Queue:
             listing = self.ranking.listings[self._workspace.index(finding.image)]
             if not listing:
                 return None
-            row = settling.same_mistake(FindingTable.of([finding], 0).records, listing.table.records)[0]
+            row = settling.same_mistake(records_of([finding]), listing.table.records)[0]
             view = self.view(Filter(image=finding.image, unsure=listing.table.records["state"][row] == State.UNSURE))
             positions = np.flatnonzero(view.keys == listing.keys[row])
             return view[positions[0]] if row >= 0 and len(positions) else None
@@ -145,7 +164,8 @@ class Queue:
             if self._outdated(name, basis) or (known and known.refreshed > edit):
                 return
             self._install(name, audited)
-        self.save()
+        if time.monotonic() - self._saved_at > _SAVE_EVERY:
+            self.save()
         self._workspace.announce(Topic.FINDINGS, [name])
 
     def refresh(self, name: str, audit: ImageAudit, window: Window, basis: Basis) -> None:
@@ -201,9 +221,11 @@ class Queue:
         self._keep(name, replace(self.audits[name], source=source))
 
     def forget(self, name: str) -> None:
+        """The cache keeps the findings of files that are only away, as those on a network drive may be."""
         with self._workspace.lock:
             if self.audits.pop(name, None):
-                self._unsaved[self.model, name] = None
+                if name not in self._workspace.missing:
+                    self._unsaved[self.model][name] = None
                 self.ranking.replace(self._workspace.index(name), name, "", None)
                 self.changes += 1
                 self._workspace.announce(Topic.FINDINGS, [name])
@@ -222,10 +244,16 @@ class Queue:
 
     def save(self) -> None:
         """Write what has changed to the cache. What is not written is worked out again from the log."""
+        cache = self._workspace.cache
         with self._saving:
             with self._workspace.lock:
-                unsaved, self._unsaved = self._unsaved, {}
-            self._workspace.cache.save_audits(unsaved)
+                unsaved, self._unsaved = self._unsaved, defaultdict(dict)
+            saved = [cache.save_audits(model, audits) for model, audits in unsaved.items()]
+            if cache.incomplete and all(saved):  # there is room again, or a damaged file is gone
+                with self._workspace.lock:
+                    cache.incomplete, model, audits = False, self.model, self.audits.copy()
+                cache.save_audits(model, audits)
+            self._saved_at = time.monotonic()
 
     def _signature(self) -> list[int]:
         findings = sum(len(audit.table) for audit in self.audits.values())
@@ -238,22 +266,15 @@ class Queue:
         return basis.labels.file.digest != workspace.labels.of(name).file.digest
 
     def _install(self, name: str, audited: Audited) -> None:
-        """A finding that someone was unsure of stays on their list, whatever a later audit thinks."""
-        table, decisions = audited.table, self._workspace.log.decisions_on(name)
-        for step, made in decisions:
-            if made.verdict == Verdict.UNSURE and settling.anchored(made.finding, self._workspace.points(name)):
-                unsure = FindingTable.of([made.finding], step)
-                if settling.same_mistake(unsure.records, table.records)[0] < 0:
-                    table += unsure
-        self._replace(name, replace(audited, table=table))
+        self._replace(name, replace(audited, table=standing.with_unsure(self._workspace, name, audited.table)))
 
     def _reopen(self, name: str, findings: Sequence[Finding]) -> None:
         """After an undo, bring back the findings that a rerun has dropped since."""
         audit = self.audits[name]
-        returning = FindingTable.of(findings, self._workspace.edit_number(name))
-        absent = settling.same_mistake(returning.records, audit.table.records) < 0
+        absent = settling.same_mistake(records_of(findings), audit.table.records) < 0
         if absent.any():
-            self._replace(name, replace(audit, table=audit.table + returning.take(absent)))
+            returning = FindingTable.of(findings, self._workspace.edit_number(name)).take(absent)
+            self._replace(name, replace(audit, table=audit.table + returning))
         else:
             self._restate(name)
 
@@ -264,31 +285,21 @@ class Queue:
         self.changes += 1
 
     def _restate(self, name: str) -> None:
-        workspace, records = self._workspace, self.audits[name].table.records
-        states = settling.decided(records, [made for _, made in workspace.log.decisions_on(name)])
-        closed = settling.settled_since(records, workspace.log.history(name))
-        closed |= settling.unwanted(records, workspace.regions(name), workspace.roi()) | workspace.is_done(name)
+        records = self.audits[name].table.records
+        states = standing.states(self._workspace, name, records)
         mismatch = records["kind"] == CODES[Kind.MISMATCH]
-        if (mismatch & (states != State.CLOSED)).any():
-            closed |= ~mismatch
-        states[closed] = State.CLOSED
+        if mismatch.any() and (states[mismatch] != State.CLOSED).any():
+            states[~mismatch] = State.CLOSED
         self._set_states(name, states)
 
     def _set_states(self, name: str, states: np.ndarray) -> None:
-        audit, notes = self.audits[name], {}
-        records = audit.table.records.copy()
-        records["state"] = states
-        if len(rows := np.flatnonzero(states == State.UNSURE)):
-            unsure = [made for _, made in self._workspace.log.decisions_on(name) if made.verdict == Verdict.UNSURE]
-            unsure.reverse()  # the latest note counts
-            found = settling.same_mistake(records[rows], FindingTable.of([made.finding for made in unsure], 0).records)
-            notes = {row: unsure[which].note for row, which in zip(rows.tolist(), found.tolist(), strict=True)}
-        table = replace(audit.table, records=records)
-        self._keep(name, replace(audit, table=table, stated=self._workspace.edit_number(name)))
-        self.ranking.restate(self._workspace.index(name), table, notes)
+        workspace, audit = self._workspace, self.audits[name]
+        table = audit.table.in_states(states)
+        self._keep(name, replace(audit, table=table, stated=workspace.edit_number(name)))
+        self.ranking.restate(workspace.index(name), table, standing.notes(workspace, name, table.records))
 
     def _keep(self, name: str, audited: Audited) -> None:
-        self.audits[name] = self._unsaved[self.model, name] = audited
+        self.audits[name] = self._unsaved[self.model][name] = audited
 
 
 def _gamma(points: Points, audit: ImageAudit) -> np.ndarray:

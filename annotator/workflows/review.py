@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,8 +10,8 @@ from numpy.typing import ArrayLike
 from annotator.errors import InputError
 from annotator.labels.edits import Change, Decision, Edit, Verdict
 from annotator.labels.findings import Finding, Kind
-from annotator.project.finding_table import FindingTable, State
-from annotator.workflows import settling
+from annotator.project.finding_table import State, records_of
+from annotator.workflows import settling, standing
 from annotator.workflows.fixes import compatible, fix, is_routine
 from annotator.workflows.ranking import Entry, Filter
 
@@ -40,8 +39,7 @@ class Review:
 
     def stands(self, entry: Entry) -> bool:
         """Whether no edit or decision has settled it yet."""
-        with self._workspace.lock:
-            return bool(self._standing([entry]))
+        return bool(self._standing([entry]))
 
     def accept(self, entry: Entry, at: ArrayLike | None = None) -> bool:
         """`at` is where a missing or shifted point should go, if not where the finding says."""
@@ -74,9 +72,6 @@ class Review:
     def accept_all(self, plan: Plan) -> int:
         """One step, undone as one."""
         entries = [entry for entry in self._unlocked(plan.entries) if is_routine(entry.finding)]
-        for name in {entry.finding.image for entry in entries}:
-            with suppress(InputError):
-                self._workspace.points(name)  # read outside the lock
         return self._decide("Accept many findings", accept=entries, bulk=True)
 
     def remember(self, entry: Entry | None, wanted: Filter) -> None:
@@ -113,35 +108,36 @@ class Review:
         verdict: Verdict = Verdict.REJECTED,
         note: str = "",
     ) -> int:
-        changes: list[Change] = []
-        decisions = []
-        with self._workspace.lock:
+        def draft() -> Edit:
+            changes: list[Change] = []
+            decisions = []
             for group in _by_image(accept):
                 accepted = compatible(self._standing(group))
                 changes += self._fixes(accepted, at)
                 decisions += [Decision(e.finding, Verdict.ACCEPTED, e.confidence, e.model, bulk=bulk) for e in accepted]
             for group in _by_image(others):
                 decisions += [Decision(e.finding, verdict, e.confidence, e.model, note) for e in self._standing(group)]
-            self._workspace.edit.commit(Edit(title, changes, decisions))
-        return len(decisions)
+            return Edit(title, changes, decisions)
+
+        return len(self._workspace.edit.commit_drafted(draft).decisions)
 
     def _standing(self, entries: Sequence[Entry]) -> list[Entry]:
         """Of one image's entries. They are judged by themselves, for the queue may have dropped or replaced them."""
         workspace, name = self._workspace, entries[0].finding.image
         try:
-            points = workspace.points(name)
+            labels = workspace.labels.of(name)
         except InputError:
             return []
-        records = FindingTable.of([entry.finding for entry in entries], 0).records
+        records = records_of(entry.finding for entry in entries)
         records["edit"] = [entry.edit for entry in entries]
-        gone = settling.settled_since(records, workspace.log.history(name))
-        gone |= settling.decided(records, [made for _, made in workspace.log.decisions_on(name)]) == State.CLOSED
-        gone |= settling.unwanted(records, workspace.regions(name), workspace.roi()) | workspace.is_done(name)
-        current = workspace.labels.of(name).file.digest
+        with workspace.lock:
+            states = standing.states(workspace, name, records).tolist()
         return [
             entry
-            for entry, is_gone in zip(entries, gone.tolist(), strict=True)
-            if not is_gone and entry.labels == current and settling.anchored(entry.finding, points)
+            for entry, state in zip(entries, states, strict=True)
+            if state != State.CLOSED
+            and entry.labels == labels.file.digest
+            and settling.anchored(entry.finding, labels.points)
         ]
 
     def _fixes(self, entries: Sequence[Entry], at: ArrayLike | None) -> list[Change]:
@@ -149,7 +145,8 @@ class Review:
         changes: list[Change] = []
         if entries:
             name = entries[0].finding.image
-            points, next_id = self._workspace.points(name), self._workspace.log.history(name).next_id
+            with self._workspace.lock:
+                points, next_id = self._workspace.points(name), self._workspace.log.history(name).next_id
             for entry in entries:
                 changes += (made := fix(entry.finding, points, next_id, at))
                 next_id += sum(change.before is None for change in made)

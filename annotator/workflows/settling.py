@@ -10,10 +10,11 @@ from annotator.labels.edits import Change, Decision, Verdict, rows_of
 from annotator.labels.findings import Finding, Kind
 from annotator.labels.points import Points
 from annotator.labels.regions import in_polygons
-from annotator.project.finding_table import CODES, KINDS, FindingTable, State, slot_of
+from annotator.project.finding_table import CODES, KINDS, State, records_of, slot_of
 from annotator.project.history import History
 
 SAME_OBJECT = 0.5  # spacings: two places this close are one object
+_FEW_PAIRS = 2000  # up to here, comparing each with each is quicker than sorting
 
 
 def settled(records: np.ndarray, changes: Sequence[Change]) -> np.ndarray:
@@ -44,20 +45,20 @@ def _settled_by_place(records: np.ndarray, changes: Sequence[Change]) -> np.ndar
     mask = (_look_up(records["point_id"], touched) >= 0) | (_look_up(records["partner_id"], touched) >= 0)
 
     here, shifted = _places(records), kind == CODES[Kind.SHIFTED]
-    if arrivals := [change.after.place for change in moves if change.after]:  # the object has its point now
-        rows = np.flatnonzero(shifted | (kind == CODES[Kind.MISSING]))
-        targets = np.where(shifted[:, None], _places(records, ("fix_x", "fix_y")), here).take(rows, axis=0)
+    if arrivals := [complex(*change.after.place) for change in moves if change.after]:  # the object has its point now
+        (rows,) = (shifted | (kind == CODES[Kind.MISSING])).nonzero()
+        targets = np.where(shifted, _places(records, "fix_"), here)[rows]
         mask[rows[_close_pairs(targets, np.array(arrivals), reach[rows])[0]]] = True
-    if departures := [change.before.place for change in moves if change.before]:  # it may be down to its last point
-        rows = np.flatnonzero(shifted | (kind == CODES[Kind.DUPLICATE]))
-        mask[rows[_close_pairs(here.take(rows, axis=0), np.array(departures), reach[rows])[0]]] = True
+    if departures := [complex(*change.before.place) for change in moves if change.before]:  # one point may be left
+        (rows,) = (shifted | (kind == CODES[Kind.DUPLICATE])).nonzero()
+        mask[rows[_close_pairs(here[rows], np.array(departures), reach[rows])[0]]] = True
     return mask
 
 
 def settled_since(records: np.ndarray, history: History) -> np.ndarray:
     """The same, by all that has changed since each finding was made."""
     mask = np.zeros(len(records), bool)
-    for edit in np.unique(records["edit"]).tolist():
+    for edit in set(records["edit"].tolist()) if history.changes else ():
         if changes := history.since(edit):
             rows = records["edit"] == edit
             mask[rows] = settled(records[rows], changes)
@@ -69,7 +70,7 @@ def may_interfere(records: np.ndarray) -> dict[int, np.ndarray]:
     if len(records) < 2:
         return {}
     rows = np.concatenate([np.arange(len(records)), np.flatnonzero(~np.isnan(records["fix_x"]))])
-    places = np.concatenate([_places(records), _places(records, ("fix_x", "fix_y"))[rows[len(records) :]]])
+    places = np.concatenate([_places(records), _places(records, "fix_")[rows[len(records) :]]])
     one_end, other_end, _ = _close_pairs(places, places, SAME_OBJECT * records["spacing"][rows])
     pairs = list(zip(rows[one_end].tolist(), rows[other_end].tolist(), strict=True))
     naming: dict[int, list[int]] = defaultdict(list)
@@ -87,24 +88,27 @@ def may_interfere(records: np.ndarray) -> dict[int, np.ndarray]:
 
 def same_mistake(records: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each finding, the row among `others` of the same kind on the same point, slot or place, or -1."""
-    found = np.full(len(records), -1)
     if not len(records) or not len(others):
-        return found
-    rows = _look_up(_subject(records, "point_id"), _subject(others, "point_id"))
-    # Another model may propose to drop the other point of a pair.
-    mirrored = _look_up(_subject(records, "point_id"), _subject(others, "partner_id"))
-    pair = (mirrored >= 0) & (records["partner_id"] >= 0) & (others["point_id"][mirrored] == records["partner_id"])
-    found = np.where((rows < 0) & pair, mirrored, rows)
+        return np.full(len(records), -1)
+    subjects = _subject(records, "point_id")
+    found = _look_up(subjects, _subject(others, "point_id"))
+    if (unmatched := (found < 0) & (records["partner_id"] >= 0)).any():
+        # Another model may propose to drop the other point of a pair.
+        mirrored = _look_up(subjects, _subject(others, "partner_id"))
+        pair = unmatched & (mirrored >= 0) & (others["point_id"][mirrored] == records["partner_id"])
+        found[pair] = mirrored[pair]
 
-    ours, theirs = (np.flatnonzero(table["kind"] == CODES[Kind.MISSING]) for table in (records, others))
-    same_slot = _look_up(records["slot"][ours], others["slot"][theirs])
-    found[ours] = np.where(records["slot"][ours] != 0, np.append(theirs, -1)[same_slot], -1)
-    ours, theirs = ours[records["slot"][ours] == 0], theirs[others["slot"][theirs] == 0]
-    if len(ours) and len(theirs):
-        reach = SAME_OBJECT * others["spacing"][theirs]
-        their, our, distances = _close_pairs(_places(others)[theirs], _places(records)[ours], reach)
-        nearest_last = np.lexsort((-their, -distances))
-        found[ours[our[nearest_last]]] = theirs[their[nearest_last]]
+    ours, theirs = ((table["kind"] == CODES[Kind.MISSING]).nonzero()[0] for table in (records, others))
+    found[ours] = -1
+    if not len(ours) or not len(theirs):
+        return found
+    if (named := records["slot"][ours] != 0).any():
+        found[ours[named]] = np.append(theirs, -1)[_look_up(records["slot"][ours[named]], others["slot"][theirs])]
+    ours, theirs = ours[~named], theirs[others["slot"][theirs] == 0]
+    reach = SAME_OBJECT * others["spacing"][theirs]
+    their, our, distances = _close_pairs(_places(others)[theirs], _places(records)[ours], reach)
+    nearest_last = np.lexsort((-their, -distances))
+    found[ours[our[nearest_last]]] = theirs[their[nearest_last]]
     return found
 
 
@@ -113,7 +117,7 @@ def decided(records: np.ndarray, decisions: Sequence[Decision]) -> np.ndarray:
     states = np.full(len(records), State.OPEN, np.int8)
     for state, unsure in ((State.UNSURE, True), (State.CLOSED, False)):
         if findings := [made.finding for made in decisions if (made.verdict == Verdict.UNSURE) == unsure]:
-            states[same_mistake(records, FindingTable.of(findings, 0).records) >= 0] = state
+            states[same_mistake(records, records_of(findings)) >= 0] = state
     return states
 
 
@@ -122,7 +126,9 @@ def unwanted(records: np.ndarray, ignored: Sequence[np.ndarray], roi: Sequence[n
 
     A mismatch is about the whole image, so it is neither.
     """
-    xy = _places(records)
+    if not ignored and not roi:
+        return np.zeros(len(records), bool)
+    xy = np.column_stack([records["x"], records["y"]])
     mask = in_polygons(xy, ignored) | ~in_polygons(xy, roi) if roi else in_polygons(xy, ignored)
     return mask & (records["kind"] != CODES[Kind.MISMATCH])
 
@@ -140,8 +146,11 @@ def _place(state: Sequence | None) -> Sequence | None:
     return state and state[:2]
 
 
-def _places(records: np.ndarray, columns: tuple[str, str] = ("x", "y")) -> np.ndarray:
-    return np.array([records[column] for column in columns]).T
+def _places(records: np.ndarray, prefix: str = "") -> np.ndarray:
+    """As complex numbers, whose difference gives a distance in one call."""
+    places = records[f"{prefix}x"].astype(complex)
+    places.imag = records[f"{prefix}y"]
+    return places
 
 
 def _subject(records: np.ndarray, column: str) -> np.ndarray:
@@ -150,23 +159,28 @@ def _subject(records: np.ndarray, column: str) -> np.ndarray:
 
 def _look_up(wanted: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The first row that holds each wanted value, or -1."""
-    if len(values) < 2:
-        return np.where(wanted == values, 0, -1) if len(values) else np.full(len(wanted), -1)
-    order = np.argsort(values, kind="stable")
-    rows = order.take(np.searchsorted(values, wanted, sorter=order), mode="clip")
-    return np.where(values[rows] == wanted, rows, -1)
+    if not len(values):
+        return np.full(len(wanted), -1)
+    order = values.argsort(kind="stable")
+    rows = order.take(values.searchsorted(wanted, sorter=order), mode="clip")
+    rows[values[rows] != wanted] = -1
+    return rows
 
 
-def _close_pairs(places: np.ndarray, others: np.ndarray, reach: np.ndarray | float) -> tuple[np.ndarray, ...]:
+def _close_pairs(places: np.ndarray, others: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, ...]:
     """Rows of `places`, rows of `others` within their reach, and the distances.
 
     A sweep along x and no k-d tree, because importing SciPy would hold up a key press for a third of a second.
     """
-    order = np.argsort(others[:, 0])
-    start = np.searchsorted(others[:, 0], places[:, 0] - reach, "left", order)
-    counts = np.searchsorted(others[:, 0], places[:, 0] + reach, "right", order) - start
+    if len(places) * len(others) <= _FEW_PAIRS or len(others) == 1:
+        distances = np.abs(places[:, None] - others)
+        close = distances <= reach[:, None]
+        return *close.nonzero(), distances[close]
+    order = others.real.argsort()
+    start = others.real.searchsorted(places.real - reach, "left", order)
+    counts = others.real.searchsorted(places.real + reach, "right", order) - start
     rows = np.repeat(np.arange(len(places)), counts)
     found = order[np.arange(len(rows)) + np.repeat(start + counts - np.cumsum(counts), counts)]
-    distances = np.hypot(*(places.take(rows, axis=0) - others.take(found, axis=0)).T)
-    close = distances <= (reach[rows] if isinstance(reach, np.ndarray) else reach)
+    distances = np.abs(places[rows] - others[found])
+    close = distances <= reach[rows]
     return rows[close], found[close], distances[close]

@@ -1,33 +1,31 @@
 """An open data set with its project."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from cachetools import LRUCache, cached
 
 from annotator.audit.task import TRAITS
 from annotator.errors import InputError
-from annotator.imaging.decoding import read_image
 from annotator.imaging.footage import Footage
 from annotator.labels.dataset import Dataset, Problem, Sample
 from annotator.labels.edits import MarkKind
 from annotator.labels.findings import LabelNoise
 from annotator.labels.points import Points
 from annotator.labels.task import Task
-from annotator.project import files, location
-from annotator.project.cache import Cache
-from annotator.project.locking import claim
+from annotator.project import location
+from annotator.project.cache import CACHE, Cache
+from annotator.project.locking import WRITER, claim
 from annotator.project.log import EditLog, Note
 from annotator.project.log_file import LOG
 from annotator.project.models import Models
 from annotator.workflows.address import Address, look_up
 from annotator.workflows.checking import check
 from annotator.workflows.editing import Editor
-from annotator.workflows.events import Announcer, Topic
+from annotator.workflows.events import Topic
+from annotator.workflows.images import Images
 from annotator.workflows.interest import Interest
 from annotator.workflows.labelling import LabelFile, Labelling
 from annotator.workflows.maps import MapKind, maps_of
@@ -36,13 +34,11 @@ from annotator.workflows.review import Review
 from annotator.workflows.survey import Survey, skeleton_of, task_of
 from annotator.workflows.timeline import Timeline
 
-KEPT_PIXEL_BYTES = 400_000_000
 
-
-class Workspace(Announcer):
+class Workspace(Images):
     """The points as they stand, with `edit` to change them, `queue` for the findings and `review` to decide those.
 
-    Any thread may call anything. An image is given by its name: its path relative to the data set.
+    Any thread may call anything.
     """
 
     @classmethod
@@ -62,8 +58,9 @@ class Workspace(Announcer):
     ) -> Self:
         """Open a folder, a label file or a video.
 
-        `task` overrules what the labels look like, and `sequence` whether the images are consecutive frames. Both are
-        remembered, and "auto" forgets them. Without `keep_task`, the task holds only this once.
+        `task` overrules what the labels look like, and `sequence` whether the images are consecutive frames. The
+        project remembers these, `input_format`, `images` and `exif` until they are given anew; "auto" forgets one.
+        Without `keep_task`, the task holds only this once.
 
         With `read_only`, the edits are those made so far, others may go on editing, and nothing is written unless
         `keep_results` asks for findings and models to be saved. While someone else edits, it is read-only anyway.
@@ -74,34 +71,29 @@ class Workspace(Announcer):
         return cls(*look_up(address, editing=not read_only, writing=writing, keep_task=keep_task), read_only, writing)
 
     def __init__(self, address: Address, dataset: Dataset, folder: Path, read_only: bool, writing: bool) -> None:
-        super().__init__()
-        self.address = address
+        super().__init__(address)
         self.project_dir = folder
-        self.lock = threading.RLock()
         with ExitStack() as resources:
-            writer = None if read_only else claim(folder / "writer.lock")
+            writer = None if read_only else claim(folder / WRITER)
             if writer:
                 resources.callback(writer.release)
             self.read_only = writer is None
+            self._wanted_to_edit = not read_only
             self.log = EditLog(folder / LOG, snapshot=self.read_only)
             resources.callback(self.log.close)
-            self.cache = Cache(folder / "cache.sqlite", writable=writing)
+            self.cache = Cache(folder / CACHE, writable=writing, on_trouble=partial(self.notice, str(folder / CACHE)))
             resources.callback(self.cache.close)
+            self.survey = Survey(self)
+            self.interest = Interest(self)
+            self.labels = Labelling(self)
+            self.edit = Editor(self)
+            self.review = Review(self)
+            self._noise: dict[Task, dict] = {}
+            self._queue: Queue | None = None
+            self.edits_elsewhere = [] if address.project else location.edits_elsewhere(dataset, folder)
+            self._take(dataset)
+            self._active_weights()  # refuses a newer model's card now, and not at the first edit
             self._resources = resources.pop_all()
-        self.survey = Survey(self)
-        self.interest = Interest(self)
-        self.labels = Labelling(self)
-        self.edit = Editor(self)
-        self.review = Review(self)
-        self.broken: dict[str, Problem] = {}  # by image: those whose picture or labels cannot be read
-        self._notices: dict[str, Problem] = {}
-        self._noise: dict[Task, dict] = {}
-        self._queue: Queue | None = None
-        self._pixels: LRUCache = LRUCache(KEPT_PIXEL_BYTES, lambda pixels: min(pixels.nbytes, KEPT_PIXEL_BYTES))
-        self._decoding = threading.Condition()
-        self._decode_once = cached(self._pixels, key=str, condition=self._decoding)(self.decode)
-        self.edits_elsewhere = [] if address.project else location.edits_elsewhere(dataset, folder)
-        self._take(dataset)
 
     def close(self) -> None:
         if self._queue:
@@ -121,20 +113,9 @@ class Workspace(Announcer):
         """Loaded on first use, so that what needs no findings does not wait for them."""
         with self.lock:
             if self._queue is None:
-                self._queue = Queue(self)
-                self._queue.use(self.models.active.path)
+                weights, self._queue = self._active_weights(), Queue(self)
+                self._queue.use(weights)
             return self._queue
-
-    def has_image(self, name: str) -> bool:
-        return name in self._indices
-
-    def index(self, name: str) -> int:
-        if name not in self._indices:
-            raise InputError(f"{name}: the data set has no such image")
-        return self._indices[name]
-
-    def sample(self, name: str) -> Sample:
-        return self.dataset.samples[self.index(name)]
 
     def points(self, name: str) -> Points:
         """As they stand, in the order of their ids. A broken label file raises InputError."""
@@ -206,45 +187,28 @@ class Workspace(Announcer):
     def is_locked(self, name: str) -> bool:
         return any(not folder or name.startswith(f"{folder}/") for folder in self.locked_folders())
 
-    def pixels(self, name: str) -> np.ndarray:
-        """(H, W, 3) RGB, shared with other callers. The most recent images stay in memory."""
-        return self._decode_once(name)
-
-    def cached_pixels(self, name: str) -> np.ndarray | None:
-        with self._decoding:
-            return self._pixels.get(name)
-
-    def decode(self, name: str) -> np.ndarray:
-        """The same without keeping it, for work that passes over every image."""
-        sample = self.sample(name)
-        with self.noting_problems(name):
-            return read_image(self.image_file(name), upright=sample.upright, frame=sample.frame)
-
-    def image_file(self, name: str) -> Path:
-        if source := self.sample(name).source:
-            return source
-        raise InputError(f"{name}: the image was not found. Say where the images are with --images.")
-
-    def image_stamp(self, name: str) -> str:
-        """It changes with the format too, because the same label file then gives other points."""
-        return f"{files.stamp(self.image_file(name))}-{self.address.exif}-{self.dataset.format}"
-
-    def image_identity(self, name: str) -> tuple[str, str]:
-        """The stamp and the digest of an image's file, and of which way up it is read."""
-        with self.noting_problems(name):
-            stamp = self.image_stamp(name)
-            return stamp, f"{_digest(self.image_file(name), stamp)}-{self.address.exif}"
-
     def problems(self) -> list[Problem]:
-        """Those of pairing, the broken files met so far, and the label files that were merged."""
-        with self.lock:
-            found = [*self.edits_elsewhere, *self.dataset.problems, *self.broken.values(), *self._notices.values()]
-            return list(dict.fromkeys(found))
+        return [*dict.fromkeys(self.edits_elsewhere), *super().problems()]
 
     def check(self) -> None:
         """Look at every file, and drop the findings of those that have changed."""
+        self.look_for_missing()
         for name in self.worth_checking():
             check(self, name)
+
+    def look_for_missing(self) -> None:
+        """Take up the images again whose files had vanished and are back, with the findings that they had."""
+        if not (back := [name for name in self.missing.copy() if self.has_image(name) and not self._lacks_file(name)]):
+            return
+        with self.lock:
+            for name in back:
+                self.missing.discard(name)
+                self.broken.pop(name, None)
+        self.queue.recall(back)
+        for name in back:
+            check(self, name)
+        for topic in (Topic.POINTS, Topic.FINDINGS, Topic.PROBLEMS):
+            self.announce(topic, back)
 
     def worth_checking(self) -> list[str]:
         """All but the images that nobody has labelled, of which a video has very many."""
@@ -258,7 +222,7 @@ class Workspace(Announcer):
         """Read the data set again, and merge what has changed in it."""
         dataset = self.address.read()
         with self.lock:
-            names, manner = self.names, (self.task, self.reach)
+            names, manner, missing, self.missing = self.names, (self.task, self.reach), self.missing, set()
             self._forget_files()
             self.broken.clear()
             self._take(dataset)
@@ -266,6 +230,8 @@ class Workspace(Announcer):
                 self._queue.relist(self._queue.ranking.calibration)
         if self._queue and manner != (self.task, self.reach):
             self.follow_active_model()
+        elif self._queue:
+            self._queue.recall(missing.union(set(self.names).difference(names)))
         # A write-back is taken in at once: merged later, it would blur with changes that others make to it.
         for name in filter(self.has_image, list(self.log.last_step)):
             with suppress(InputError):
@@ -281,8 +247,9 @@ class Workspace(Announcer):
         self.follow_active_model()
 
     def follow_active_model(self) -> None:
+        weights = self._active_weights()
         if self._queue:
-            self._queue.use(self.models.active.path)
+            self._queue.use(weights)
         self.announce(Topic.MODELS)
         self.announce(Topic.FINDINGS)
 
@@ -297,11 +264,13 @@ class Workspace(Announcer):
             return self.log.notes(topic)
 
     def require_writer(self) -> None:
-        if self.read_only:
+        if self.read_only and self._wanted_to_edit:
             raise InputError(
-                f"{self.address.path}: is open read-only here. If another window has it open, close that one "
-                "and open the data set again."
+                f"{self.address.path}: is read-only here, because another window or program was editing it. "
+                "Close that one, and open the data set again."
             )
+        if self.read_only:
+            raise InputError(f"{self.address.path}: was opened read-only.")
 
     def require_counting(self, what: str) -> None:
         if self.task != Task.COUNTING:
@@ -310,52 +279,25 @@ class Workspace(Announcer):
                 "object. To treat it as one of those, add --task counting."
             )
 
-    @contextmanager
-    def noting_problems(self, name: str) -> Iterator[None]:
-        """An InputError inside is listed among the problems, and raised all the same."""
-        try:
-            yield
-        except InputError as error:
-            self.note_problem(name, error)
-            raise
-
-    def note_problem(self, name: str, error: InputError) -> None:
-        sample, text = self.sample(name), str(error)
-        path = next((path for path in (sample.label_file, sample.source) if text.startswith(f"{path}: ")), None)
-        file = path.relative_to(self.dataset.root) if path and path.is_relative_to(self.dataset.root) else path
-        problem = Problem(file.as_posix() if file else name, text.removeprefix(f"{path or name}: "))
-        with self.lock:
-            known, self.broken[name] = self.broken.get(name), problem
-        if known != problem:
-            self.announce(Topic.PROBLEMS, [name])
-
-    def notice(self, name: str, message: str) -> None:
-        self._notices[name] = Problem(name, message)
-        self.announce(Topic.PROBLEMS, [name])
-
     def saw_label_file(self, name: str, file: LabelFile) -> None:
         if self._queue:
             self._queue.verify(name, file)
 
+    def _active_weights(self) -> Path:
+        active, lost = self.models.active, ", ".join(path.name for path in self.models.lost())
+        message = f"the active model, {lost}, is gone. In use now: {active.title}. Restore it, or choose a model"
+        self.notice(str(self.models.folder), message if lost else "")
+        return active.path
+
     def _forget_files(self) -> None:
         self.labels.forget()
-        with self._decoding:
-            self._pixels.clear()
+        self._forget_pixels()
 
     def _take(self, dataset: Dataset) -> None:
-        self.dataset = dataset = self.address.viewed(dataset)
+        self._list(dataset := self.address.viewed(dataset))
         self.task = self.address.chosen_task or task_of(dataset)
         self.skeleton = skeleton_of(dataset) if self.task == Task.KEYPOINTS else None
         self.reach = TRAITS[self.task].reach if dataset.sequence else 0
         self.footage = Footage(dataset.samples, dataset.sequence)
         self.models = Models(self.project_dir / "models", self.task)
         self.timeline = Timeline(self)
-        self.has_file = np.array([sample.label_file is not None for sample in dataset.samples], bool)
-        self.names = tuple(sample.name for sample in dataset.samples)
-        self._indices = {name: index for index, name in enumerate(self.names)}
-
-
-@cached(LRUCache(16), lock=threading.Lock())
-def _digest(path: Path, stamp: str) -> str:
-    """Remembered by the stamp, because all frames of a video share one file."""
-    return files.digest(path)

@@ -80,44 +80,51 @@ def test_reading_an_older_log_leaves_it_as_it_is(sample):
     assert (sample / "project" / "edits.sqlite").read_bytes() == before
 
 
-@pytest.mark.parametrize("read_only", [False, True])
-def test_a_newer_edit_log_is_refused_and_left_alone(sample, read_only):
-    path = sample / "project" / "edits.sqlite"
-    with closing(sqlite3.connect(path)) as db:
+def newer_log(project):
+    with closing(sqlite3.connect(project / "edits.sqlite")) as db:
         db.execute("PRAGMA user_version = 99")
-    before = path.read_bytes()
+
+
+def newer_origin(project):
+    (project / "origin.json").write_text(json.dumps({"version": 99}))
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+@pytest.mark.parametrize("renew", [newer_log, newer_origin])
+def test_a_newer_project_is_refused_and_left_untouched(sample, renew, read_only):
+    def content():
+        return {path: path.read_bytes() for path in sample.rglob("*") if path.is_file()}
+
+    renew(sample / "project")
+    before = content()
     with pytest.raises(InputError, match="newer Annotator"):
-        opened(sample, read_only=read_only)
-    assert path.read_bytes() == before
+        opened(sample, read_only=read_only, keep_results=True)
+    assert content() == before
 
 
 def test_a_newer_model_card_is_refused(sample):
-    path = sample / "project" / "models" / "1.json"
-    path.write_text(json.dumps({"version": 99}))
-    with opened(sample) as workspace, pytest.raises(InputError, match="newer Annotator"):
-        workspace.models.all()
-
-
-def test_a_damaged_edit_log_is_named_and_left_alone(sample):
-    path = sample / "project" / "edits.sqlite"
-    path.write_bytes(damaged := path.read_bytes()[:5000])
-    for _ in range(2):  # the first failure must not keep hold of the project
-        with pytest.raises(InputError, match=r"edits\.sqlite: the edit log cannot be opened"):
+    (sample / "project" / "models" / "1.json").write_text(json.dumps({"version": 99}))
+    for _ in range(2):  # the first refusal must not keep hold of the project
+        with pytest.raises(InputError, match="newer Annotator"):
             opened(sample)
-    assert path.read_bytes() == damaged
 
 
-@pytest.mark.parametrize("damage", [lambda data: b"rubbish" * 99, lambda data: data[:5000], lambda data: b""])
-def test_a_damaged_cache_is_made_again(sample, damage):
+def test_a_cache_of_another_format_is_started_again_without_a_word(sample):
+    with closing(sqlite3.connect(sample / "project" / "cache.sqlite")) as db:
+        db.executescript("CREATE TABLE kept (other); PRAGMA user_version = 99")
     with opened(sample) as workspace:
         audit(workspace)
-    path = sample / "project" / "cache.sqlite"
-    path.write_bytes(damage(path.read_bytes()))
-    with opened(sample) as workspace:
-        assert len(workspace.queue.view()) == 0
-        audit(workspace)
+        assert workspace.problems() == []
     with opened(sample) as workspace:
         assert len(workspace.queue.view()) == 1
+
+
+def test_an_active_model_that_is_gone_is_pointed_out_until_another_is_chosen(sample):
+    (sample / "project" / "models" / "1.safetensors").unlink()
+    with opened(sample) as workspace:
+        assert "1.safetensors, is gone" in workspace.problems()[0].message
+        workspace.use_model("shipped")
+        assert workspace.problems() == []
 
 
 def test_findings_belong_to_their_model(sample):
@@ -133,7 +140,7 @@ def test_findings_belong_to_their_model(sample):
 
 def test_only_the_latest_maps_are_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "KEPT_MAPS", 2)
-    store = cache.Cache(tmp_path / "cache.sqlite", writable=True)
+    store = cache.Cache(tmp_path / "cache.sqlite", writable=True, on_trouble=pytest.fail)
     for number in range(3):
         store.save_map(str(number), Map(np.full((2, 3), number, np.float32), 4.0))
     assert store.map("0") is None

@@ -1,5 +1,8 @@
 """What the survival tests share: the small data sets of the workflow tests, and mishaps to put them through."""
 
+import ctypes
+import os
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -38,3 +41,19 @@ def command(capsys):
         return ended.value.code, "".join(capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def bound_by_permissions():
+    """Makes permissions hold for this test even under root, which on Linux gives up its privileges meanwhile."""
+    if sys.platform == "win32" or (os.geteuid() == 0 and sys.platform != "linux"):
+        pytest.skip("permissions do not bind this user here")
+    if os.geteuid():
+        yield
+        return
+    libc, header = ctypes.CDLL(None), (ctypes.c_uint32 * 2)(0x20080522, 0)  # the call's version, and this thread
+    before = (ctypes.c_uint32 * 6)()  # effective, permitted and inheritable, twice
+    assert libc.capget(header, before) == 0
+    assert libc.capset(header, (ctypes.c_uint32 * 6)(0, *before[1:])) == 0
+    yield
+    assert libc.capset(header, before) == 0

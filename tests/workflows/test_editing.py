@@ -123,17 +123,6 @@ def test_every_change_in_force_is_listed_with_who_made_it(reopen, monkeypatch):
     assert rows == [("a.png", "move", 20, 1, "by hand", "first"), ("b.png", "delete", 60, None, "by hand", "second")]
 
 
-def test_on_a_full_disk_the_edit_is_refused_and_nothing_else_is_lost(reopen):
-    workspace = reopen()
-    workspace.edit.delete("a.png", 0)
-    workspace.log._db.execute("PRAGMA max_page_count = 1")  # SQLite's own full disk: the file may not grow
-    with pytest.raises(InputError, match=r"could not be saved.*full"):
-        workspace.edit.add("a.png", np.ones((5000, 2)))
-    assert len(places(workspace)) == 5
-    assert workspace.edit.undo_title == "Delete a point"
-    assert len(places(reopen())) == 5
-
-
 def test_the_log_refuses_to_be_rewritten(workspace):
     workspace.edit.delete("a.png", 0)
     with pytest.raises(sqlite3.IntegrityError, match="append only"):

@@ -1,11 +1,8 @@
-import shutil
-
 import numpy as np
 import pytest
 from PIL import Image
 
 from annotator.errors import InputError
-from annotator.workflows.workspace import Workspace
 
 
 def places(workspace, name="a.png"):
@@ -117,54 +114,6 @@ def test_findings_of_changed_files_are_dropped_and_cannot_be_accepted(reopen, fo
     workspace = reopen()
     workspace.check()
     assert [entry.finding.image for entry in workspace.queue.view()] == ["test/c.png"]
-
-
-def test_a_copied_data_set_keeps_its_edits_and_findings(reopen, folder, finder):
-    workspace = reopen()
-    workspace.edit.delete("a.png", 0)
-    finder.put(workspace, finder.missing(40, 40))
-    reopen(read_only=True)
-    moved = shutil.copytree(folder, folder.parent / "elsewhere", copy_function=shutil.copyfile)  # with new dates
-    shutil.rmtree(folder)
-    workspace = reopen(moved)
-    workspace.check()
-    assert (len(places(workspace)), len(workspace.queue.view())) == (5, 1)
-
-
-def test_a_read_only_data_set_has_its_project_elsewhere_even_when_moved(reopen, folder, user_home):
-    folder.chmod(0o555)
-    workspace = reopen()
-    workspace.edit.delete("a.png", 0)
-    assert workspace.project_dir.is_relative_to(user_home)
-    assert not (folder / ".annotator").exists()
-    moved = folder.rename(folder.parent / "mounted")
-    assert len(places(reopen(moved))) == 5
-    moved.chmod(0o755)
-    assert len(places(reopen(moved))) == 5
-
-
-def test_a_project_that_came_with_a_read_only_data_set_is_carried_on(reopen, folder):
-    reopen().edit.delete("a.png", 0)
-    (folder / ".annotator").chmod(0o555)
-    assert len(places(reopen(read_only=True))) == 5
-    log = (folder / ".annotator" / "edits.sqlite").read_bytes()
-    reopen().edit.delete("a.png", 1)
-    assert len(places(reopen())) == 4
-    assert (folder / ".annotator" / "edits.sqlite").read_bytes() == log
-
-
-def test_a_second_window_is_read_only(workspace, folder):
-    workspace.edit.delete("a.png", 0)
-    with Workspace.open(folder) as second:
-        assert second.read_only
-        assert len(places(second)) == 5
-        with pytest.raises(InputError, match="read-only"):
-            second.edit.delete("a.png", 1)
-        workspace.edit.delete("a.png", 2)
-    workspace.close()
-    with Workspace.open(folder) as third:
-        assert not third.read_only
-        assert len(places(third)) == 4
 
 
 def test_only_looking_writes_nothing(reopen, folder):

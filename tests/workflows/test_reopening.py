@@ -1,10 +1,13 @@
 """A data set that is opened in another way than when it was edited."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
+from annotator.errors import InputError
 from annotator.workflows.exporting import export, write_back
 from annotator.workflows.workspace import Workspace
 from tests.imaging.films import numbered, write_film
@@ -20,14 +23,39 @@ def test_the_folder_of_images_is_remembered_and_moves_with_the_labels(folder, tm
     assert len(np.loadtxt(tmp_path / "out" / "a.txt")) == 5
 
 
-def test_the_format_is_remembered_once_there_are_edits(reopen, folder):
+def test_the_format_is_remembered_until_it_is_given_anew(reopen, folder):
     for path in folder.rglob("*.txt"):
         path.write_text("1 0.5 0.5 0.2 0.2\n")
-    reopen(input_format="xy")
+    reopen(input_format="xy", read_only=True, keep_results=True)
+    assert reopen().dataset.format == "xy"
+    reopen(input_format="auto")
     assert reopen().dataset.format == "yolo"
     reopen(input_format="xy").edit.add("a.png", (9, 9))
-    reopen(read_only=True, keep_results=True)
-    assert reopen().points("a.png").xy.tolist() == [[1, 0.5], [9, 9]]
+    assert reopen(input_format="yolo", read_only=True, keep_results=True).dataset.format == "yolo"
+    assert reopen().points("a.png").xy.tolist() == [[1, 0.5], [9, 9]], "a command changed what the edits mean"
+
+
+def test_a_label_file_that_opens_only_with_a_format_is_given_it(reopen, folder):
+    (folder / "marks").mkdir()
+    (table := folder / "marks" / "a.csv").write_text("1,20,30,40,50\n")
+    with pytest.raises(InputError, match="--input-format csv"):
+        reopen(table, images=folder)
+    reopen(table, images=folder, input_format="csv")
+    assert reopen(table).points("a.png").xy.tolist() == [[1, 20]]
+
+
+def test_an_audit_remembers_that_the_images_are_frames(reopen):
+    for given, frames in ((True, True), (None, True), (False, False), (None, False)):
+        assert reopen(sequence=given, read_only=True, keep_results=True).dataset.sequence == frames
+
+
+def test_a_chosen_project_with_edits_to_other_labels_is_refused(reopen, folder, tmp_path):
+    reopen(project=tmp_path / "project").edit.delete("a.png", 0)
+    other = shutil.copytree(folder, tmp_path / "other")
+    assert len(reopen(other, project=tmp_path / "project", read_only=True).points("a.png")) == 5
+    Image.new("RGB", (900, 700)).save(other / "a.png")
+    with pytest.raises(InputError, match="has edits to other labels"):
+        reopen(other, project=tmp_path / "project")
 
 
 def test_findings_do_not_outlive_a_change_of_format(reopen, folder, finder):

@@ -1,0 +1,88 @@
+"""A project's record of which data set it is for, and of the options that it is read with."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from annotator.errors import InputError
+from annotator.labels.dataset import Dataset
+from annotator.project import log_file
+from annotator.project.files import refuse_newer, write_text
+from annotator.project.log_file import LOG
+
+ORIGIN = "origin.json"
+VERSION = 1
+_OPTIONS = ("exif", "input_format", "task", "sequence")
+
+
+def read(folder: Path) -> dict[str, Any]:
+    """Empty where there is no project, or its record is damaged."""
+    try:
+        return dict(json.loads((folder / ORIGIN).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def check_version(folder: Path) -> None:
+    """Refuse a newer project before anything is written into it."""
+    refuse_newer(folder / ORIGIN, read(folder).get("version", VERSION), VERSION)
+    log_file.check_version(folder / LOG)
+
+
+def check_fit(folder: Path, dataset: Dataset) -> None:
+    """Refuse a folder that the user chose if it has edits to other labels, which would be merged with these."""
+    known = read(folder)
+    if "root" not in known or not (theirs := Path(known["root"])).exists():
+        return
+    fits = serves(folder, dataset) if theirs.samefile(dataset.root) else known["images"] == fingerprint(dataset)
+    if not fits and log_file.edited_images(folder / LOG):
+        raise InputError(f"{folder}: has edits to other labels, in {theirs}. Choose another folder with --project.")
+
+
+def establish(folder: Path, dataset: Dataset, options: Mapping[str, Any]) -> None:
+    """Create the project's folder, and note its data set and these options. Others stay as they were."""
+    known = read(folder)
+    origin = known | {"version": VERSION, "root": str(dataset.root.resolve()), "images": fingerprint(dataset)}
+    origin |= {name: options[name] for name in (*_OPTIONS, "video") if name in options}
+    if "images" in options:
+        origin["images_folder"] = _relative(options["images"], dataset.root)
+    origin["label_files"] = sorted(label_files(dataset).union(known.get("label_files", ())))
+    if known != origin:
+        write_text(folder / ORIGIN, json.dumps(origin))
+
+
+def remembered(folder: Path, root: Path) -> dict[str, Any]:
+    """The options that the data set was read with. Edits fit only the points and names that those gave."""
+    origin = read(folder)
+    options = {name: origin[name] for name in _OPTIONS if origin.get(name) is not None}
+    if (images := origin.get("images_folder")) and (root / images).is_dir():
+        options["images"] = root / images
+    return options
+
+
+def serves(folder: Path, dataset: Dataset) -> bool:
+    """Unless the project is for other label files, which are still there."""
+    known = read(folder).get("label_files", ())
+    return not any((dataset.root / name).exists() for name in known) or not label_files(dataset).isdisjoint(known)
+
+
+def label_files(dataset: Dataset) -> set[str]:
+    paths = {str(sample.label_file) for sample in dataset.samples if sample.label_file}
+    root = f"{dataset.root}{os.sep}"
+    return {path.removeprefix(root).replace(os.sep, "/") for path in paths}
+
+
+def fingerprint(dataset: Dataset) -> str:
+    """The names of the images and the sizes of a few: many sets call their images 1.jpg, 2.jpg and so on."""
+    sizes = [path.stat().st_size for sample in dataset.samples[:8] if (path := sample.source) and path.exists()]
+    return hashlib.sha256(json.dumps([sizes, [sample.name for sample in dataset.samples]]).encode()).hexdigest()[:32]
+
+
+def _relative(path: Path, root: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:  # there is no relative path to another drive
+        return path.as_posix()
