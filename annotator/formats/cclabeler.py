@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from annotator.formats.parsing.changes import Changes, Point
-from annotator.formats.parsing.document import Fit, Mark, Picture, ShapeList, first, has_keys
+from annotator.formats.parsing.document import Fit, Mark, Picture, ShapeList, first, has_keys, recount
 from annotator.formats.parsing.files import File
 
 
@@ -36,11 +36,10 @@ class CcLabeler(ShapeList):
 
     def change(self, picture: Picture, changes: Changes) -> None:
         super().change(picture, changes)
-        if "human_num" in self.file.json:
-            self.file.json["human_num"] += len(changes.added) - len(changes.deleted)
+        recount(self.file.json, "human_num", changes.gained)
 
     def other_shapes(self) -> int:
-        return len(self.file.json.get("boxes") or [])
+        return len(boxes) if isinstance(boxes := self.file.json.get("boxes"), list) else 0
 
     def admit(self, picture: Picture) -> Picture:
         self.file.json["img_id"] = PurePosixPath(picture.image).name

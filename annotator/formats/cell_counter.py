@@ -1,10 +1,12 @@
 """ImageJ's Cell Counter XML: markers of numbered types, in whole pixels, on the slices of one image."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, SubElement, indent
 
-from annotator.formats.parsing.changes import Changes, Point, collect, commonest
+from annotator.formats.parsing.changes import Changes, commonest, from_columns
 from annotator.formats.parsing.document import Document, Fit, Picture, remove, whole_number
 from annotator.formats.parsing.files import File
 from annotator.labels.points import Points
@@ -48,20 +50,19 @@ class CellCounter(Document):
         return [Picture(self.file.xml.findtext(_IMAGE_NAME, "").strip())]
 
     def frames(self, picture: Picture) -> list[int]:
-        return sorted({_frame(marker) for _, marker in self._markers})
+        return sorted(self._by_frame)
 
     def points(self, picture: Picture) -> Points:
-        found = []
-        for kind, marker in self._on(picture):
-            x, y, z = (marker.findtext(f"Marker{axis}", "") for axis in "XYZ")
-            found.append(Point(x, y, _label(kind), extra={"z": z}))
-        return collect(self.file, found, lambda row: f"Marker {row + 1}")
+        markers, labels = self._on(picture), {kind: _label(kind) for kind in self._data}
+        x, y, z = ([marker.findtext(tag, "") for _, marker in markers] for tag in ("MarkerX", "MarkerY", "MarkerZ"))
+        label, extra = [labels[kind] for kind, _ in markers], [{"z": text} for text in z]
+        return from_columns(self.file, lambda row: f"Marker {row + 1}", x=x, y=y, label=label, extra=extra)
 
     def change(self, picture: Picture, changes: Changes) -> None:
         changes, markers = changes.refiled(), self._on(picture)
         for at, point in changes.moved.items():
             for tag, value in (("MarkerX", point.x), ("MarkerY", point.y)):
-                next(markers[at][1].iterfind(tag)).text = str(round(value))
+                markers[at][1].findall(tag)[0].text = str(round(value))
         remove(markers[at] for at in changes.deleted)
         label = commonest([_label(kind) for kind, _ in markers or self._markers], "1")
         frame = commonest([_frame(marker) for _, marker in markers], picture.frame or 0)
@@ -74,7 +75,7 @@ class CellCounter(Document):
 
     def to_bytes(self) -> bytes:
         indent(self.file.xml)
-        return self.file.xml_bytes()
+        return self.file.text_bytes(self.file.xml_text())
 
     def admit(self, picture: Picture) -> Picture:
         if (name := self.file.xml.find(_IMAGE_NAME)) is not None and not name.text:
@@ -82,7 +83,14 @@ class CellCounter(Document):
         return picture
 
     def _on(self, picture: Picture) -> list[tuple[Element, Element]]:
-        return [(kind, marker) for kind, marker in self._markers if picture.frame in (None, _frame(marker))]
+        return self._markers if picture.frame is None else self._by_frame.get(picture.frame, [])
+
+    @cached_property
+    def _by_frame(self) -> dict[int, list[tuple[Element, Element]]]:
+        frames = defaultdict(list)
+        for kind, marker in self._markers:
+            frames[_frame(marker)].append((kind, marker))
+        return frames
 
     def _kind(self, label: str) -> Element:
         kinds = self._data.findall("Marker_Type")

@@ -1,16 +1,18 @@
 """COCO and CrowdPose: keypoints, and the centre of each box that has no `keypoints` list."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from math import nan
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 
 from annotator.formats.parsing.changes import (
+    NEW_BOX,
     NO_EXTRA,
     NO_SIZE,
     UNNAMED,
@@ -21,6 +23,7 @@ from annotator.formats.parsing.changes import (
     labels_of,
     number,
 )
+from annotator.formats.parsing.coco_index import index_coco
 from annotator.formats.parsing.document import (
     ALL_COLUMNS,
     Fit,
@@ -29,31 +32,45 @@ from annotator.formats.parsing.document import (
     attributes,
     first,
     has_keys,
+    recount,
     remove,
     stated_size,
     whole_number,
 )
-from annotator.formats.parsing.files import INDEXED_FROM, File
-from annotator.formats.parsing.point_table import NEW_BOX
+from annotator.formats.parsing.files import File
 from annotator.formats.parsing.settings import links
 from annotator.labels.points import Points
 from annotator.labels.skeleton import COCO_FLAGS, HIDDEN, VISIBLE, Skeleton
 
-if TYPE_CHECKING:
-    from annotator.formats.parsing.coco_index import CocoIndex
-
 Annotation = dict[str, Any]
-Place = tuple[Annotation, int | None]  # an annotation and one of its keypoints, or None for its box
+View = TypeVar("View")
 
 _POSE = "object"  # the category of converted poses
 
 
-def _index(file: File) -> "CocoIndex | None":
-    if len(file.data) < INDEXED_FROM:
-        return None
-    from annotator.formats.parsing.coco_index import index_coco
+class _Marks(msgspec.Struct, gc=False):
+    """What an annotation says of points. Its outline, the bulk of a file, is never parsed."""
 
-    return index_coco(file)
+    id: Any = None
+    category_id: Any = None
+    bbox: list[float] | None = None
+    keypoints: list[float] | None = None
+    iscrowd: Any = 0
+    track_id: Any = None
+    attributes: Any = None
+
+
+class _Kind(msgspec.Struct, gc=False):
+    """What is asked of the whole file, which one bad annotation must not stop."""
+
+    id: Any = None
+    keypoints: Any = None
+
+
+class _Category(msgspec.Struct):
+    id: int | str
+    name: str | int = ""
+    keypoints: list[str | int] | None = None
 
 
 class Coco(JsonDocument):
@@ -65,8 +82,8 @@ class Coco(JsonDocument):
 
     @classmethod
     def fit(cls, file: File) -> Fit:
-        if index := file.view(_index):
-            some = index.annotations(next(iter(index.rows), 0))
+        if index := file.view(index_coco):
+            some = msgspec.json.decode(index.text_of(next(iter(index.rows), 0)))
         elif has_keys(file.json, "images", "annotations"):
             some = file.json["annotations"]
         else:
@@ -75,12 +92,18 @@ class Coco(JsonDocument):
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
-        self._index = index = file.view(_index)  # for reading; a change has the whole file parsed
-        self._images = index.images if index else file.json["images"]
-        categories = index.categories if index else file.json.get("categories", [])
+        self._index = index = file.view(index_coco)
+        self._content = index.outline if index else file.json
+        self._images, categories = self._content["images"], self._content.get("categories", [])
         self._categories = {category["id"]: category for category in categories}
+        self._kinds = {one.id: one for one in msgspec.convert(categories, list[_Category])}
+        self._parsed = defaultdict[Any, list[Annotation]](list)  # by image: those of a file with no index
+        for annotation in self._content["annotations"]:
+            self._parsed[annotation["image_id"]].append(annotation)
+        self._owners = list(index.rows if index else self._parsed)
         self._emptied: list[Annotation] = []
-        if unlisted := (index.rows if index else self._annotations).keys() - {image["id"] for image in self._images}:
+        self._added: list[Annotation] = []  # to the image that is being changed
+        if unlisted := {*self._owners} - {image["id"] for image in self._images}:
             self.remarks.append(f"has annotations for {len(unlisted)} image ids that `images` does not list")
 
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
@@ -90,11 +113,12 @@ class Coco(JsonDocument):
         ]
 
     def points(self, picture: Picture) -> Points:
-        annotations = self._index.annotations(picture.key) if self._index else self._annotations.get(picture.key, [])
-        return self._points(self._places(annotations))
+        found, marks = self._found(picture)
+        return collect(self.file, [point for _, _, point in found], lambda row: f"annotation {marks[found[row][0]].id}")
 
     def change(self, picture: Picture, changes: Changes) -> None:
-        places = self._places(self._annotations[picture.key])
+        annotations = self._to_change(picture.key)
+        places = [(annotations[at], joint) for at, joint, _ in self._found(picture)[0]]
         changes = changes.refiled(lambda at: _is_pose(places[at][0]))
         for at, point in changes.moved.items():
             self._move(*places[at], point, changes.before.xy[at].tolist())
@@ -108,7 +132,7 @@ class Coco(JsonDocument):
                 _set_joint(annotation, joint, [0, 0, 0])
             else:
                 self._emptied.append(annotation)
-        poses = [annotation for annotation in self._annotations[picture.key] if _is_pose(annotation)]
+        poses = filter(_is_pose, annotations)
         instances = {whole_number(pose.get("id")): pose for pose in poses}
         singles = [
             name for name, place in zip(labels_of(changes.before), places, strict=True) if not _is_pose(place[0])
@@ -118,14 +142,16 @@ class Coco(JsonDocument):
             if not self._add_joint(picture, point, instances, changes):
                 sized = point if point.has_size else point._replace(size=size)
                 self._add_single(picture, sized._replace(label=point.label or label))
+        # As text they take a fifth of the memory, and a conversion may add millions.
+        self._annotations.extend(msgspec.Raw(msgspec.json.encode(one, enc_hook=float)) for one in self._added)
+        self._added = []
 
     def to_bytes(self) -> bytes:
-        remove((self.file.json["annotations"], annotation) for annotation in self._emptied)
-        return super().to_bytes()
+        remove((self._annotations, annotation) for annotation in self._emptied)
+        return self.file.json_bytes(self._content | {"annotations": self._annotations})
 
     def other_shapes(self) -> int:
-        groups = map(self._index.annotations, self._index.rows) if self._index else self._annotations.values()
-        return sum(bool(one.get("segmentation")) + _is_pose(one) for group in groups for one in group)
+        return sum(bool(one.get("segmentation")) + _is_pose(one) for one in self._all(dict))
 
     def skeleton(self) -> Skeleton | None:
         kinds = [one for one in self._categories.values() if len(one.get("keypoints") or []) > 1]
@@ -143,47 +169,62 @@ class Coco(JsonDocument):
     def admit(self, picture: Picture) -> Picture:
         width, height = picture.size or (0, 0)
         image = {"id": next(self._image_ids), "file_name": picture.image, "width": width, "height": height}
-        self.file.json["images"].append(image)
+        self._images.append(image)
         return replace(picture, key=image["id"])
 
-    def _places(self, annotations: Iterable[Annotation]) -> list[Place]:
-        places: list[Place] = []
-        for annotation in annotations:
-            if not (keypoints := annotation.get("keypoints")):
-                if annotation.get("bbox") and not annotation.get("iscrowd"):
-                    places.append((annotation, None))
-                continue
-            if len(keypoints) % 3:
-                raise self.file.error(f"annotation {annotation.get('id')}: keypoints are not triples of x, y, v")
-            for joint in range(len(keypoints) // 3):
-                if keypoints[3 * joint + 2] > 0:
-                    places.append((annotation, joint))
-        return places
+    def _read(self, image_id: Any, view: type[View]) -> list[View]:
+        """An image's annotations as the file has them."""
+        listed: Any = list[view]  # type: ignore[valid-type]
+        if self._index:
+            return msgspec.json.decode(self._index.text_of(image_id), type=listed)
+        return msgspec.convert(self._parsed.get(image_id, []), listed)
 
-    def _points(self, places: list[Place]) -> Points:
-        """A lone keypoint or a box takes its category's name and its box's size; a joint has its own name."""
-        names = {key: str(category.get("name", "")) for key, category in self._categories.items()}
-        found = []
-        for annotation, joint in places:
-            left, top, width, height = annotation.get("bbox") or (0, 0, 0, 0)
-            if joint is None:
-                x, y, flag = left + width / 2, top + height / 2, nan
-            else:
-                x, y, flag = annotation["keypoints"][3 * joint : 3 * joint + 3]
-            track = whole_number(annotation["track_id"]) if "track_id" in annotation else -1
-            extra = attributes(annotation["attributes"]) if "attributes" in annotation else NO_EXTRA
-            if joint is not None and len(annotation["keypoints"]) > 3:
-                label, instance = self._joint_names(annotation)[joint], whole_number(annotation.get("id"))
-                found.append((x, y, label, instance, track, NO_SIZE, flag, extra))
-            else:
+    def _all(self, view: type[View]) -> Iterator[View]:
+        return (one for image_id in self._owners for one in self._read(image_id, view))
+
+    def _to_change(self, image_id: Any) -> list[Annotation]:
+        """An image's annotations, as parts of what will be written."""
+        if not self._index or image_id not in self._index.rows:
+            return self._parsed.get(image_id, [])
+        annotations = self._read(image_id, dict)
+        for row, annotation in zip(self._index.rows[image_id].tolist(), annotations, strict=True):
+            self._annotations[row] = annotation
+        return annotations
+
+    def _found(self, picture: Picture) -> tuple[list[tuple[int, int | None, tuple[Any, ...]]], list[_Marks]]:
+        """Each point's annotation, its keypoint there or None for the box, and its fields; and the annotations.
+
+        A lone keypoint or a box takes its category's name and its box's size; a joint has its own name.
+        """
+        try:
+            marks = self._read(picture.key, _Marks)
+        except msgspec.ValidationError as error:
+            raise self.file.error(f"among the annotations of {picture.image}: {error}") from None
+        names = {key: str(kind.name) for key, kind in self._kinds.items()}
+        found: list[tuple[int, int | None, tuple[Any, ...]]] = []
+        for at, one in enumerate(marks):
+            values = one.keypoints or ()
+            track = -1 if one.track_id is None else whole_number(one.track_id)
+            extra = attributes(one.attributes) if one.attributes else NO_EXTRA
+            if len(values) % 3:
+                raise self.file.error(f"annotation {one.id}: keypoints are not triples of x, y, v")
+            if len(values) > 3:
+                instance = whole_number(one.id)
+                for joint, name in enumerate(self._joint_names(one.category_id, values)):
+                    x, y, flag = values[3 * joint : 3 * joint + 3]
+                    if flag > 0:
+                        found.append((at, joint, (x, y, name, instance, track, NO_SIZE, flag, extra)))
+            elif values[2] > 0 if values else one.bbox and not one.iscrowd:
+                left, top, width, height = one.bbox or (0, 0, 0, 0)
+                x, y, flag = values or (left + width / 2, top + height / 2, nan)
                 size = (width, height) if width or height else NO_SIZE
-                found.append((x, y, names.get(annotation.get("category_id"), ""), -1, track, size, flag, extra))
-        return collect(self.file, found, lambda row: f"annotation {places[row][0].get('id')}")
+                point = x, y, names.get(one.category_id, ""), -1, track, size, flag, extra
+                found.append((at, 0 if values else None, point))
+        return found, marks
 
-    def _joint_names(self, annotation: Annotation) -> list[str]:
-        names = self._categories.get(annotation.get("category_id"), {}).get("keypoints") or []
-        joints = len(annotation["keypoints"]) // 3
-        return names if len(names) == joints else [str(joint) for joint in range(joints)]
+    def _joint_names(self, category_id: Any, keypoints: Sequence[float]) -> list[str]:
+        names, joints = ((kind := self._kinds.get(category_id)) and kind.keypoints) or [], len(keypoints) // 3
+        return [*map(str, names if len(names) == joints else range(joints))]
 
     def _move(self, annotation: Annotation, joint: int | None, point: Point, old: list[float]) -> None:
         if joint is not None:
@@ -199,7 +240,7 @@ class Coco(JsonDocument):
         vacant = {
             (instance, joint): (instance, name)
             for instance, pose in candidates.items()
-            for joint, name in enumerate(self._joint_names(pose))
+            for joint, name in enumerate(self._joint_names(pose.get("category_id"), pose["keypoints"]))
             if name == point.label and not pose["keypoints"][3 * joint + 2]
         }
         if (place := changes.vacancy(point, vacant)) is None:
@@ -241,7 +282,7 @@ class Coco(JsonDocument):
             annotation["track_id"] = point.track
         if point.extra:
             annotation["attributes"] = dict(point.extra)
-        self.file.json["annotations"].append(annotation)
+        self._added.append(annotation)
         return annotation
 
     def _category(self, name: str, *, boxes: bool) -> dict[str, Any]:
@@ -253,31 +294,27 @@ class Coco(JsonDocument):
     def _declare(self, category: dict[str, Any]) -> dict[str, Any]:
         category = {"id": max([0, *map(whole_number, self._categories)]) + 1, "supercategory": ""} | category
         self._categories[category["id"]] = category
-        self.file.json.setdefault("categories", []).append(category)
+        self._kinds[category["id"]] = msgspec.convert(category, _Category)
+        self._content.setdefault("categories", []).append(category)
         return category
 
     @cached_property
-    def _annotations(self) -> dict[Any, list[Annotation]]:
-        """Those that the file had, by image."""
-        by_image = defaultdict(list)
-        for annotation in self.file.json["annotations"]:
-            by_image[annotation["image_id"]].append(annotation)
-        return by_image
+    def _annotations(self) -> list[Annotation | msgspec.Raw]:
+        """Those that will be written."""
+        return [*(self._index.texts() if self._index else self._content["annotations"])]
 
     @cached_property
     def _usual_label(self) -> str:
-        plain = [one["name"] for one in self._categories.values() if len(one.get("keypoints") or []) < 2]
-        return plain[0] if len(plain) == 1 and any(self._annotations.values()) else UNNAMED
+        plain = [str(one.name) for one in self._kinds.values() if len(one.keypoints or []) < 2]
+        return plain[0] if len(plain) == 1 and self._owners else UNNAMED
 
     @cached_property
     def _boxes_only(self) -> bool:
-        read = [annotation for annotations in self._annotations.values() for annotation in annotations]
-        return bool(read) and not any(annotation.get("keypoints") for annotation in read)
+        return bool(self._owners) and not any(one.keypoints for one in self._all(_Kind))
 
     @cached_property
     def _first_new_id(self) -> int:
-        read = (annotation for annotations in self._annotations.values() for annotation in annotations)
-        return max([0, *(whole_number(annotation.get("id")) for annotation in read)]) + 1
+        return max([0, *(whole_number(one.id) for one in self._all(_Kind))]) + 1
 
     @cached_property
     def _annotation_ids(self) -> "count[int]":
@@ -285,7 +322,7 @@ class Coco(JsonDocument):
 
     @cached_property
     def _image_ids(self) -> "count[int]":
-        return count(max([0, *(whole_number(image["id"]) for image in self.file.json["images"])]) + 1)
+        return count(max([0, *(whole_number(image["id"]) for image in self._images)]) + 1)
 
 
 def _is_pose(annotation: Annotation) -> bool:
@@ -322,5 +359,4 @@ def _triple(point: Point) -> list[float]:
 def _set_joint(pose: Annotation, joint: int, triple: list[float]) -> None:
     gained = (triple[2] > 0) - (pose["keypoints"][3 * joint + 2] > 0)
     pose["keypoints"][3 * joint : 3 * joint + 3] = triple
-    if "num_keypoints" in pose:  # CrowdPose leaves its last two joints out of this count
-        pose["num_keypoints"] = max(pose["num_keypoints"] + gained, 0)
+    recount(pose, "num_keypoints", gained)  # CrowdPose leaves its last two joints out of this count

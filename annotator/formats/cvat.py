@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from math import nan
-from typing import NamedTuple
-from xml.etree.ElementTree import Element, SubElement, indent
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, SubElement
 
-from annotator.formats.parsing.changes import NO_SIZE, UNNAMED, Changes, Point, collect, commonest, number
+from annotator.formats.parsing.changes import UNNAMED, Changes, Point, collect, commonest, from_columns, number
 from annotator.formats.parsing.cvat_index import index_cvat
 from annotator.formats.parsing.cvat_skeletons import declared_skeletons
 from annotator.formats.parsing.cvat_tracks import Tracks
@@ -21,6 +21,8 @@ from annotator.labels.skeleton import HIDDEN, VISIBLE, Skeleton
 
 _OTHER_SHAPES = ("box", "polygon", "polyline", "ellipse", "cuboid", "mask", "tag")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+Holder = Element | int  # of one picture's shapes: its <image>, or its frame in the tracks
 
 
 class Shape(NamedTuple):
@@ -41,6 +43,10 @@ class Shape(NamedTuple):
         return self.parent.tag == "skeleton"
 
     @property
+    def visibility(self) -> float:
+        return (HIDDEN if self.element.get("occluded") == "1" else VISIBLE) if self.is_joint else nan
+
+    @property
     def label(self) -> str:
         return self.element.get("label") or (self.track.get("label", "") if self.track is not None else "")
 
@@ -59,15 +65,13 @@ class Cvat(Document):
 
     @classmethod
     def fit(cls, file: File) -> Fit:
-        index = file.view(index_cvat)
-        return Fit.SURE if (index.root if index else file.xml).tag == "annotations" else Fit.NO
+        return Fit.SURE if file.view(index_cvat).root.tag == "annotations" else Fit.NO
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
-        self._index = file.view(index_cvat)  # for reading; a change has the whole file parsed
-        root = self._index.root if self._index else file.xml
-        self._listed = root.findall("image")
-        self.sequence = not self._listed and root.find("track") is not None
+        self._index = file.view(index_cvat)
+        self._root = root = self._index.root
+        self.sequence = not self._index.images and root.find("track") is not None
         self._tracks = Tracks.of(file, self._step, self._last_frame) if self.sequence else None
         self._tracked: dict[int, list[Shape]] = defaultdict(list)  # for the tracks that are more than those
         for track in () if self._tracks else root.iterfind("track"):
@@ -81,43 +85,48 @@ class Cvat(Document):
         if not self.sequence:
             return [
                 Picture(image.attrib["name"], at, size=stated_size(image.get("width"), image.get("height")))
-                for at, image in enumerate(self._listed)
+                for at, image in enumerate(self._index.images)
             ]
         # Frames that were exported as images are named by their number; others count in order.
         by_name = all(re.search(r"(^|/)frame_\d+\.\w+$", frame.image) for frame in frames)
         found = {frame.key if by_name else at: frame for at, frame in enumerate(frames)}
-        video = self.file.xml.findtext("meta/source") or "video.mp4"
+        video = self._root.findtext("meta/source") or "video.mp4"
         labelled = set(self._tracks.frames() if self._tracks else self._tracked)
         if self._tracks and labelled:  # a frame that no track is in has been labelled too, and may be given a box
-            first, phase = int(self.file.xml.findtext("meta/*/start_frame") or 0), min(labelled) % self._step
+            first, phase = int(self._root.findtext("meta/*/start_frame") or 0), min(labelled) % self._step
             labelled |= {at for at in found if first <= at <= self._last_frame and at % self._step == phase}
         return [replace(found.get(at) or Picture(video, frame=at), key=at) for at in sorted(labelled)]
 
     def points(self, picture: Picture) -> Points:
         if self._tracks:
             return self._tracked_points(self._tracks, picture.key)
-        found = []
-        image = self._index.image(picture.key) if self._index and picture.key < len(self._listed) else None
-        for shape in self._shapes(picture, image, outside=False):
-            extra = _attributes(shape.element) if len(shape.element) else {}
-            occluded = shape.element.get("occluded") == "1"
-            flag = (HIDDEN if occluded else VISIBLE) if shape.is_joint else nan
-            if occluded and not shape.is_joint:
-                extra["occluded"] = "1"
-            track = -1 if shape.track is None else whole_number(shape.track.get("id"))
-            label = shape.label
-            if len(text := shape.element.get("points", "")) > MAX_POINTS:
-                self.file.limit(text.count(","), MAX_POINTS, "points in one image")
-            for pair in shape.pairs:
-                x, _, y = pair.partition(",")
-                found.append((x, y, label, shape.instance, track, NO_SIZE, flag, extra))
-        return collect(self.file, found, lambda row: f"{picture.image}, points={','.join(found[row][:2])!r:.40}")
+        shapes = self._shapes(self._holder(picture), outside=False)
+        texts = [shape.element.get("points", "").strip("; ") for shape in shapes]
+        self.file.limit((joined := ";".join(filter(None, texts))).count(";") + 1, MAX_POINTS, "points in one image")
+        if not joined:
+            return Points.at([])
+        elements, parents, instances, tracks = zip(*shapes, strict=True)
+        columns: dict[str, Sequence[Any]] = {"instance": instances, "label": [one.get("label") for one in elements]}
+        if self.sequence or not all(columns["label"]):
+            columns["label"] = [shape.label for shape in shapes]
+            columns["track"] = [-1 if track is None else whole_number(track.get("id")) for track in tracks]
+        if any(parent.tag == "skeleton" for parent in set(parents)):
+            columns["visibility"] = [shape.visibility for shape in shapes]
+        if any(map(len, elements)) or "1" in [one.get("occluded") for one in elements]:
+            columns["extra"] = [_attributes(shape.element, flagged=shape.is_joint) for shape in shapes]
+        pairs = joined.split(";")
+        if len(pairs) != len(shapes) or not all(texts):
+            rows = [at for at, shape in enumerate(shapes) for _ in shape.pairs]
+            columns = {name: [column[at] for at in rows] for name, column in columns.items()}
+        x, _, y = zip(*[pair.partition(",") for pair in pairs], strict=True)
+        return from_columns(self.file, lambda row: f"{picture.image}, points={pairs[row]!r:.40}", x=x, y=y, **columns)
 
     def change(self, picture: Picture, changes: Changes) -> None:
         if self._tracks:
             self._change_tracks(self._tracks, picture.key, changes)
             return
-        shapes = self._shapes(picture, outside=False)
+        holder = self._holder(picture)
+        shapes = self._shapes(holder, outside=False)
         pairs = [list[str | None](shape.pairs) for shape in shapes]
         places = [(index, slot) for index, slots in enumerate(pairs) for slot in range(len(slots))]
 
@@ -127,7 +136,7 @@ class Cvat(Document):
 
         changes = changes.refiled(lambda at: not alone(at))
         for at, point in changes.renamed.items():
-            shapes[places[at][0]].element.set("label", self._declared(point))
+            shapes[places[at][0]].element.set("label", self._declared(point.label))
         for at, point in changes.altered.items():
             if (shape := shapes[places[at][0]]).is_joint:
                 shape.element.set("occluded", _occluded(point))
@@ -146,16 +155,18 @@ class Cvat(Document):
             else:
                 emptied.append((shape.parent, shape.element))
         remove(emptied)
-        self._add(picture, changes, commonest([shape.label for shape in shapes if not shape.is_joint], ""))
+        if changes.added:
+            self._add(holder, changes, commonest([shape.label for shape in shapes if not shape.is_joint], ""))
+        if isinstance(holder, Element):
+            self._index.put(picture.key, holder)
 
     def to_bytes(self) -> bytes:
         if self._tracks:
             self._tracks.sort()
-        indent(self.file.xml)
-        return self.file.xml_bytes()
+        return self._index.to_bytes()
 
     def other_shapes(self) -> int:
-        holders = map(self._index.image, range(len(self._listed))) if self._index else self.file.xml
+        holders = self._root if self.sequence else map(self._index.image, range(len(self._index.images)))
         others = set(_OTHER_SHAPES) - {self._tracks.tag if self._tracks else None}
         return sum(part.tag in others for holder in holders for part in holder)
 
@@ -167,14 +178,13 @@ class Cvat(Document):
             return None if picture.key is None else picture
         width, height = picture.size or (0, 0)
         values = {"id": next(self._ids), "name": picture.image, "width": width, "height": height}
-        self._images.append(SubElement(self.file.xml, "image", {key: str(value) for key, value in values.items()}))
-        return replace(picture, key=len(self._images) - 1)
+        return replace(picture, key=self._index.add({key: str(value) for key, value in values.items()}))
 
     def _tracked_points(self, tracks: Tracks, frame: int) -> Points:
         found = []
         for track, part in tracks.seen(frame):
             x, y, size = tracks.place_of(part)
-            extra = _attributes(part) | ({"occluded": "1"} if part.get("occluded") == "1" else {})
+            extra = _attributes(part, flagged=False)
             found.append((x, y, track.get("label", ""), -1, whole_number(track.get("id")), size, nan, extra))
         return collect(self.file, found, lambda row: f"frame {frame}, track {found[row][4]}")
 
@@ -190,54 +200,56 @@ class Cvat(Document):
                 tracks.move(seen[at], frame, point)
         for at in (*changes.deleted, *leaving):
             tracks.hide(seen[at], frame)
-        usual = commonest([track.get("label", "") for track in seen or self.file.xml.iterfind("track")], "")
+        usual = commonest([track.get("label", "") for track in seen or self._root.iterfind("track")], "")
         for point in (*leaving.values(), *changes.added):
-            part = tracks.add(frame, point, self._declared(point._replace(label=point.label or usual)))
+            part = tracks.add(frame, point, self._declared(point.label or usual))
             part.set("occluded", _occluded(point))
             _set_attributes(part, point)
 
-    def _shapes(self, picture: Picture, image: Element | None = None, *, outside: bool) -> list[Shape]:
-        if self.sequence:
-            shapes = self._tracked.get(picture.key, [])
+    def _holder(self, picture: Picture) -> Holder:
+        return picture.key if self.sequence else self._index.image(picture.key)
+
+    def _shapes(self, holder: Holder, *, outside: bool) -> list[Shape]:
+        if isinstance(holder, int):
+            shapes = self._tracked.get(holder, [])
         else:
-            image, shapes = self._images[picture.key] if image is None else image, []
+            groups = {text: whole_number(text) for text in {part.get("group_id") for part in holder}}
             # Skeletons are numbered after the groups, so that the two never share an instance.
-            skeletons = count(max([0, *map(whole_number, {part.get("group_id") for part in image})]) + 1)
-            for part in image:
-                group = whole_number(part.attrib["group_id"]) if "group_id" in part.attrib else -1
+            skeletons, shapes = count(max([0, *groups.values()]) + 1), []
+            for part in holder:
+                group = groups[part.get("group_id")]
                 if part.tag == "points":
-                    shapes.append(Shape(part, image, group))
+                    shapes.append(tuple.__new__(Shape, (part, holder, group, None)))  # a third of the time of Shape()
                 elif part.tag == "skeleton":
-                    shapes += _shapes_in(part, image, next(skeletons) if group < 0 else group)
+                    shapes += _shapes_in(part, holder, next(skeletons) if group < 0 else group)
         return [shape for shape in shapes if (shape.element.get("outside") == "1") == outside]
 
-    def _add(self, picture: Picture, changes: Changes, usual_label: str) -> None:
-        unseen = [shape for shape in self._shapes(picture, outside=True) if shape.is_joint]
+    def _add(self, holder: Holder, changes: Changes, usual_label: str) -> None:
+        unseen = [shape for shape in self._shapes(holder, outside=True) if shape.is_joint]
         poses = {
-            shape.instance: shape.parent for shape in [*self._shapes(picture, outside=False), *unseen] if shape.is_joint
+            shape.instance: shape.parent for shape in [*self._shapes(holder, outside=False), *unseen] if shape.is_joint
         }
         for point in changes.added:
-            unseen += self._room_for(picture, point, poses)
+            unseen += self._room_for(holder, point, poses) if self._skeletons else []
             vacant = {at: (shape.instance, shape.label) for at, shape in enumerate(unseen)}
             if point.label and vacant and (at := changes.vacancy(point, vacant)) is not None:
                 unseen[at].element.attrib.update(points=_pair(point), outside="0", occluded=_occluded(point))
                 self._make_keyframe(unseen.pop(at))
                 continue
-            label = self._declared(point._replace(label=point.label or usual_label))
-            values = {"source": "manual", "occluded": _occluded(point)}
-            values |= {"points": _pair(point), "z_order": "0"}
-            if self.sequence:  # a track of one frame, which ends on the next
-                track = SubElement(self.file.xml, "track", id=str(next(self._ids)), label=label, source="manual")
-                element = SubElement(track, "points", values, frame=str(picture.key), outside="0", keyframe="1")
-                if picture.key < self._last_frame:
-                    SubElement(track, "points", values, frame=str(picture.key + self._step), outside="1", keyframe="1")
+            label = self._declared(point.label or usual_label)
+            values = {"source": "manual", "occluded": _occluded(point), "points": _pair(point), "z_order": "0"}
+            if isinstance(holder, int):  # a track of one frame, which ends on the next
+                track = SubElement(self._root, "track", id=str(next(self._ids)), label=label, source="manual")
+                element = SubElement(track, "points", values, frame=str(holder), outside="0", keyframe="1")
+                if holder < self._last_frame:
+                    SubElement(track, "points", values, frame=str(holder + self._step), outside="1", keyframe="1")
             else:
-                element = SubElement(self._images[picture.key], "points", {"label": label} | values)
+                element = SubElement(holder, "points", {"label": label} | values)
                 if point.instance >= 0:  # CVAT takes group 0 to mean none
                     element.set("group_id", str(point.instance + (not len(changes.before))))
             _set_attributes(element, point)
 
-    def _room_for(self, picture: Picture, point: Point, poses: dict[int, Element]) -> list[Shape]:
+    def _room_for(self, holder: Holder, point: Point, poses: dict[int, Element]) -> list[Shape]:
         """Unseen joints for a point of a new pose, or of one that leaves its joint out. `poses` gains a new one."""
         kind = next((name for name, one in self._skeletons.items() if point.label in one.joints), None)
         if kind is None or point.instance < 0:
@@ -251,13 +263,13 @@ class Cvat(Document):
 
         if (pose := poses.get(point.instance)) is not None:
             joints = () if any(joint.get("label") == point.label for joint in pose) else (point.label,)
-        elif self.sequence:  # a track of one frame, which ends on the next
-            track = SubElement(self.file.xml, "track", id=str(next(self._ids)), label=kind, source="manual")
-            pose = SubElement(track, "skeleton", frame=str(picture.key), keyframe="1", z_order="0")
-            if picture.key < self._last_frame:
-                filled(SubElement(track, "skeleton", pose.attrib, frame=str(picture.key + self._step)), joints)
+        elif isinstance(holder, int):  # a track of one frame, which ends on the next
+            track = SubElement(self._root, "track", id=str(next(self._ids)), label=kind, source="manual")
+            pose = SubElement(track, "skeleton", frame=str(holder), keyframe="1", z_order="0")
+            if holder < self._last_frame:
+                filled(SubElement(track, "skeleton", pose.attrib, frame=str(holder + self._step)), joints)
         else:
-            pose = SubElement(self._images[picture.key], "skeleton", label=kind, source="manual", z_order="0")
+            pose = SubElement(holder, "skeleton", label=kind, source="manual", z_order="0")
         poses[point.instance] = pose
         return [Shape(joint, pose, point.instance) for joint in filled(pose, joints)]
 
@@ -273,26 +285,22 @@ class Cvat(Document):
             if "keyframe" in element.attrib:
                 element.set("keyframe", "1")
 
-    def _declared(self, point: Point) -> str:
-        """The point's class, which the task's list of labels is made to have."""
-        name = _NOT_IN_XML.sub("", point.label) or next(iter(self._point_labels), UNNAMED)
-        if name not in self._labels and (labels := self.file.xml.find("meta/*/labels")) is not None:
+    def _declared(self, label: str) -> str:
+        """A point's class, which the task's list of labels is made to have."""
+        name = _NOT_IN_XML.sub("", label) or next(iter(self._point_labels), UNNAMED)
+        if name not in self._labels and (labels := self._root.find("meta/*/labels")) is not None:
             self._labels[name] = SubElement(labels, "label")
             SubElement(self._labels[name], "name").text = name
             SubElement(self._labels[name], "type").text = "any"
         return name
 
     @cached_property
-    def _images(self) -> list[Element]:
-        return self.file.xml.findall("image")
-
-    @cached_property
     def _skeletons(self) -> dict[str, Skeleton]:
-        return declared_skeletons(self._index.root if self._index else self.file.xml)
+        return declared_skeletons(self._root)
 
     @cached_property
     def _labels(self) -> dict[str, Element]:
-        return {label.findtext("name", ""): label for label in self.file.xml.iterfind("meta/*/labels/label")}
+        return {label.findtext("name", ""): label for label in self._root.iterfind("meta/*/labels/label")}
 
     @cached_property
     def _point_labels(self) -> list[str]:
@@ -301,23 +309,25 @@ class Cvat(Document):
 
     @cached_property
     def _ids(self) -> "count[int]":
-        return count(max([-1, *(whole_number(part.get("id")) for part in self.file.xml)]) + 1)
+        return count(max([-1, *(whole_number(part.get("id")) for part in self._root)]) + 1)
 
     @cached_property
     def _step(self) -> int:
-        return max(whole_number(self.file.xml.findtext("meta/*/frame_filter", "").removeprefix("step=")), 1)
+        return max(whole_number(self._root.findtext("meta/*/frame_filter", "").removeprefix("step=")), 1)
 
     @cached_property
     def _last_frame(self) -> float:
-        return float(self.file.xml.findtext("meta/*/stop_frame") or "inf")
+        return float(self._root.findtext("meta/*/stop_frame") or "inf")
 
 
-def _attributes(shape: Element) -> dict[str, str]:
-    return {part.get("name", ""): part.text or "" for part in shape.iterfind("attribute")}
+def _attributes(shape: Element, *, flagged: bool) -> dict[str, str]:
+    """Where a shape is `flagged`, its visibility already says whether it is occluded."""
+    found = {part.get("name", ""): part.text or "" for part in shape.findall("attribute")}
+    return found | {"occluded": "1"} if shape.get("occluded") == "1" and not flagged else found
 
 
 def _set_attributes(shape: Element, point: Point) -> None:
-    there = {part.get("name"): part for part in shape.iterfind("attribute")}
+    there = {part.get("name"): part for part in shape.findall("attribute")}
     for name, value in point.extra.items():
         if name != "occluded":
             part = there[name] if name in there else SubElement(shape, "attribute", name=_NOT_IN_XML.sub("", name))

@@ -4,11 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+import msgspec
+
 from annotator.formats.parsing.changes import UNNAMED, Changes, Point
 from annotator.formats.parsing.document import Fit, Mark, Picture, ShapeList, first, has_keys
 from annotator.formats.parsing.files import File
 
 _NEW_COLOUR = [255, 255, 0]
+
+
+class _Survey(msgspec.Struct):
+    """What an edit relies on."""
+
+    classes: list[str]
+    points: dict[str, dict[str, list]]
+    colors: dict = {}
 
 
 class DotDotGoose(ShapeList):
@@ -21,6 +31,10 @@ class DotDotGoose(ShapeList):
     @classmethod
     def fit(cls, file: File) -> Fit:
         return Fit.SURE if has_keys(file.json, "classes", "points") else Fit.NO
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        msgspec.convert(file.json, _Survey)
 
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
         return [Picture(image, image) for image in self.file.json["points"]]

@@ -1,6 +1,7 @@
 """Label Studio's JSON export: tasks whose keypoints are in per cent of the image."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,11 +10,26 @@ from typing import Any
 from urllib.parse import unquote
 
 from annotator.formats.parsing.changes import UNNAMED, Changes, Point
-from annotator.formats.parsing.document import Fit, Mark, Picture, ShapeList, first, has_keys, remove, stated_size
+from annotator.formats.parsing.document import (
+    Fit,
+    Mark,
+    Picture,
+    ShapeList,
+    first,
+    has_keys,
+    recount,
+    remove,
+    stated_size,
+)
 from annotator.formats.parsing.files import File
 from annotator.imaging.decoding import image_size
 
 _KEYPOINTS = ("keypointlabels", "keypoint")
+_REFERENCES = ("id", "from_id", "to_id")
+
+
+def _id_of(result: dict[str, Any], key: str = "id") -> str | None:
+    return None if result.get(key) is None else str(result[key])
 
 
 class LabelStudio(ShapeList):
@@ -21,6 +37,8 @@ class LabelStudio(ShapeList):
     title = "Label Studio JSON"
     upright = True
     blank = b"[]"
+    # By id, in the image that is being changed. A region's choices and notes repeat its id and its position.
+    _parts: dict[str | None, list[dict[str, Any]]]
 
     @classmethod
     def fit(cls, file: File) -> Fit:
@@ -46,17 +64,19 @@ class LabelStudio(ShapeList):
         for at, result in enumerate(results):
             if result.get("type") in _KEYPOINTS:
                 value, where = result["value"], f"task {picture.key + 1}, result[{at}]"
-                ((x, y),) = self.file.positions([(value["x"], value["y"])], [where].__getitem__)
-                width, height = float(result["original_width"]), float(result["original_height"])
+                x, y = self.file.numbers(where, value["x"], value["y"])
+                width, height = self.file.numbers(where, result["original_width"], result["original_height"])
+                if not (width > 0 and height > 0):
+                    raise self.file.error(f"{where}: the image's size is {width:g} × {height:g}")
                 instance = parents.setdefault(result["parentID"], len(parents)) if result.get("parentID") else -1
                 label = str(first(value.get("keypointlabels")) or "")
                 marks.append(Mark(Point(x * width / 100, y * height / 100, label, instance), where, result, results))
         return marks
 
     def move(self, mark: Mark, point: Point) -> None:
-        for result in self._parts(mark):
-            if "x" in result.get("value", {}):
-                width, height = float(result["original_width"]), float(result["original_height"])
+        width, height = float(mark.shape["original_width"]), float(mark.shape["original_height"])
+        for result in self._parts.get(_id_of(mark.shape), [mark.shape]):
+            if has_keys(result.get("value"), "x"):
                 result["value"].update(x=point.x * 100 / width, y=point.y * 100 / height)
 
     def rename(self, mark: Mark, label: str) -> None:
@@ -87,14 +107,14 @@ class LabelStudio(ShapeList):
         )
 
     def change(self, picture: Picture, changes: Changes) -> None:
-        marks, results = self.marks(picture), self._results(picture)
-        gone = {marks[at].shape.get("id") for at in changes.deleted} - {None}
+        marks, results = self.marks(picture) if changes.deleted else [], self._results(picture)
+        gone = {_id_of(marks[at].shape) for at in changes.deleted} - {None}
+        self._parts = defaultdict(list)
+        for result in filter(_id_of, results):
+            self._parts[_id_of(result)].append(result)
         super().change(picture, changes)
-        remove(
-            (results, result) for result in results if gone & {result.get(key) for key in ("id", "from_id", "to_id")}
-        )
-        if "result_count" in (annotation := self._submitted(self.file.json[picture.key])[0]):
-            annotation["result_count"] += len(changes.added) - len(changes.deleted)
+        remove((results, one) for one in results if gone and gone & {_id_of(one, key) for key in _REFERENCES})
+        recount(self._submitted(self.file.json[picture.key])[0], "result_count", changes.gained)
 
     def other_shapes(self) -> int:
         results = (result for task in self.file.json for one in self._submitted(task) for result in one["result"])
@@ -119,12 +139,6 @@ class LabelStudio(ShapeList):
 
     def _results(self, picture: Picture) -> list[dict[str, Any]]:
         return self._submitted(self.file.json[picture.key])[0]["result"]
-
-    def _parts(self, mark: Mark) -> list[dict[str, Any]]:
-        """A region's choices and notes are results of their own, which repeat its id and its position."""
-        if "id" not in mark.shape:
-            return [mark.shape]
-        return [result for result in mark.holder if isinstance(result, dict) and result.get("id") == mark.shape["id"]]
 
     @cached_property
     def _model(self) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """LabelMe and X-AnyLabeling: a JSON file for each image, with points among other shapes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from math import nan
+from operator import itemgetter
 from pathlib import PurePosixPath
 from typing import Any
 
-from annotator.formats.parsing.changes import NO_EXTRA, NO_SIZE, UNNAMED, Point, collect
+from annotator.formats.parsing.changes import NO_EXTRA, UNNAMED, Point, each, from_columns
 from annotator.formats.parsing.document import (
     Fit,
     Mark,
@@ -20,10 +20,24 @@ from annotator.formats.parsing.document import (
 from annotator.formats.parsing.files import File
 from annotator.labels.points import Points
 
+_PLACE = itemgetter("points")
+
 
 def _is_point(shape: dict[str, Any]) -> bool:
     """The first versions had no `shape_type`."""
     return shape.get("shape_type") == "point" or (not shape.get("shape_type") and len(shape["points"]) == 1)
+
+
+def _is_one_pair(pairs: Any) -> bool:
+    return isinstance(pairs, list) and len(pairs) == 1 and isinstance(pairs[0], list) and len(pairs[0]) == 2
+
+
+def _extra(shape: dict[str, Any]) -> Mapping[str, str]:
+    get = shape.get
+    if not (get("description") or get("score") or get("flags") or get("difficult") or get("attributes")):
+        return NO_EXTRA
+    own = {key: get(key) for key in ("description", "score", "flags", "difficult") if get(key)}
+    return {**attributes(own), **attributes(get("attributes"))}
 
 
 class LabelMe(ShapeList):
@@ -44,11 +58,26 @@ class LabelMe(ShapeList):
 
     def marks(self, picture: Picture) -> list[Mark]:
         shapes = self.file.json["shapes"]
-        found = zip(self._found(), self._rows, strict=True)
-        return [Mark(Point(*point), f"shapes[{at}].points", shapes[at], shapes) for point, at in found]
+        found = zip(each(self.points(picture)), self._rows, strict=True)
+        return [Mark(point, "", shapes[at], shapes) for point, at in found]
 
     def points(self, picture: Picture) -> Points:
-        return collect(self.file, self._found(), lambda row: f"shapes[{self._rows[row]}].points")
+        shapes = [*map(self.file.json["shapes"].__getitem__, self._rows)]
+        try:
+            x, y = [x for ((x, _),) in map(_PLACE, shapes)], [y for ((_, y),) in map(_PLACE, shapes)]
+        except (TypeError, ValueError):
+            at = next(at for at, shape in zip(self._rows, shapes, strict=True) if not _is_one_pair(shape["points"]))
+            raise self.file.error(f"shapes[{at}].points: a point needs exactly one [x, y]") from None
+        groups = [shape.get("group_id") for shape in shapes]
+        return from_columns(
+            self.file,
+            lambda row: f"shapes[{self._rows[row]}].points",
+            x=x,
+            y=y,
+            label=[str(shape.get("label") or "") for shape in shapes],
+            instance=[-1 if group is None else whole_number(group) for group in groups],
+            extra=[*map(_extra, shapes)],
+        )
 
     def move(self, mark: Mark, point: Point) -> None:
         mark.shape["points"] = [[point.x, point.y]]
@@ -79,20 +108,3 @@ class LabelMe(ShapeList):
     def _rows(self) -> list[int]:
         """Where the points are among the shapes."""
         return [at for at, shape in enumerate(self.file.json["shapes"]) if _is_point(shape)]
-
-    def _found(self) -> list[tuple[Any, ...]]:
-        """The fields of each `Point`, as plain tuples, which are made several times faster."""
-        shapes, found = self.file.json["shapes"], []
-        for at in self._rows:
-            get = shapes[at].get
-            try:
-                ((x, y),) = get("points")
-            except (TypeError, ValueError):
-                raise self.file.error(f"shapes[{at}].points: a point needs exactly one [x, y]") from None
-            extra = NO_EXTRA
-            if get("description") or get("score") or get("flags") or get("difficult") or get("attributes"):
-                own = {key: get(key) for key in ("description", "score", "flags", "difficult") if get(key)}
-                extra = {**attributes(own), **attributes(get("attributes"))}
-            instance = -1 if get("group_id") is None else whole_number(get("group_id"))
-            found.append((x, y, str(get("label") or ""), instance, -1, NO_SIZE, nan, extra))
-        return found

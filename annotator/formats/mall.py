@@ -38,7 +38,7 @@ class Mall(MatlabDocument):
         keys = ("frame", picture.key - 1, "loc")
         rows = changes.applied_to(self.rows_at(keys))
         self.matlab.set(keys, rows)
-        if (counts := self.matlab.find(("count",))) is not None:
+        if (counts := self.matlab.find(("count",))) is not None and picture.key <= counts.size:
             counts = counts.astype(np.float64)
             counts.flat[picture.key - 1] = len(rows)
             self.matlab.set(("count",), counts)

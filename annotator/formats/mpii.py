@@ -71,6 +71,8 @@ class Mpii(JsonDocument):
     def _people(self) -> dict[str, list[dict[str, Any]]]:
         people: dict[str, list[dict[str, Any]]] = {}
         for person in self.file.json:
+            if len(person["joints"]) != len(person["joints_vis"]):
+                raise self.file.error(f"{person['image']}: joints and joints_vis differ in length")
             people.setdefault(str(person["image"]), []).append(person)
         return people
 

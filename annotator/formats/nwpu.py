@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from annotator.formats.parsing.changes import Changes, number
-from annotator.formats.parsing.document import Fit, JsonDocument, Picture, first, has_keys
+from annotator.formats.parsing.document import Fit, JsonDocument, Picture, first, has_keys, recount
 from annotator.formats.parsing.files import File
 from annotator.labels.points import Points
 
@@ -40,8 +41,7 @@ class Nwpu(JsonDocument):
         content["points"] = _listed(changes.applied_to(changes.before.xy), content["points"], changes)
         if changes.before.size is not None:
             content["boxes"] = _listed(changes.applied_to_boxes(content["boxes"]), content["boxes"], changes)
-        if "human_num" in content:
-            content["human_num"] += len(changes.added) - len(changes.deleted)
+        recount(content, "human_num", changes.gained)
 
     def admit(self, picture: Picture) -> Picture:
         self.file.json["img_id"] = PurePosixPath(picture.image).name
@@ -51,8 +51,7 @@ class Nwpu(JsonDocument):
 def _listed(rows: np.ndarray, old: list[Any], changes: Changes) -> list[Any]:
     """Rows for JSON, in which those that did not move are spelt as they were."""
     kept = sorted(set(range(len(old))) - set(changes.deleted))
-    listed = [[number(value) for value in row] for row in rows.tolist()]
-    for row, at in enumerate(kept):
-        if at not in changes.moved:
-            listed[row] = old[at]
-    return listed
+    return [
+        [*map(number, row)] if at is None or at in changes.moved else old[at]
+        for row, at in zip_longest(rows.tolist(), kept)
+    ]

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from annotator.formats.parsing.changes import Changes
+from annotator.formats.parsing.changes import NEW_BOX, Changes
 from annotator.formats.parsing.document import Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
-from annotator.formats.parsing.point_table import NEW_BOX, PointTable, first_numbers, number_table
+from annotator.formats.parsing.point_table import PointTable, first_numbers, number_table
 from annotator.formats.parsing.table import Rows, Table
 from annotator.labels.points import Points
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from annotator.formats.catalogue import FORMATS
 from annotator.formats.parsing.files import File
 
 RECEIPT = ".annotator-export"
@@ -35,6 +36,8 @@ def read_receipt(folder: Path) -> Receipt | None:
     with file.read_as("the record of an export"):
         if file.json["version"] > _VERSION:
             raise file.error("was written by a later release of Annotator; upgrade, or delete it and use --images")
+        if file.json["format"] not in FORMATS:
+            raise ValueError(f"{file.json['format']!r} is no format")
         places = [(folder / place).resolve() for place in file.json["images"]]
         images = next(filter(Path.is_dir, places), places[-1])
-        return Receipt(images, str(file.json["format"]), dict(file.json["upright"]))
+        return Receipt(images, file.json["format"], dict(file.json["upright"]))

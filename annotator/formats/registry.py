@@ -49,8 +49,8 @@ def write_dataset(
     assert isinstance(dataset, StoredDataset)
     out, own = _absolute(out), dataset.placing.format
     format = format and format.casefold()
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: is a file; an export needs a folder")
+    if os.path.lexists(out) and not out.is_dir():
+        raise InputError(f"{out}: is not a folder, which an export needs")
     if kernel_width is not None and (format not in density.WRITERS or not 0 < kernel_width <= density.MAX_KERNEL_WIDTH):
         raise InputError(
             f"--kernel-width is for density maps, and lies between 0 and {density.MAX_KERNEL_WIDTH} pixels"

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import isnan
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
-from annotator.formats.parsing.changes import Point, number
+from annotator.formats.parsing.changes import NEW_BOX, NO_SIZE, Point, number
 from annotator.formats.parsing.document import Fit, Mark, Picture, ShapeList, attributes, first, has_keys
 from annotator.formats.parsing.files import File
-from annotator.formats.parsing.point_table import NEW_BOX
 
 _CLASS_KEYS = ("class", "label", "type", "category", "name")
 
@@ -51,16 +49,13 @@ class Via(ShapeList):
             if shape.get("name") != self._shape:
                 continue
             if self._shape == "point":
-                point = Point(shape["cx"], shape["cy"])
+                x, y, size = shape["cx"], shape["cy"], NO_SIZE
             else:
-                corner, size = self.file.positions(
-                    [(shape["x"], shape["y"]), (shape["width"], shape["height"])], [where, where].__getitem__
-                )
-                x, y = corner + size / 2
-                point = Point(x, y, size=tuple(size))
+                x, y, width, height = self.file.numbers(where, shape["x"], shape["y"], shape["width"], shape["height"])
+                x, y, size = x + width / 2, y + height / 2, (width, height)
             extra = dict(attributes(region.get("region_attributes")))
             label = extra.pop(self._class_key, "")
-            marks.append(Mark(point._replace(label=label, extra=extra), where, region, regions))
+            marks.append(Mark(Point(x, y, label, size=size, extra=extra), where, region, regions))
         return marks
 
     def move(self, mark: Mark, point: Point) -> None:
@@ -123,7 +118,7 @@ class Via(ShapeList):
     def _geometry(self, point: Point) -> dict[str, Any]:
         if self._shape == "point":
             return {"name": "point", "cx": number(point.x), "cy": number(point.y)}
-        width, height = NEW_BOX if isnan(point.size[0]) else point.size
+        width, height = point.size if point.has_size else NEW_BOX
         box = {"x": point.x - width / 2, "y": point.y - height / 2, "width": width, "height": height}
         return {"name": "rect"} | {key: number(round(value, 9)) for key, value in box.items()}
 

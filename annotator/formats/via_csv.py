@@ -1,11 +1,12 @@
 """VGG Image Annotator's CSV: a row for each region, with its shape and attributes as JSON in two cells."""
 
-import json
 from typing import Any
+
+import msgspec
 
 from annotator.formats.parsing import columns
 from annotator.formats.parsing.changes import Changes
-from annotator.formats.parsing.document import Fit, Picture
+from annotator.formats.parsing.document import Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
 from annotator.formats.parsing.table import Span, Table
 from annotator.formats.via import Via
@@ -45,6 +46,10 @@ class ViaCsv(Via):
                 attributes = self._object(cells, "regionattributes", span)
                 entry["regions"].append({"shape_attributes": shape, "region_attributes": attributes, "cells": cells})
         self.entries = entries
+        if rows and "regioncount" in self._column:
+            count, found = whole_number(cells[self._column["regioncount"]]), len(entry["regions"])
+            if count > found:
+                self.remarks.append(f"may be cut short: its last image has {found} of its {count} regions")
 
     def change(self, picture: Picture, changes: Changes) -> None:
         super().change(picture, changes)
@@ -77,10 +82,10 @@ class ViaCsv(Via):
 
     def _object(self, cells: list[str], name: str, span: Span) -> dict[str, Any]:
         try:
-            return dict(json.loads(cells[self._column[name]].strip() or "{}"))
-        except (ValueError, TypeError, RecursionError):
+            return msgspec.json.decode(cells[self._column[name]].strip() or "{}", type=dict)
+        except (ValueError, RecursionError):
             raise self.table.error(span[0], f"{self.table.header[self._column[name]]} is not a JSON object") from None
 
 
 def _compact(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return msgspec.json.encode(value).decode()

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import isnan, nan
+from math import isnan
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from annotator.errors import InputError
-from annotator.formats.parsing.changes import Changes, Point, collect, commonest
+from annotator.formats.parsing.changes import NEW_BOX, Changes, commonest, from_columns
 from annotator.formats.parsing.document import Document, Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
-from annotator.formats.parsing.point_table import NEW_BOX, first_numbers, is_empty, number_table
+from annotator.formats.parsing.point_table import first_numbers, is_empty, number_table
 from annotator.formats.parsing.settings import read_settings
 from annotator.imaging.decoding import image_size
 from annotator.labels.points import Points
@@ -68,6 +68,8 @@ class Yolo(Document):
                 "describes; polygons are not read",
             )
         count = tail.shape[1] // self._step
+        if self._rows and 0 < count < len(settings.joints) and not file.text.endswith("\n"):
+            raise self.table.error(self.table.start, f"has {count} of {len(settings.joints)} joints; is it cut short?")
         self._joints = settings.joints if len(settings.joints) == count else [str(joint) for joint in range(count)]
         if not self._rows:
             self._joints, self._step = settings.joints, settings.step
@@ -80,17 +82,17 @@ class Yolo(Document):
         return document
 
     def points(self, picture: Picture) -> Points:
-        scale, found = self._scale(picture), []
-        for row, column in self._filled():
-            values = self._values[row]
-            x, y = values[column : column + 2] * scale
-            if column < _BOX:
-                found.append(Point(x, y, self._class_name(int(values[0])), size=tuple(values[3:5] * scale)))
-            else:
-                visibility = values[column + 2] if self._step == 3 else nan
-                joint = self._joints[(column - _BOX) // self._step]
-                found.append(Point(x, y, joint, instance=row, visibility=visibility))
-        return collect(self.file, found, lambda row: f"point {row + 1}")
+        scale, values = self._scale(picture), self._values
+        rows, columns = np.array(self._filled(), int).reshape(-1, 2).T
+        found = {"x": values[rows, columns] * scale[0], "y": values[rows, columns + 1] * scale[1]}
+        if self._joints:
+            found |= {"label": np.array(self._joints, object)[(columns - _BOX) // self._step], "instance": rows}
+            found |= {"visibility": values[rows, columns + 2]} if self._step == 3 else {}
+        else:
+            names = [self._classes.get(number, str(number)) for number in values[:, 0].astype(int).tolist()]
+            found |= {"label": np.array(names, object), "size": values[:, 3:_BOX] * scale}
+        lists = {name: column.tolist() for name, column in found.items()}
+        return from_columns(self.file, lambda row: f"point {row + 1}", **lists)
 
     def change(self, picture: Picture, changes: Changes) -> None:
         scale, filled, cells = self._scale(picture), self._filled(), self._rows.cells
@@ -190,10 +192,7 @@ class Yolo(Document):
         return np.array(image_size(picture.source), np.float64)
 
     def _texts(self, values: Sequence[float] | np.ndarray) -> list[str]:
-        return [self.table.number_text(round(value, 9)) for value in values]
-
-    def _class_name(self, number: int) -> str:
-        return self._classes.get(number, str(number))
+        return [self.table.number_text(round(float(value), 9)) for value in values]
 
     def _class_number(self, label: str) -> str:
         known = [number for number, name in self._classes.items() if name == label]
@@ -228,6 +227,6 @@ def _settings_near(folder: Path, _changed: tuple[int, ...]) -> Settings:
 def _entries(names: Any) -> dict[int, str]:
     """Names by number, from a list, a table of numbers, or X-AnyLabeling's table of each class's joints."""
     if isinstance(names, dict) and all(key.isdecimal() for key in names):
-        return {int(key): name for key, name in names.items() if isinstance(name, str)}
+        return {whole_number(key): name for key, name in names.items() if isinstance(name, str)}
     listed = names if isinstance(names, dict | list) else []
     return {number: name.strip() for number, name in enumerate(listed) if isinstance(name, str)}

@@ -12,12 +12,14 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from annotator.errors import NO_MEMORY, InputError
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"})
+_DECODERS = {".jpg": "JPEG", ".jpeg": "JPEG", ".jfif": "JPEG", ".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF"}
+_DECODERS |= {".bmp": "BMP", ".webp": "WEBP"}
+
+IMAGE_SUFFIXES = frozenset(_DECODERS)
 VIDEO_SUFFIXES = frozenset({".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v"})
 MAX_PIXELS = 300_000_000
 Image.MAX_IMAGE_PIXELS = None  # its limit is below a 100-megapixel photo; MAX_PIXELS takes its place
 
-_DECODERS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _CLIPPED_PERCENT = 0.02  # of a deep image at each end of its range, so that a hot pixel does not darken the rest
 _BACKDROP = (128, 128, 128)  # behind transparent pixels; both dark and light objects show on it
 _STRIP_PIXELS = 2**20
@@ -52,15 +54,22 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def read_header(path: Path) -> Header:
-    with _trouble_reported(path):
+def version_of(path: Path) -> tuple[int, ...]:
+    """Changes when the file does."""
+    try:
         status = path.stat()
-    return _read_header(path, (status.st_size, status.st_mtime_ns, status.st_ino))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    return status.st_size, status.st_mtime_ns, status.st_ino
 
 
-@lru_cache(maxsize=256)
+def read_header(path: Path) -> Header:
+    return _read_header(path, version_of(path))
+
+
+@lru_cache(maxsize=2**14)
 def _read_header(path: Path, _version: tuple[int, ...]) -> Header:
-    """Remembered, because an image's rotation and its size are asked for one after the other."""
+    """Remembered, because an export asks for each image's rotation and size several times."""
     if is_video(path):
         from annotator.imaging.video_index import index_of
 
@@ -71,7 +80,7 @@ def _read_header(path: Path, _version: tuple[int, ...]) -> Header:
 
 def image_size(path: Path, *, upright: bool = True) -> tuple[int, int]:
     """Width and height, from the header alone."""
-    return read_header(Path(path)).size(upright)
+    return read_header(path).size(upright)
 
 
 def frame_count(path: Path) -> int:
@@ -86,7 +95,6 @@ def frame_count(path: Path) -> int:
 
 def read_image(path: Path, *, upright: bool = True, frame: int | None = None) -> np.ndarray:
     """(H, W, 3) uint8 RGB. `frame` counts from 0 in a video or a stack. Deep images are stretched to be seen."""
-    path = Path(path)
     if is_video(path):
         from annotator.imaging import video
 
@@ -121,7 +129,9 @@ def oriented_positions(xy: np.ndarray, header: Header) -> np.ndarray:
 @contextmanager
 def opened_image(path: Path, data: bytes | None = None) -> Iterator[Image.Image]:
     """The file in Pillow, within the pixel limit. Whatever goes wrong inside becomes a message that names it."""
-    with _trouble_reported(path), Image.open(path if data is None else io.BytesIO(data), formats=_DECODERS) as image:
+    # The likely decoder goes first, because Pillow imports all that it has as soon as it is asked for another.
+    decoders = (_DECODERS.get(path.suffix.lower(), "JPEG"), *_DECODERS.values())
+    with _trouble_reported(path), Image.open(path if data is None else io.BytesIO(data), formats=decoders) as image:
         _check_size(image)
         yield image
 

@@ -3,7 +3,9 @@
 A header's frame count and rate are wrong for many files, so the packets themselves are listed, without decoding them.
 """
 
+import hashlib
 import threading
+import zlib
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -13,14 +15,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
+import msgspec
 import numpy as np
 from av.container import InputContainer
 from cachetools import LRUCache, cached
+from platformdirs import user_cache_path
 
 from annotator.errors import InputError
+from annotator.imaging.decoding import version_of
+from annotator.saving import replacing
 
 MAX_FRAMES = 2_000_000  # over eighteen hours at 30 a second
 _ONLY_FILMS = {"format_whitelist": "mov,avi,matroska"}  # a playlist would lead to other files, or to the network
+_KEPT_FROM = 20_000_000  # bytes of a video
+_KEPT_FORMAT = 1  # to be raised when listing a file would give another index
 _NO_TIME = -(2**62)
 
 
@@ -30,6 +38,9 @@ class Key(NamedTuple):
     number: int
     seek: int  # a time that lands on it or before it
     address: tuple[int | None, int]  # its packet's place in the file, and its size
+
+
+_Kept = tuple[bytes, tuple[bool, list[Key], tuple[int, int], int, float | None, bool]]  # as the fields of Index
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +68,7 @@ class Index:
 
 
 def index_of(path: Path) -> Index:
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    return _listed(path, (status.st_size, status.st_mtime_ns, status.st_ino))
+    return _remembered(path, version_of(path))
 
 
 @contextmanager
@@ -85,7 +92,23 @@ def packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Pa
 
 
 @cached(LRUCache(64), condition=threading.Condition())
-def _listed(path: Path, _version: tuple[int, ...]) -> Index:
+def _remembered(path: Path, version: tuple[int, ...]) -> Index:
+    """Listing reads the whole file, so a long video's index is kept in the user's cache folder."""
+    key = hashlib.sha256(repr((_KEPT_FORMAT, av.__version__, path.name, version)).encode()).hexdigest()[:32]
+    kept = user_cache_path("annotator", appauthor=False) / "videos" / key
+    with suppress(OSError, ValueError, zlib.error):  # zlib's checksum tells a damaged file
+        steps, rest = msgspec.msgpack.decode(zlib.decompress(kept.read_bytes()), type=_Kept)
+        return Index(path, np.frombuffer(steps, "<i8").cumsum(), *rest)
+    index = _listed(path)
+    if version[0] >= _KEPT_FROM:
+        rest = index.timed, index.keys, index.stored_size, index.quarter_turns, index.rate, index.cut_short
+        steps = np.diff(index.times, prepend=0).astype("<i8").tobytes()
+        with suppress(InputError), replacing(kept) as draft:
+            draft.write_bytes(zlib.compress(msgspec.msgpack.encode((steps, rest)), 1))
+    return index
+
+
+def _listed(path: Path) -> Index:
     stamps, starts, first, stored = array("q"), [], None, 0
     with opened(path) as (container, stream):
         stream.thread_type = "SLICE"  # which gives the first frame without delay

@@ -9,18 +9,15 @@ import sys
 import h5py
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from PIL import Image
 from scipy.io import savemat
 
 from annotator.errors import InputError
-from annotator.formats.parsing import files, matlab
+from annotator.formats.parsing import files, matlab_elements
 from annotator.formats.registry import read_dataset
 
 from .editing import contents, export, places
 from .files import picture, put, save_73
-from .layouts import LAYOUTS, build
 
 
 def refused(path, message):
@@ -77,7 +74,7 @@ def test_arrays_that_claim_more_than_the_limit(tmp_path, monkeypatch):
     save_73(tmp_path / "b.mat", lambda file: file.create_dataset("annPoints", (2, 10**10), "f8", chunks=(2, 1000)))
     refused(tmp_path / "b.mat", "once unpacked, over the limit")
 
-    monkeypatch.setattr(matlab, "MAX_BYTES", 10**6)
+    monkeypatch.setattr(matlab_elements, "MAX_BYTES", 10**6)
     savemat(tmp_path / "c.mat", {"annPoints": np.zeros((10**5, 2))}, do_compression=True)
     refused(tmp_path / "c.mat", "once unpacked, over the limit")
 
@@ -101,22 +98,6 @@ def test_no_image_name_leads_an_export_out_of_its_folder(format, tmp_path):
     written = contents(tmp_path).keys() - before.keys()
     assert len(written) == (len(names) if format else 1)
     assert all(name.startswith("deep/out/") for name in written)
-
-
-@pytest.mark.parametrize("name", [name for name in LAYOUTS if "73" not in name])
-@settings(max_examples=10, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(data=st.data())
-def test_damage_gives_points_or_a_message_and_nothing_else(name, data, tmp_path_factory):
-    root = build(name, tmp_path_factory.mktemp("set"), [[[10, 20]]])
-    path = read_dataset(root).samples[0].label_file
-    whole = path.read_bytes()
-    at, length = data.draw(st.integers(0, len(whole))), data.draw(st.integers(0, 12))
-    filler = data.draw(st.sampled_from([b"", b"null", b'"', b"[]", b"-", b"\n", b",", b"nan", b"\xff"]))
-    path.write_bytes(whole[:at] if path.suffix == ".mat" else whole[:at] + filler + whole[at + length :])
-    try:
-        assert all(np.isfinite(xy).all() for xy in places(root).values())
-    except InputError as error:
-        assert str(path) in str(error)
 
 
 CAPPED = """

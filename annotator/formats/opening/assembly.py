@@ -3,13 +3,14 @@
 from contextlib import suppress
 from functools import cache
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
 from annotator.errors import InputError
 from annotator.formats.catalogue import FORMATS, format_named
-from annotator.formats.opening.listing import Listing, list_dataset, suffix_of, widened
+from annotator.formats.opening.listing import Listing, list_dataset, stem_of, suffix_of, widened
 from annotator.formats.opening.orientation import Orienter
 from annotator.formats.opening.pairing import is_picture_file, natural_key
 from annotator.formats.opening.placing import Placing
@@ -54,7 +55,13 @@ def assemble(path: Path, input_format: str | None, images: Path | None, exif: st
     if placing.places:
         problems += [Problem(name, "has no labels") for name in sorted(bare, key=natural_key)]
     elif not videos:
-        problems.append(Problem(path.name, f"no labels were found for its {len(bare):,} image{'s' * (len(bare) > 1)}"))
+        wanted, counted = f" as {forced.title}" if forced else "", f"{len(bare):,} image{'s' * (len(bare) > 1)}"
+        problems.append(Problem(path.name, f"no labels{wanted} were found for its {counted}"))
+    else:  # a video needs no labels, so only a file that is named after it may have been meant as such
+        stems = [stem_of(video).casefold() for video in videos]
+        strays = {name for name in listing.labels if not any(stem in name.casefold() for stem in stems)}
+        strays -= {*placing.files}
+        problems = [problem for problem in problems if problem.file not in strays]
     return _dataset(placing, bare, videos, problems, _EXIF.get(exif or ""))
 
 
@@ -122,11 +129,7 @@ def _dataset(
         Sample(name, place.source, label_path(place.file), place.frame, orienter) for name, place in places.items()
     ]
     samples += [Sample(name, listing.source(name), None, None, orienter) for name in bare]
-    for video, count in videos.items():
-        source, names = listing.source(video), (f"{video}#{frame}" for frame in range(count))
-        samples += [Sample(name, source, None, frame) for frame, name in enumerate(names) if name not in places]
-    file_key = cache(natural_key)  # the frames of a video share theirs
-    samples.sort(key=lambda one: (file_key(one.name.removesuffix(f"#{one.frame}")), one.frame or 0))
+    samples = _in_order(samples, {name: (listing.source(name), count) for name, count in videos.items()})
     orienter.samples = samples
     format = placing.format.name if places else NO_LABELS
     skeleton, most_instances = _declared(placing)
@@ -142,6 +145,17 @@ def _dataset(
         most_instances,
         placing=placing,
     )
+
+
+def _in_order(samples: list[Sample], videos: dict[str, tuple[Path, int]]) -> list[Sample]:
+    """With every frame of the videos. Each of those is sorted as one run, because it may have a million."""
+    others, runs = {sample.name: sample for sample in samples}, []
+    for video, (source, count) in videos.items():
+        names = enumerate(f"{video}#{frame}" for frame in range(count))
+        frames = [others.pop(name, None) or Sample(name, source, None, frame) for frame, name in names]
+        runs.append((natural_key(video), -1, frames))
+    runs += [(natural_key(name.removesuffix(f"#{one.frame}")), one.frame or 0, [one]) for name, one in others.items()]
+    return [sample for _, _, run in sorted(runs, key=itemgetter(0, 1)) for sample in run]
 
 
 def _declared(placing: Placing) -> tuple[Skeleton | None, int | None]:

@@ -16,6 +16,7 @@ MAX_FILES = 5_000_000
 PROBES = 6  # files opened to tell what a large folder holds
 IMAGE_FOLDER = re.compile(r"(image|img|frame|photo|pic|picture)s?(?![a-z])", re.IGNORECASE)
 
+_LABEL_DEPTH = 2  # folders below an image or a video that is opened by itself
 _LABEL_SUFFIXES = {suffix for format in FORMATS.values() for suffix in format.suffixes} - IMAGE_SUFFIXES
 _LABEL_FOLDER = re.compile(r"\b(ann|anno|annotation|label|gt|(ground)?truth|json|mat|coord|point)s?\b", re.IGNORECASE)
 _SPLIT_FOLDER = re.compile(r"(train|val|test)\d*", re.IGNORECASE)
@@ -60,10 +61,10 @@ def spread(names: list[str]) -> list[str]:
 def list_dataset(path: Path, images: Path | None) -> Listing:
     """`path` is a folder, a label file, an image or a video. Images may be in `images`, or at an export's source."""
     folder = path if path.is_dir() else path.parent
-    listing = _walk(folder, folder)
-    if not (listing.images or listing.videos) and (folder / UNFINISHED).exists():
-        raise InputError(f"{folder}: {_INTERRUPTED}")
-    if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
+    is_picture = path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES
+    # One video may lie in a home folder, and its labels are not far below it.
+    listing = _walk(folder, folder, lambda name: not is_picture or name.count("/") < _LABEL_DEPTH)
+    if path.is_file() and not is_picture:
         listing.labels = [path.name]
     receipt = read_receipt(folder)
     if receipt and (not listing.images or receipt.format == "dot-map"):
@@ -83,13 +84,15 @@ def widened(listing: Listing) -> Listing | None:
     if not named or listing.images or listing.videos or listing.images_root != listing.root:
         return None
     root = named[-1].parent if _SPLIT_FOLDER.fullmatch(listing.root.name) else named[0].parent
-    wider = _walk(root, root, lambda name: bool(IMAGE_FOLDER.search(name) or _SPLIT_FOLDER.fullmatch(name)))
+    wider = _walk(
+        root, root, lambda name: "/" in name or bool(IMAGE_FOLDER.search(name) or _SPLIT_FOLDER.fullmatch(name))
+    )
     wider.labels = [f"{listing.root.relative_to(root).as_posix()}/{label}" for label in listing.labels]
     return wider if wider.images and wider.labels else None
 
 
 def _walk(root: Path, start: Path, enters: Callable[[str], bool] = lambda _: True) -> Listing:
-    """Everything under `start` but hidden files and earlier exports. `enters` chooses among its own subfolders."""
+    """Everything under `start` but hidden files and earlier exports. `enters` chooses among the folders."""
     listing, seen, count = Listing(root, root), {start.resolve()}, 0
     waiting = [(str(start), "" if start == root else start.relative_to(root).as_posix() + "/")]
     while waiting:
@@ -110,10 +113,10 @@ def _walk(root: Path, start: Path, enters: Callable[[str], bool] = lambda _: Tru
                 listing.problems.append(Problem(shown, "is left out, because its name is not valid UTF-8; rename it"))
             elif entry.name == UNFINISHED:
                 listing.problems.append(Problem(prefix or start.name, _INTERRUPTED))
-            elif entry.is_dir():
-                if (folder != str(start) or enters(entry.name)) and _is_new(entry, seen, root):
+            elif Path(entry).is_dir() if entry.is_symlink() else entry.is_dir():  # the entry raises for a loop
+                if enters(name) and _is_new(entry, seen, root):
                     waiting.append((entry.path, name + "/"))
-            elif not entry.is_file() and not entry.is_symlink():  # reading a pipe would never end
+            elif not entry.is_symlink() and not entry.is_file():  # reading a pipe would never end
                 continue
             elif (suffix := suffix_of(entry.name)) in IMAGE_SUFFIXES:
                 listing.images[name] = entry.path

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from annotator.formats.opening.placing import Place, Placing
 from annotator.formats.opening.recognition import parse
 from annotator.formats.parsing.document import Document, Picture
-from annotator.formats.parsing.files import File
+from annotator.formats.parsing.files import MAX_COORDINATE, File
 from annotator.labels.dataset import Dataset
 from annotator.labels.points import Points
 
@@ -16,11 +18,11 @@ class StoredDataset(Dataset):
     placing: Placing
 
 
-def open_place(placing: Placing, place: Place) -> tuple[Document, Picture]:
+def open_place(placing: Placing, place: Place, file: File | None = None) -> tuple[Document, Picture]:
     """The parsed file of a sample, and its picture in that file. Not to be changed: others share it."""
     if place.document and place.picture:
         return place.document, place.picture
-    document = parse(placing.format, File(placing.listing.root / place.file))
+    document = parse(placing.format, file or File(placing.listing.root / place.file))
     return document, lone_picture(document, place.source)
 
 
@@ -35,4 +37,14 @@ def lone_picture(document: Document, source: Path | None) -> Picture:
 
 def points_in(document: Document, picture: Picture) -> Points:
     with document.file.read_as(document.title):
-        return document.points(picture)
+        points = document.points(picture)
+    for words, column in (("position", points.xy), ("box size", points.size), ("visibility", points.visibility)):
+        if column is not None and (bad := (np.abs(column) > MAX_COORDINATE) | _half_missing(column)).any():
+            row = np.argwhere(bad)[0, 0]
+            where = ", ".join(filter(None, [picture.image, f"point {row + 1}"]))
+            raise document.file.error(f"{where}: its {words} is {column[row].tolist()}, which is out of range")
+    return points
+
+
+def _half_missing(column: np.ndarray) -> np.ndarray | bool:
+    return column.ndim == 2 and np.isnan(column) != np.isnan(column[:, ::-1])

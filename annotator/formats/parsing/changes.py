@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import repeat
 from math import isnan, nan
 from typing import Any, NamedTuple, Self
@@ -13,6 +14,7 @@ from annotator.formats.parsing.files import File
 from annotator.labels.points import Points
 
 NO_SIZE = (nan, nan)
+NEW_BOX = (16.0, 16.0)  # pixels, where an image has no other box to go by
 NO_EXTRA: Mapping[str, str] = {}
 UNNAMED = "point"  # the class that a point is given where a format needs one and nothing suggests another
 
@@ -38,20 +40,24 @@ _OPTIONAL = {"label": object, "instance": np.int64, "track": np.int64, "size": n
 
 
 def collect(file: File, found: Sequence[tuple[Any, ...]], where: Callable[[int], str]) -> Points:
-    """Points from what a file says, each with the fields of `Point`. A column that no point has is left out."""
+    """Points from what a file says, each with the fields of `Point`."""
     if not found:
         return Points.at([])
-    columns = dict(zip(Point._fields, zip(*found, strict=True), strict=True))
+    return from_columns(file, where, **dict(zip(Point._fields, zip(*found, strict=True), strict=True)))
+
+
+def from_columns(file: File, where: Callable[[int], str], **columns: Sequence[Any]) -> Points:
+    """The same from a list for each of some fields. A column that no point has is left out."""
     xy = _as_floats(columns["x"], columns["y"])
-    xy = file.positions([point[:2] for point in found] if xy is None else xy, where)
+    xy = file.positions(list(zip(columns["x"], columns["y"], strict=True)) if xy is None else xy, where)
     arrays: dict[str, Any] = {
-        name: np.array(columns[name], dtype)
+        name: np.array(column, dtype)
         for name, dtype in _OPTIONAL.items()
-        if columns[name].count(Point._field_defaults[name]) < len(found)
+        if (column := columns.get(name)) and column.count(Point._field_defaults[name]) < len(xy)
     }
-    keys = dict.fromkeys(key for extra in filter(None, columns["extra"]) for key in extra)
+    keys = dict.fromkeys(key for extra in filter(None, columns.get("extra", ())) for key in extra)
     extra = {key: np.array([values.get(key, "") for values in columns["extra"]], object) for key in keys}
-    return replace(Points.at(xy), **arrays, extra=extra)
+    return Points(np.arange(len(xy), dtype=np.int64), xy, **arrays, extra=extra)
 
 
 def _as_floats(xs: Sequence[Any], ys: Sequence[Any]) -> np.ndarray | None:
@@ -69,7 +75,8 @@ def each(points: Points) -> list[Point]:
     ]
     rows = zip(*points.extra.values(), strict=True)
     extra = [{key: value for key, value in zip(points.extra, row, strict=True) if value} for row in rows]
-    return list(map(Point, *points.xy.T.tolist(), *optional, extra or repeat({})))
+    fields = zip(*points.xy.T.tolist(), *optional, extra or repeat(NO_EXTRA), strict=False)
+    return list(map(partial(tuple.__new__, Point), fields))  # a third of the time of Point(...)
 
 
 def labels_of(points: Points) -> np.ndarray:
@@ -80,6 +87,10 @@ def _column(points: Points, name: str) -> np.ndarray:
     """A column of numbers as (N, 1 or 2), with its value for none where no point has it."""
     blank, column = np.atleast_1d(Point._field_defaults[name]), getattr(points, name)
     return np.tile(blank, (len(points), 1)) if column is None else column.reshape(len(points), len(blank))
+
+
+def _places(points: Collection[Point]) -> np.ndarray:
+    return np.array([[point.x for point in points], [point.y for point in points]], np.float64).T
 
 
 def number(value: float) -> float:
@@ -108,12 +119,14 @@ class Changes:
         kept = after.take(known)
 
         def where(differs: np.ndarray) -> dict[int, Point]:
-            return dict(zip(kept.ids[differs].tolist(), each(kept.take(differs)), strict=True))
+            rows = np.flatnonzero(differs)
+            return dict(zip(kept.ids[rows].tolist(), each(kept.take(rows)), strict=True)) if len(rows) else {}
 
         def differs(name: str) -> np.ndarray:
             old, new = _column(before, name)[kept.ids], _column(kept, name)
             return ((old != new) & ~(np.isnan(old) & np.isnan(new))).any(axis=1)
 
+        columns = [name for name in _OPTIONAL if getattr(before, name) is not None or getattr(kept, name) is not None]
         gone = np.ones(len(before), bool)
         gone[kept.ids] = False
         return cls(
@@ -121,12 +134,16 @@ class Changes:
             moved=where((kept.xy != before.xy[kept.ids]).any(axis=1)),
             renamed=where(labels_of(kept) != labels_of(before)[kept.ids]),
             deleted=np.flatnonzero(gone).tolist(),
-            added=each(after.take(~known)),
-            altered=where(np.any([differs(name) for name in _OPTIONAL if name != "label"], axis=0)),
+            added=each(after.take(~known)) if len(kept) < len(after) else [],
+            altered=where(np.any([differs(name) for name in columns if name != "label"], axis=0)),
         )
 
     def __bool__(self) -> bool:
         return bool(self.moved or self.renamed or self.deleted or self.added or self.altered)
+
+    @property
+    def gained(self) -> int:
+        return len(self.added) - len(self.deleted)
 
     @property
     def usual_size(self) -> tuple[float, float]:
@@ -167,22 +184,20 @@ class Changes:
     def applied_to(self, rows: np.ndarray) -> np.ndarray:
         """An (N, 2 or more) array of x, y and other columns after the changes. A new row has their medians."""
         rows = np.array(rows if rows.ndim == 2 and rows.shape[1] > 1 else np.empty((0, 2)), np.float64)
-        for at, point in self.moved.items():
-            rows[at, :2] = point[:2]
+        rows[[*self.moved], :2] = _places(self.moved.values())
         usual = np.sort(rows, axis=0)[len(rows) // 2] if len(rows) else np.zeros(rows.shape[1])
         added = np.tile(usual, (len(self.added), 1))
-        added[:, :2] = np.reshape([point[:2] for point in self.added], (-1, 2))
+        added[:, :2] = _places(self.added)
         return np.concatenate([np.delete(rows, np.array(self.deleted, int), axis=0), added])
 
     def applied_to_boxes(self, corners: np.ndarray) -> np.ndarray:
         """(N, 4) boxes x0, y0, x1, y1, one for each point, after the changes. A box moves with its point."""
         corners = np.array(corners, np.float64)
-        for at, point in self.moved.items():
-            corners[at] += np.tile(point[:2] - self.before.xy[at], 2)
+        corners[[*self.moved]] += np.tile(_places(self.moved.values()) - self.before.xy[[*self.moved]], 2)
         for at, point in self.altered.items():
             if point.has_size:
                 corners[at] = np.tile(point[:2], 2) + np.outer([-0.5, 0.5], point.size).ravel()
         half = np.array(self.usual_size) / 2
-        centres = np.reshape([point[:2] for point in self.added], (-1, 2))
+        centres = _places(self.added)
         added = np.hstack([centres - half, centres + half])
         return np.concatenate([np.delete(corners, np.array(self.deleted, int), axis=0), added])

@@ -1,52 +1,95 @@
 """A COCO file's annotations by image, left unparsed until they are asked for: such a file may have millions."""
 
-from dataclasses import dataclass
-from operator import attrgetter
+import re
+from bisect import bisect_right
+from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from annotator.formats.parsing.files import MAX_POINTS, File
+from annotator.formats.parsing.files import INDEXED_FROM, MAX_POINTS, File
 
-
-class _Outline(msgspec.Struct):
-    images: list[Any]
-    annotations: list[msgspec.Raw]
-    categories: list[Any] = []
+_START = re.compile(rb'"annotations"\s*:\s*\[')
+_BETWEEN_OBJECTS = re.compile(rb"\}(\s*,\s*)\{")
+_BATCH = 2**16  # bytes of annotations that are told apart together
+_TRIES = 200  # at the end of a batch, since objects lie side by side inside an annotation too
 
 
 class _Owner(msgspec.Struct, gc=False):
     image_id: int
 
 
-class _Owners(msgspec.Struct):
-    annotations: list[_Owner]
+class _Rest(msgspec.Struct):
+    annotations: list[msgspec.Raw]
 
 
-@dataclass(frozen=True)
+_OWNERS = msgspec.json.Decoder(list[_Owner])
+_TEXTS = msgspec.json.Decoder(list[msgspec.Raw])
+
+
 class CocoIndex:
-    file: File
-    images: list[Any]
-    categories: list[Any]
-    rows: dict[int, np.ndarray]  # of each image's annotations
-    unparsed: np.ndarray  # of msgspec.Raw; the garbage collector would walk a list of millions again and again
+    """Raises ValueError for a file that is not laid out so."""
 
-    def annotations(self, image_id: int) -> list[dict[str, Any]]:
+    def __init__(self, file: File, start: int) -> None:
+        self._file, self._batches, owners = file, list[memoryview](), []
+        data, at = file.data, start
+        while batch := _batch_from(data, at):
+            between, ids = batch
+            self._batches.append(memoryview(data)[at : between.start(1)])
+            owners.append(ids)
+            at = between.end(1)
+        # The null shows whether this list is the one at the top of the file.
+        outline = b"".join([data[:start], b"null,", data[at:]])
+        if bytes((rest := msgspec.json.decode(outline, type=_Rest).annotations)[0]) != b"null":
+            raise ValueError
+        self._batches.append(memoryview(b",".join(rest[1:])))
+        owners.append(_owners_in(self._batches[-1]))
+        self.outline: dict[str, Any] = msgspec.json.decode(outline) | {"annotations": []}
+        self._firsts = list(accumulate(map(len, owners), initial=0))  # the row that each batch starts with
+        self._texts_in = cache(lambda batch: _TEXTS.decode(b"[%b]" % self._batches[batch]))
+        order = np.argsort(ids := np.concatenate(owners), kind="stable")
+        starts = np.flatnonzero(np.diff(ids := ids[order], prepend=ids[:1] - 1))
+        self.rows = dict(zip(ids[starts].tolist(), np.split(order, starts[1:]), strict=False))  # by image id
+
+    def texts(self) -> list[msgspec.Raw]:
+        """Of all annotations, in order."""
+        return [text for batch in range(len(self._batches)) for text in self._texts_in(batch)]
+
+    def text_of(self, image_id: Any) -> bytes:
+        """A JSON list of the image's annotations."""
         rows = self.rows.get(image_id, np.empty(0, int))
-        self.file.limit(len(rows), MAX_POINTS, "annotations for one image")
-        return msgspec.json.decode(b"[%s]" % b",".join(self.unparsed[rows].tolist()))
+        self._file.limit(len(rows), MAX_POINTS, "annotations for one image")
+        texts, first, stop = [], 0, 0
+        for row in rows.tolist():
+            if row >= stop:
+                batch = bisect_right(self._firsts, row) - 1
+                found, first, stop = self._texts_in(batch), *self._firsts[batch : batch + 2]
+            texts.append(found[row - first])
+        return b"[%b]" % b",".join(texts)
 
 
 def index_coco(file: File) -> CocoIndex | None:
-    """None for any other file, and for one that needs the full parser: to read NaN, or to say what is wrong."""
-    try:
-        owners = msgspec.json.decode(file.data, type=_Owners).annotations
-        ids = np.fromiter(map(attrgetter("image_id"), owners), np.int64, len(owners))
-        outline = msgspec.json.decode(file.data, type=_Outline)
-    except (ValueError, OverflowError, RecursionError):
+    """None for a small file, for any other kind, and for one that needs the full parser: for NaN, or for a message."""
+    if len(file.data) < INDEXED_FROM or not (start := _START.search(file.data)):
         return None
-    order = np.argsort(ids, kind="stable")
-    starts = np.flatnonzero(np.diff(ids[order], prepend=ids[order[:1]] - 1))
-    rows = dict(zip(ids[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
-    return CocoIndex(file, outline.images, outline.categories, rows, np.fromiter(outline.annotations, object, len(ids)))
+    try:
+        index = CocoIndex(file, start.end())
+    except (ValueError, IndexError, OverflowError, RecursionError):
+        return None
+    return index if "images" in index.outline else None
+
+
+def _batch_from(data: bytes, start: int) -> tuple[re.Match[bytes], np.ndarray] | None:
+    """Where it ends, and the image of each annotation. Text that parses as whole objects ends between two."""
+    for _, between in zip(range(_TRIES), _BETWEEN_OBJECTS.finditer(data, start + _BATCH), strict=False):
+        try:
+            return between, _owners_in(memoryview(data)[start : between.start(1)])
+        except ValueError:
+            continue
+    return None
+
+
+def _owners_in(batch: memoryview) -> np.ndarray:
+    return np.array([owner.image_id for owner in _OWNERS.decode(b"[%b]" % batch)], np.int64)

@@ -1,8 +1,7 @@
-"""A CVAT file's images, with their shapes left unparsed until they are asked for: such a file may have millions."""
+"""A CVAT file's images, with their shapes kept as text until they are asked for: such a file may have millions."""
 
 import re
-from dataclasses import dataclass
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Comment, Element, SubElement, indent, tostring
 
 from annotator.errors import InputError
 from annotator.formats.parsing.files import INDEXED_FROM, File
@@ -11,33 +10,55 @@ _START = re.compile(rb"""<image\s(?:[^>"']|"[^"]*"|'[^']*')*>""")
 _END = b"</image>"
 
 
-@dataclass(frozen=True)
 class CvatIndex:
-    file: File
-    root: Element  # in which every <image> is empty
-    spans: list[tuple[int, int]]  # of each <image> in the file's bytes
+    def __init__(self, file: File, outline: File, texts: list[memoryview]) -> None:
+        self._file, self._outline = file, outline
+        self.root = outline.xml
+        self.images = self.root.findall("image")  # with no shapes, where there is a text
+        self._texts: dict[Element, bytes | memoryview] = dict(zip(self.images, texts, strict=False))
 
     def image(self, at: int) -> Element:
+        """With its shapes. A change to it lasts once it is `put` back."""
+        if (text := self._texts.get(self.images[at])) is None:
+            return self.images[at]
         try:
-            return File(self.file.path, self.file.data[slice(*self.spans[at])]).xml
+            return File(self._file.path, bytes(text)).xml
         except InputError:  # the whole file's error has the right line
-            return self.file.xml.findall("image")[at]
+            return self._file.xml.findall("image")[at]
+
+    def add(self, values: dict[str, str]) -> int:
+        self.images.append(SubElement(self.root, "image", values))
+        return len(self.images) - 1
+
+    def put(self, at: int, image: Element) -> None:
+        indent(image, level=1)
+        image.tail = None
+        self._texts[self.images[at]] = tostring(image, "unicode").encode()
+        del self.images[at][:]
+
+    def to_bytes(self) -> bytes:
+        parts = list(self.root)
+        texts = [self._texts[part] for part in parts if part in self._texts]
+        self.root[:] = [Comment("\0") if part in self._texts else part for part in parts]  # which no XML file has
+        indent(self.root)
+        around = self._outline.xml_text().split("<!--\0-->")
+        self.root[:] = parts
+        images = [str(text, "utf-8").replace("\r\n", "\n") for text in texts]
+        return self._file.text_bytes("".join(text for pair in zip(around, [*images, ""], strict=True) for text in pair))
 
 
-def index_cvat(file: File) -> CvatIndex | None:
-    """None for a small file, for one of tracks, and for any whose images cannot be found by their tags alone."""
-    data, spans, outline, done = file.data, [], [], 0
+def index_cvat(file: File) -> CvatIndex:
+    """A small file is parsed whole, as is one of tracks, and any whose images cannot be found by their tags alone."""
+    data, texts, parts, done = file.data, [], [], 0
     while len(data) >= INDEXED_FROM and (start := _START.search(data, done)):
         empty = start[0].endswith(b"/>")
         end = start.end() if empty else data.find(_END, start.end()) + len(_END)
         if end < start.end():
-            return None
-        outline += [data[done : start.end()], b"" if empty else _END]
-        spans.append((start.start(), done := end))
-    if not spans:
-        return None
+            break
+        parts += [data[done : start.end()], b"" if empty else _END]
+        texts.append(memoryview(data)[start.start() : (done := end)])
     try:
-        root = File(file.path, b"".join([*outline, data[done:]])).xml
+        index = CvatIndex(file, File(file.path, b"".join([*parts, data[done:]])), texts) if texts else None
     except InputError:
-        return None
-    return CvatIndex(file, root, spans) if len(root.findall("image")) == len(spans) else None
+        index = None
+    return index if index and len(index.images) == len(texts) else CvatIndex(file, file, [])

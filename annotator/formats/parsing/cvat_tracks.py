@@ -12,10 +12,9 @@ from itertools import pairwise
 from typing import Self
 from xml.etree.ElementTree import Element, SubElement
 
-from annotator.formats.parsing.changes import NO_SIZE, Point, number
+from annotator.formats.parsing.changes import NEW_BOX, NO_SIZE, Point, number
 from annotator.formats.parsing.document import whole_number
 from annotator.formats.parsing.files import MAX_POINTS, File
-from annotator.formats.parsing.point_table import NEW_BOX
 
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
 _DIGITS = 6  # of a coordinate that was worked out

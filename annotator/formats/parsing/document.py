@@ -121,7 +121,7 @@ class JsonDocument(Document):
     suffixes: ClassVar[tuple[str, ...]] = (".json",)
 
     def to_bytes(self) -> bytes:
-        return self.file.json_bytes()
+        return self.file.json_bytes(self.file.json)
 
 
 class Mark(NamedTuple):
@@ -180,6 +180,12 @@ def remove(parts: Iterable[tuple[Any, Any]]) -> None:
             holder[:] = [part for part in holder if id(part) not in gone[key]]
 
 
+def recount(holder: dict[str, Any], key: str, gained: int) -> None:
+    """Keep a count that a file states in step with its points, if it has one."""
+    if isinstance(holder.get(key), int | float):
+        holder[key] = max(holder[key] + gained, 0)
+
+
 def has_keys(value: Any, *keys: str) -> bool:
     return isinstance(value, dict) and all(key in value for key in keys)
 
@@ -192,6 +198,8 @@ def first(value: Any) -> Any:
 
 def whole_number(value: Any) -> int:
     """An id as Points holds it: -1 for none."""
+    if type(value) is int:
+        return value if 0 <= value < 10**18 else -1
     text = str(value).strip().removesuffix(".0")
     return int(text) if text.isdecimal() and len(text) < 19 else -1
 

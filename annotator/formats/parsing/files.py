@@ -4,12 +4,13 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from xml.etree import ElementTree
 
+import msgspec
 import numpy as np
 
 from annotator.errors import NO_MEMORY, InputError
@@ -21,7 +22,10 @@ MAX_DEPTH = 100  # of nesting in JSON and XML
 MAX_COORDINATE = 1e9
 INDEXED_FROM = 2**20  # bytes of a file for many images; a smaller one is parsed whole in a few milliseconds
 
-_ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b'[]{}"'))
+_LONGEST_MESSAGE = 400  # characters; what it quotes of a damaged file may have any length
+_HEAD = 2**16  # bytes that show how a file is laid out
+_ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _PROLOG = re.compile(r"(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*>)*", re.DOTALL)
 
@@ -33,11 +37,14 @@ class File:
 
     def __init__(self, path: Path, data: bytes | None = None) -> None:
         self.path = path
+        self.strict = True  # False for JSON with NaN or Infinity, which Python writes and the standard lacks
         self._views: dict[Callable[[File], Any], Any] = {}
         if data is not None:
             self.data = data
 
     def error(self, message: str) -> InputError:
+        if len(message) > _LONGEST_MESSAGE:
+            message = f"{message[: _LONGEST_MESSAGE // 2]}…{message[-_LONGEST_MESSAGE // 2 :]}"
         return InputError(f"{self.path}: {message}")
 
     def limit(self, amount: float, most: int, unit: str) -> None:
@@ -85,27 +92,32 @@ class File:
 
     def text_bytes(self, text: str) -> bytes:
         """Text with this file's line endings and byte order mark."""
-        ending = re.search(rb"\r\n?|\n", self.data)
+        ending = re.search(rb"\r\n?|\n", self.data[:_HEAD])
         data = text.encode(errors="backslashreplace")
         if ending and ending[0] != b"\n":
             data = data.replace(b"\n", ending[0])
         return codecs.BOM_UTF8 + data if self.data.startswith(codecs.BOM_UTF8) else data
 
-    def json_bytes(self) -> bytes:
-        """The JSON as it stands now, laid out as the file was."""
-        indent = re.match(r"\s*[\[{]\n([ \t]+)", self.text)
-        text = json.dumps(
-            self.json,
-            indent=indent[1] if indent else None,
-            separators=(",", ":") if not indent and '":' in self.text[:200] and '": ' not in self.text[:200] else None,
-            ensure_ascii=self.data.isascii(),
-        )
-        return self.text_bytes(text + "\n" * self.text.endswith("\n"))
+    def json_bytes(self, content: Any) -> bytes:
+        """Laid out as the file was. Parts of `content` may be `msgspec.Raw`."""
+        head = self.data[:_HEAD].removeprefix(codecs.BOM_UTF8)
+        indent = match[1].decode() if (match := re.match(rb"\s*[\[{][\r\n]+([ \t]+)", head)) else None
+        compact = not indent and b'":' in head[:200] and b'": ' not in head[:200]
+        if self.strict and "\t" not in (indent or ""):  # several times as fast
+            data = msgspec.json.encode(content, enc_hook=float)
+            text = (data if compact else msgspec.json.format(data, indent=len(indent or ""))).decode()
+        else:
+            separators, parsed = (",", ":") if compact else None, lambda raw: json.loads(bytes(raw))
+            text = json.dumps(content, indent=indent, separators=separators, ensure_ascii=False, default=parsed)
+        if not text.isascii() and self.data.isascii():
+            text = re.sub(r"[^\0-\x7f]+", lambda letters: json.dumps(letters[0])[1:-1], text)
+        return self.text_bytes(text + "\n" * self.data.endswith((b"\n", b"\r")))
 
-    def xml_bytes(self) -> bytes:
+    def xml_text(self) -> str:
+        """The XML as it stands now, after the file's own declaration and comments."""
         prolog = cast(re.Match[str], _PROLOG.match(self.text))[0]
         prolog = re.sub(r"""encoding=(["'])(?!utf-8).*?\1""", 'encoding="utf-8"', prolog, count=1, flags=re.IGNORECASE)
-        return self.text_bytes(prolog + ElementTree.tostring(self.xml, "unicode") + "\n")
+        return prolog + ElementTree.tostring(self.xml, "unicode") + "\n"
 
     def positions(self, pairs: Sequence[Any] | np.ndarray, where: Callable[[int], str]) -> np.ndarray:
         """(N, 2) finite numbers, or a message that says `where` the first bad pair is."""
@@ -117,14 +129,22 @@ class File:
         shown = pair.tolist() if isinstance(pair, np.ndarray) else list(pair) if isinstance(pair, tuple) else pair
         raise self.error(f"{where(row)}: {shown!r:.60} is not a pair of finite numbers")
 
+    def numbers(self, where: str, *values: Any) -> list[float]:
+        """For those that a position is worked out from."""
+        try:
+            return [*map(float, values)]
+        except (TypeError, ValueError, OverflowError):
+            raise self.error(f"{where}: {[*values]!r:.60} are not all numbers") from None
+
     @contextmanager
     def read_as(self, title: str) -> Iterator[None]:
         """Turns the errors of a file that is not laid out as expected into a message."""
         try:
-            yield
+            with np.errstate(all="ignore"):  # numbers that overflow are refused once they have been worked out
+                yield
         except KeyError as error:
             raise self.error(f"lacks the key {error}, which {title} needs") from None
-        except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+        except (TypeError, ValueError, IndexError, AttributeError, ArithmeticError, RuntimeError, OSError) as error:
             raise self.error(f"is not laid out as {title}: {error}") from None
         except MemoryError:
             raise self.error(NO_MEMORY) from None
@@ -139,22 +159,35 @@ def _as_positions(pairs: Sequence[Any] | np.ndarray) -> np.ndarray | None:
 
 
 def _parse_json(file: File) -> Any:
-    unescaped = re.sub(rb"\\.", b"", file.data) if b"\\" in file.data else file.data
-    skeleton = unescaped.translate(_DEPTH_STEPS, _ALL_BUT_BRACKETS).replace(b'""', b"")
-    brackets = re.sub(rb'"[^"]*"?', b"", skeleton)
+    # Nearly every file is well within the limits even if the brackets in its text are counted too.
+    steps = np.frombuffer(file.data.translate(_DEPTH_STEPS, _ALL_BUT_BRACKETS), np.int8)
+    if len(steps) > 2 * MAX_POINTS or steps.cumsum(dtype=np.int32).max(initial=0) > MAX_DEPTH:
+        _check_nesting(file)
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(file.data.removeprefix(codecs.BOM_UTF8))
+    file.strict = False
+    try:
+        content = json.loads(file.text)
+        json.dumps(content, ensure_ascii=False).encode()  # half of a surrogate pair could never be shown or saved
+    except json.JSONDecodeError as error:
+        cause = "the file is cut short" if _check_nesting(file) > 0 or not file.text.strip() else error.msg
+        raise file.error(f"line {error.lineno}, column {error.colno}: is not valid JSON: {cause}") from None
+    except (ValueError, RecursionError) as error:
+        raise file.error(f"is not valid JSON: {error}") from None
+    return content
+
+
+def _check_nesting(file: File) -> int:
+    """Returns how many lists and objects are left open at the end."""
+    marks = _ESCAPE.sub(b"", file.data).translate(_DEPTH_STEPS, _ALL_BUT_BRACKETS.replace(b'"', b""))
+    brackets = re.sub(rb'"[^"]*"?', b"", marks.replace(b'""', b""))
     steps = np.frombuffer(brackets, np.int8)
     file.limit(len(steps) // 2, MAX_PARTS, "lists and objects")
     # A run of [x, y] or of {x, y} is one image's points, and parsing too many would take gigabytes.
     if len(steps) > 2 * MAX_POINTS and b"\x01\xff" * (MAX_POINTS + 1) in brackets:
         raise file.error(f"has a list of points that is over the limit of {MAX_POINTS:,} in one image")
     file.limit(steps.cumsum(dtype=np.int32).max(initial=0), MAX_DEPTH, "levels of nesting")
-    try:
-        return json.loads(file.text)
-    except json.JSONDecodeError as error:
-        cause = "the file is cut short" if steps.sum() > 0 or not file.text.strip() else error.msg
-        raise file.error(f"line {error.lineno}, column {error.colno}: is not valid JSON: {cause}") from None
-    except ValueError as error:
-        raise file.error(f"is not valid JSON: {error}") from None
+    return int(steps.sum())
 
 
 def _parse_xml(file: File) -> ElementTree.Element:
@@ -167,9 +200,8 @@ def _parse_xml(file: File) -> ElementTree.Element:
         root = ElementTree.fromstring(file.text.lstrip(), parser)
     except ElementTree.ParseError as error:
         raise file.error(f"line {error.position[0]}: is not valid XML, or is cut short: {error}") from None
-    level = [root]
-    for _ in range(MAX_DEPTH):
-        level = [child for parent in level for child in parent if len(child)]
-    if level:
-        raise file.error(f"is over the limit of {MAX_DEPTH} levels of nesting")
+    level, depth = [root], 0
+    while level := [child for parent in level for child in filter(len, parent)]:
+        if (depth := depth + 1) >= MAX_DEPTH:
+            raise file.error(f"is over the limit of {MAX_DEPTH} levels of nesting")
     return root

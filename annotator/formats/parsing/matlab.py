@@ -1,8 +1,6 @@
 """Numeric arrays inside MATLAB files of every version, reached by a path through cells and structs."""
 
 import io
-import struct
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +11,9 @@ import numpy as np
 from annotator.errors import InputError
 from annotator.formats.parsing.document import Document
 from annotator.formats.parsing.files import MAX_BYTES, File
+from annotator.formats.parsing.matlab_elements import check_elements
 
 Keys = tuple[str | int, ...]  # a variable's name, then cell indices and field names
-
-_HEADER_BYTES = 128
-_COMPRESSED = 15  # the type of a zlib element in version 5
-_CHUNK = 2**16  # of compressed bytes, which unpack to 64 MB at most
 
 
 class Matlab(ABC):
@@ -105,8 +100,8 @@ class _Version5(Matlab):
         from scipy.io import loadmat
 
         self._file = file
-        if file.data[126:128] in (b"IM", b"MI"):
-            self._check_elements()
+        if 0 not in file.data[:4]:  # as SciPy tells it from version 4
+            check_elements(file)
         found = loadmat(io.BytesIO(file.data), mat_dtype=True)
         self._variables = {name: value for name, value in found.items() if not name.startswith("__")}
         self._has_objects = "__function_workspace__" in found
@@ -138,19 +133,6 @@ class _Version5(Matlab):
             holder, key = (value, step) if isinstance(step, str) else (value.flat, step)
         return holder, key
 
-    def _check_elements(self) -> None:
-        """Refuse a file that is cut short, or that unpacks to more than the limit, before it is parsed."""
-        data, at, total = self._file.data, _HEADER_BYTES, 0
-        while at + 8 <= len(data):
-            kind, length = struct.unpack_from("<II" if data[126:128] == b"IM" else ">II", data, at)
-            at += 8 + length
-            if at > len(data):
-                raise self._file.error(f"is cut short: it has {len(data):,} of at least {at:,} bytes")
-            unpacker = zlib.decompressobj()
-            for start in range(at - length, at, _CHUNK) if kind == _COMPRESSED else ():
-                total += len(unpacker.decompress(data[start : min(start + _CHUNK, at)]))
-                self._file.limit(total, MAX_BYTES, "or more bytes once unpacked")
-
 
 class _Version73(Matlab):
     """HDF5, in which MATLAB stores arrays transposed and cells as references."""
@@ -167,7 +149,7 @@ class _Version73(Matlab):
         return np.empty((0, 0)) if array.attrs.get("MATLAB_empty") else _numeric(self._read(array), keys).T
 
     def length(self, name: str) -> int:
-        return self._root[name].size
+        return min(self._root[name].size, len(self._file.data))  # each cell takes some bytes, whatever it claims
 
     def set(self, keys: Keys, array: np.ndarray) -> None:
         import h5py

@@ -13,7 +13,7 @@ import numpy as np
 
 from annotator.errors import InputError
 from annotator.formats.parsing import columns
-from annotator.formats.parsing.changes import Changes, Point, commonest
+from annotator.formats.parsing.changes import NEW_BOX, Changes, Point, commonest
 from annotator.formats.parsing.document import Document, Picture, whole_number
 from annotator.formats.parsing.files import File
 from annotator.formats.parsing.table import SPACES, Rows, Table, head_lines, is_comment, is_number, split, trimmed
@@ -21,7 +21,6 @@ from annotator.formats.writing import plain_text, spreadsheet_text
 from annotator.labels.points import Points
 
 _BARE = {"image", "x", "y"}
-NEW_BOX = (16.0, 16.0)  # pixels, where an image has no other box to go by
 
 
 def number_table(file: File, width: int) -> Table:
@@ -132,6 +131,9 @@ class PointTable(Document):
         for role in {"instance", "track"} & roles.keys():
             found[role] = np.array([whole_number(cell) for cell in rows.column(roles[role])], np.int64)
         extra = {name: _texts(rows, column) for name, column in self.extra_columns.items()}
+        for name, column in () if self.table.header else self.extra_columns.items():
+            if not all(is_number(cell) for cell in set(extra[name]) if cell):  # as a first row it would be a title
+                self.table.numbers(rows, [column], gaps=True)
         return replace(Points.at(xy / pixel), **found, extra=extra)
 
     @cached_property
@@ -162,7 +164,7 @@ class PointTable(Document):
         usual, size = self.usual_row(picture, rows), changes.usual_size
         size = NEW_BOX if isnan(size[0]) else size
         self.table.append([self._new_row(list(usual), point, size, pixel) for point in changes.added], after=rows)
-        self.grown += len(changes.added) - len(changes.deleted)
+        self.grown += changes.gained
 
     def usual_row(self, picture: Picture, rows: Rows) -> list[str]:
         """What a new row starts from. With a header, that is only the values which all the image's rows share."""

@@ -259,23 +259,22 @@ class Table:
         return self.separator + " " * (line.count(self.separator + " ") == line.count(self.separator) > 0)
 
     @cached_property
+    def _special(self) -> re.Pattern[str]:
+        """What a cell can hold only in quotes."""
+        return re.compile(f'["\n\r{re.escape(self.separator + self._joiner[0])}]')
+
+    @cached_property
     def _decimal(self) -> str:
         body = self.text[self.start : self.start + _MAX_LINE]
         return "," if re.search(r'"-?\d+,\d+"' if self.separator == "," else r"\d,\d", body) else "."
 
     def _line(self, cells: Sequence[str]) -> str:
-        line = self._joiner.join(cells)
-        plain = line.count(self._joiner) < len(cells) and '"' not in line and "\n" not in line and "\r" not in line
-        return (line if plain and self._joiner in ",;" else self._joiner.join(map(self._quoted, cells))) + "\n"
+        if len(self._joiner) > 1 or self._special.search("".join(cells)) or (self.separator == SPACES and "" in cells):
+            cells = [*map(self._quoted, cells)]
+        return self._joiner.join(cells) + "\n"
 
     def _quoted(self, cell: str) -> str:
-        if (
-            self.separator in cell
-            or '"' in cell
-            or "\n" in cell
-            or "\r" in cell
-            or (self.separator == SPACES and not cell)
-        ):
+        if self._special.search(cell) or (self.separator == SPACES and not cell):
             return '"' + cell.replace('"', '""') + '"'
         return cell.strip() if len(self._joiner) > 1 else cell
 

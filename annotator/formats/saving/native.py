@@ -2,8 +2,9 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -12,9 +13,9 @@ from annotator.errors import InputError
 from annotator.formats.opening.listing import folder_of, stem_of
 from annotator.formats.opening.naming import stem_like
 from annotator.formats.opening.placing import Place
-from annotator.formats.opening.recognition import parse
+from annotator.formats.opening.recognition import cause_of, parse
 from annotator.formats.opening.stored import StoredDataset, lone_picture, open_place, points_in
-from annotator.formats.parsing.changes import Changes, each, labels_of
+from annotator.formats.parsing.changes import Changes, Point, each, labels_of
 from annotator.formats.parsing.document import Document, Picture
 from annotator.formats.parsing.files import File
 from annotator.formats.saving.common import Output, PointsOf, listed, size_of
@@ -42,24 +43,35 @@ class Native:
 
     def changed_files(self, samples: Iterable[Sample]) -> dict[str, bytes]:
         """The new content of each file that the edits of these samples change."""
-        edits = defaultdict[str, list[Edit]](list)
+        by_file = defaultdict[str, list[Sample]](list)
         for sample in samples:
             place = self._placing.places.get(sample.name)
-            name = place.file if place else self._home(sample)
-            if name not in self.originals and name in self._own_files:
+            by_file[place.file if place else self._home(sample)].append(sample)
+        files: dict[str, bytes] = {}
+        for name, found in by_file.items():
+            if name in self._own_files:
                 self.originals[name] = File(self._root / name).data
-            points = self._points_of(sample)
-            if points is not None and (
-                not place or Changes.between(points_in(*open_place(self._placing, place)), points)
-            ):
-                edits[name].append((sample, points))
-        files = dict(file for name, found in edits.items() for file in self._edited(name, found))
+            if edits := [(sample, points) for sample in found if (points := self._points_of(sample)) is not None]:
+                files.update(self._edited(name, edits))
         return {name: data for name, data in files.items() if data != self.originals.get(name)}
 
-    def all_files(self, edited: Iterable[Sample]) -> Iterator[Output]:
-        changed = self.changed_files(edited)
+    def all_files(self, edited: Sequence[Sample]) -> Iterator[Output]:
+        changed, places = self.changed_files(edited), defaultdict[str, list[Place]](list)
+        known = {sample.name for sample in edited}
+        for place in (place for name, place in self._placing.places.items() if name not in known):
+            places[place.file].append(place)
         for name in dict.fromkeys([*self._placing.files, *changed, *self._companions()]):
-            yield name, changed[name] if name in changed else File(self._root / name).data
+            file = File(self._root / name, changed.get(name))
+            yield name, file.data
+            self._note_damage(name, file, places[name])
+
+    def _note_damage(self, name: str, file: File, places: list[Place]) -> None:
+        """Whoever takes the export should know that it holds labels which nobody could review."""
+        try:
+            for place in filter(attrgetter("source"), places):
+                points_in(*open_place(self._placing, place, file))
+        except InputError as error:
+            self.notes.append(f"{name}: was copied as it is, but cannot be read: {cause_of(error, file.path)}")
 
     def _companions(self) -> Iterator[str]:
         paths: dict[Path, None] = {}
@@ -75,8 +87,9 @@ class Native:
     def _model(self, sample: Sample) -> tuple[Sample, Place] | None:
         """The closest image that has labels, after which a bare image's labels are named and laid out."""
         folder = folder_of(sample.name)
-        closest = max(self._labelled, key=lambda other: len(posixpath.commonpath([folder, other])), default=None)
-        model = self._labelled.get(folder) or (None if closest is None else self._labelled[closest])
+        if folder not in self._labelled and self._labelled:
+            folder = max(self._labelled, key=lambda other: len(posixpath.commonpath([folder, other])))
+        model = self._labelled.get(folder)
         return (model, self._placing.places[model.name]) if model else None
 
     def _frame_table(self, sample: Sample) -> Place | None:
@@ -115,8 +128,12 @@ class Native:
                 if picture is None:
                     self.lost.append(f"{name}: {document.title} has no place for the points of {sample.name}")
                     continue
-                document.change(picture, changes := Changes.between(document.points(picture), points))
-                wanted.append((sample, picture, points, changes))
+                changes = Changes.between(document.points(picture), points)
+                if changes or sample.name not in self._placing.places:
+                    document.change(picture, changes)
+                    wanted.append((sample, picture, points, list(changes.altered.values())))
+            if not wanted:
+                return
             document.remarks.clear()
             data = document.to_bytes()
         self.notes += [f"{name}: {remark}" for remark in document.remarks]
@@ -160,15 +177,15 @@ class Native:
                 )
         return document.admit(Picture(image, frame=sample.frame, size=size_of(sample), source=sample.source))
 
-    def _check(self, name: str, document: Document, wanted: list[tuple[Sample, Picture, Points, Changes]]) -> None:
+    def _check(self, name: str, document: Document, wanted: list[tuple[Sample, Picture, Points, list[Point]]]) -> None:
         """Read the new file back, so that no edit is left out unsaid."""
         short, unaltered = [], []
-        for sample, picture, points, changes in wanted:
+        for sample, picture, points, altered in wanted:
             got = points_in(document, document.find(picture))
             names = Counter(labels_of(points).tolist()) - Counter(labels_of(got).tolist())
             if len(got) != len(points) or names.keys() - {""}:
                 short.append(sample.name)
-            elif _lacks_alterations(got, changes):
+            elif _lacks_alterations(got, altered):
                 unaltered.append(sample.name)
         if unaltered:
             self.lost.append(
@@ -180,10 +197,10 @@ class Native:
             )
 
 
-def _lacks_alterations(got: Points, changes: Changes) -> bool:
+def _lacks_alterations(got: Points, altered: list[Point]) -> bool:
     """Whether a point whose size, visibility or track was changed reads back without the new one."""
-    rows = each(got) if changes.altered else []
-    for point in changes.altered.values():
+    rows = each(got) if altered else []
+    for point in altered:
         wanted = np.array([*point.size, point.visibility, point.track])
         near = [row for row in rows if max(abs(row.x - point.x), abs(row.y - point.y)) <= 1]
         gaps = np.abs(np.reshape([[*row.size, row.visibility, row.track] for row in near], (-1, 4)) - wanted)
