@@ -1,0 +1,59 @@
+"""A look over a MATLAB file of version 5 before SciPy reads it, since damage can crash that or exhaust the memory."""
+
+import math
+import struct
+import zlib
+
+from annotator.formats.parsing.files import MAX_BYTES, MAX_DEPTH, File
+
+_HEADER_BYTES = 128
+_MATRIX, _COMPRESSED = 14, 15  # types of elements
+_PLAIN = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}  # the types that hold numbers or text
+_SPARSE, _OPAQUE = 5, 17  # classes of matrices
+_PARTS = {1: 0, 2: 2, 3: 3, _SPARSE: 3, 16: 0, _OPAQUE: 1}  # plain elements after a matrix's name; 1 for other classes
+_COMPLEX = 1 << 11
+
+
+def check_elements(file: File) -> None:
+    data, at, unpacked = memoryview(file.data), _HEADER_BYTES, 0
+    if not (order := {b"IM": "<", b"MI": ">"}.get(file.data[126:128])):
+        raise ValueError("it lacks the header")
+    while at < len(data):
+        kind, length = struct.unpack_from(f"{order}II", data, at)
+        variable, at = data[at : at + 8 + length], at + 8 + length
+        if at > len(data):
+            raise file.error(f"is cut short: it has {len(data):,} of at least {at:,} bytes")
+        if kind == _COMPRESSED:
+            variable = memoryview(zlib.decompressobj().decompress(variable[8:], MAX_BYTES + 1 - unpacked))
+            file.limit(unpacked := unpacked + len(variable), MAX_BYTES, "or more bytes once unpacked")
+        _check_matrices(variable, order)
+
+
+def _check_matrices(data: memoryview, order: str) -> None:
+    """One after the other, as SciPy goes: some writers miscount the bytes of those that hold others."""
+    at, ends = 0, list[int]()
+
+    def plain() -> memoryview:
+        nonlocal at
+        kind, length = struct.unpack_from(f"{order}II", data, at)
+        # A small element has its length in the upper half of its type, and its content in place of the length.
+        kind, start, length = (kind & 0xFFFF, at + 4, kind >> 16) if kind >> 16 else (kind, at + 8, length)
+        if kind not in _PLAIN or start + length > len(data):
+            raise ValueError("an array is malformed")
+        at = start + length + -(start + length) % 8 if length else at + 8
+        return data[start : start + length]
+
+    while at + 8 <= len(data):
+        kind, length = struct.unpack_from(f"{order}II", data, at)
+        ends = [end for end in ends if end > at] + [at + length]
+        at += 8
+        if kind != _MATRIX or len(ends) > MAX_DEPTH:
+            raise ValueError("its arrays are malformed, or nested too deeply")
+        if not length:
+            continue
+        flags, _ = struct.unpack(f"{order}II", plain())
+        sides, _name, kind = plain(), plain(), flags & 0xFF
+        if kind not in (_SPARSE, _OPAQUE) and math.prod(struct.unpack(f"{order}{len(sides) // 4}I", sides)) > len(data):
+            raise ValueError("an array claims more values than it has")
+        for _ in range(_PARTS.get(kind, 1) + (_SPARSE <= kind < 16 and bool(flags & _COMPLEX))):
+            plain()
