@@ -1,11 +1,13 @@
 """PyInstaller's recipe. The settings for Windows and macOS are UNTESTED: it has been built and run on Linux only."""
 
+import re
 import runpy
 import shutil
 import subprocess
 import sys
 import tomllib
 from fnmatch import fnmatch
+from importlib.util import find_spec
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -47,10 +49,13 @@ UNUSED_FILES = [
 ]
 
 
+def module_name(path: Path, home: Path) -> str:
+    return ".".join(path.relative_to(home).with_suffix("").parts).removesuffix(".__init__")
+
+
 def our_modules() -> list[str]:
     """All of them, because tasks, networks and panels are imported by name."""
-    files = (path.relative_to(ROOT) for path in (ROOT / "annotator").rglob("*.py") if path.stem != "__main__")
-    return [".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in files]
+    return [module_name(path, ROOT) for path in (ROOT / "annotator").rglob("*.py") if path.stem != "__main__"]
 
 
 def licences() -> list[tuple[str, str]]:
@@ -60,12 +65,12 @@ def licences() -> list[tuple[str, str]]:
 
 
 def source_modes() -> dict[str, str]:
-    """torch reads the source of its `config` modules. Of the rest, only its compiler needs it."""
-    import torch
-
-    home = Path(torch.__file__).parent
-    configs = (".".join(path.relative_to(home.parent).with_suffix("").parts) for path in home.rglob("*config*.py"))
-    return {"torch": "pyz"} | dict.fromkeys(configs, "pyz+py")
+    """Some of torch's modules read their own source as they load. Only its compilers need that of the rest."""
+    home = Path(find_spec("torch").origin).parent
+    reading = (
+        path for path in home.rglob("*.py") if re.search(rb"install_config_module|@\S*_overload", path.read_bytes())
+    )
+    return {"torch": "pyz"} | {module_name(path, home.parent): "pyz+py" for path in reading}
 
 
 def slimmed(files: list[Entry]) -> list[Entry]:
