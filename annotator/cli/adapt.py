@@ -14,6 +14,7 @@ from annotator.workflows.choices import RECIPES
 @dataset_command()
 @options.model_out
 @click.option("--minutes", type=float, metavar="N", help="At most, for the whole command. Five on a CPU.")
+@options.steps
 @options.start
 @click.option(
     "--recipe",

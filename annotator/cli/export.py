@@ -6,7 +6,7 @@ import click
 
 from annotator.cli import options
 from annotator.cli.dataset import DatasetOptions, dataset_command
-from annotator.cli.output import list_problems
+from annotator.cli.output import counted, list_problems
 from annotator.errors import InputError
 
 
@@ -43,7 +43,8 @@ def export(
             notes = written.notes
         else:
             notes = exporting.export(opened, out, format, overwrite, kernel_width, reload=False)
-            click.echo(f"Exported to {out}.")
+            edited = len(opened.edited())  # said, because a mistyped --project would otherwise go unnoticed
+            click.echo(f"Exported to {out}, with {'edits in ' + counted(edited, 'image') if edited else 'no edits'}.")
             list_problems([problem for problem in opened.problems() if str(problem) not in notes])
     for note in notes:
         click.echo(f"Note: {note}")

@@ -19,6 +19,7 @@ seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, meta
 model = click.option("--model", type=PATH, metavar="M", help="A .safetensors file to use in place of the active model.")
 start = click.option("--from", "start", type=PATH, metavar="M", help="Start from this model, not from the active one.")
 model_out = click.option("--out", type=PATH, metavar="M", help="Write the new model here. The active one stays.")
+steps = click.option("--steps", type=click.IntRange(min=1), metavar="N", help="A number of steps, in place of a time.")
 trunk = click.option("--trunk", type=PATH, metavar="FILE", help="ImageNet weights for a new network, not the hub's.")
 format = click.option(
     "--format",

@@ -14,7 +14,7 @@ from annotator.workflows.choices import LOSSES, NETS, TERMS
 @dataset_command()
 @options.model_out
 @click.option("--minutes", type=float, metavar="N", help="For the whole command. Five on a CPU, and less on a GPU.")
-@click.option("--steps", type=click.IntRange(min=1), metavar="N", help="A number of steps, in place of a time.")
+@options.steps
 @options.start
 @click.option("--net", type=click.Choice(list(NETS)), help="The network. By default, that of the starting model.")
 @options.trunk
