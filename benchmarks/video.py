@@ -48,6 +48,11 @@ with Workspace.open(sys.argv[1], project=tempfile.gettempdir() + "/unused", read
 peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 print(f"{len(workspace.names)} frames, {seconds:.2f} s, {peak / 1000:.0f} MB")
 """
+_ADAPTING = """
+import atexit, runpy
+atexit.register(lambda: print("Peak:", *open("/proc/self/status").read().split("VmHWM:")[1].split()[:2]))
+runpy.run_module("annotator", run_name="__main__")
+"""
 
 
 def commanded(work: Path, name: str, frames: Path, seed: int) -> dict[str, object]:
@@ -129,16 +134,33 @@ def speed(_: Path) -> dict[str, object]:
 
 def hour(work: Path) -> dict[str, object]:
     """The mouse video, and an hour of it end to end: seconds to open, and peak megabytes after playing 600 frames."""
-    (path := work / "hour" / "hour.mp4").parent.mkdir(exist_ok=True)
-    with av.open(str(MOUSE)) as source, av.open(str(path), "w") as file:
+    return {one.name: python("-c", _PLAYING, one).strip() for one in (MOUSE, _repeated(MOUSE, 47, work / "hour.mp4"))}
+
+
+def large(work: Path) -> dict[str, object]:
+    """Adapting with half a minute to spare, to that hour and to Mall enlarged to 4K, with a key frame in 30."""
+    with av.open(str(work / "second.mp4"), "w") as file:
+        stream = file.add_stream("libx264", rate=30, options={"preset": "ultrafast"}, width=3840, height=2160)
+        for path in sorted(TRAIN.iterdir())[:30]:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(cv2.resize(read_image(path)[:360], (3840, 2160)))))
+        file.mux(stream.encode())
+    figures = {}
+    for path in _repeated(MOUSE, 47, work / "hour.mp4"), _repeated(work / "second.mp4", 20, work / "4k.mp4"):
+        began, said = time.monotonic(), python("-c", _ADAPTING, "adapt", path, "--minutes", 0.5)
+        figures[path.name] = f"{time.monotonic() - began:.0f} s: {' '.join(said.split())}"
+    return figures
+
+
+def _repeated(video: Path, times: int, path: Path) -> Path:
+    with av.open(str(video)) as source, av.open(str(path), "w") as file:
         stream = file.add_stream_from_template(source.streams.video[0])
-        for repeat in range(47):
+        for repeat in range(times):
             source.seek(0)
             for packet in filter(lambda one: one.size, source.demux()):
                 shift = repeat * source.streams.video[0].duration
                 packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
                 file.mux(packet)
-    return {one.name: python("-c", _PLAYING, one).strip() for one in (MOUSE, path)}
+    return path
 
 
 def _milliseconds(act: Callable[[int], object], frames: range | list[int]) -> float:
@@ -161,6 +183,7 @@ MEASURES = {
     "night": night,
     "speed": speed,
     "hour": hour,
+    "large": large,
 }
 
 

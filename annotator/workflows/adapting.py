@@ -1,6 +1,5 @@
 """Adapting a counter to a video or a folder of frames. It reads only the labels of frames that are marked done."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -69,21 +68,17 @@ def adapt(
 
 
 def _adapted(workspace: Workspace, usable: list[int], recipe: Recipe, start: "Model", run: Run) -> Retrained:
+    from annotator.audit.timed_run import TimedRun
     from annotator.learning.adaptation import adapting
     from annotator.workflows.inspecting import count_in
 
-    began, budget = time.monotonic(), run.budget
-
-    def has_time(_: str) -> bool:
-        late = budget.seconds is not None and time.monotonic() - began > _REVIEWING_SHARE * budget.seconds
-        return not (late or (run.should_stop and run.should_stop()))
-
+    timed, budget = TimedRun(run), run.budget
     reviewed: dict[str, tuple[int, float]] = {}  # the true count, and the starting model's
-    for name in takewhile(has_time, _reviewed(workspace, usable)):
+    for name in takewhile(lambda _: not timed.past(_REVIEWING_SHARE), _reviewed(workspace, usable)):
         with suppress(InputError):
             reviewed[name] = _true_count(workspace, name), count_in(workspace, start, name, workspace.decode(name))
     if budget.seconds is not None:
-        budget = replace(budget, seconds=budget.seconds - 2 * (time.monotonic() - began))
+        budget = replace(budget, seconds=budget.seconds - 2 * timed.seconds_gone)
 
     footage = Footage(workspace.dataset.samples)
     outcome = adapting.adapt(

@@ -11,7 +11,7 @@ import numpy as np
 from annotator.formats.writing import spreadsheet_text
 from annotator.saving import replacing
 from annotator.workflows.calibrating import recalibrate
-from annotator.workflows.checking import can_audit, needs_audit, nothing_usable
+from annotator.workflows.checking import can_audit, needs_audit, nothing_usable, require_task_fits
 from annotator.workflows.passes import Identity, Work, pass_over
 from annotator.workflows.progress import Progress
 from annotator.workflows.queue import View
@@ -42,6 +42,7 @@ def audit(
     workspace.check()
     names = [name for name in workspace.worth_checking() if can_audit(workspace, name)]
     if pending := [name for name in names if needs_audit(workspace, name)]:
+        require_task_fits(workspace, names)
         pass_over(workspace, pending, len(names), partial(_auditor, workspace, seed), device, on_progress)
     if not workspace.queue.audits:
         raise nothing_usable(workspace, "audit")

@@ -84,6 +84,18 @@ def needs_audit(workspace: "Workspace", name: str) -> bool:
     return workspace.has_image(name) and not is_current(workspace, name) and can_audit(workspace, name)
 
 
+def require_task_fits(workspace: "Workspace", names: list[str]) -> None:
+    """An audit that can find nothing must not pass for one that found nothing."""
+    labels, skeleton = filter(None, map(workspace.survey.points, names)), workspace.skeleton
+    if workspace.task == Task.TRACKS and all(one.track is None or one.track.max() < 0 for one in labels):
+        lack = "no point belongs to a track"
+    elif skeleton and len(skeleton.joints) < 2:
+        lack = "its points have no joint names"
+    else:
+        return
+    raise InputError(f"{workspace.address.path}: cannot be audited as {workspace.task}: {lack}. Try --task auto.")
+
+
 def nothing_usable(workspace: "Workspace", purpose: str) -> InputError:
     opened, problems = workspace.address.path, workspace.dataset.problems
     if not any(map(workspace.has_labels, workspace.names)):

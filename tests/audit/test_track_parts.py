@@ -1,5 +1,6 @@
 """The arithmetic behind the findings and figures for tracks."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -60,6 +61,11 @@ def test_a_jump_is_what_the_steps_round_it_do_not_explain():
     expected = np.zeros((9, 2))
     expected[3:5, 1] = 0.5, -0.5
     np.testing.assert_allclose(Motion.of(track).jump, expected, atol=1e-9)
+
+
+def test_of_a_large_target_only_the_middle_is_matched():
+    extents = [replace(steady([0]), size=np.full((1, 2), side)).extent[0] for side in (2.0, 40, 80, 200)]
+    assert extents == [8, 40, 64, 130]
 
 
 def test_gaps_are_bridged_unless_they_are_long_or_the_rule():

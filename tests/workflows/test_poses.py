@@ -163,7 +163,7 @@ def test_one_image_with_a_pose_of_one_joint_can_be_audited(tmp_path, scenes):
         assert all(entry.confidence < 0.5 for entry in api.audit(workspace))
 
 
-@pytest.mark.parametrize(("tuned", "bf16"), [(False, False), (False, True), (True, True)])
+@pytest.mark.parametrize(("tuned", "bf16"), [(False, True), (True, False)])
 def test_a_trained_model_is_checked_stored_used_and_trained_further(tmp_path, scenes, monkeypatch, tuned, bf16):
     monkeypatch.setattr(retraining, "recipe_for", lambda *_: replace(TINY, tuned=tuned, trunk_rate=1e-3))
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)

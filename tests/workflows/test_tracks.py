@@ -169,6 +169,25 @@ def test_choices_for_other_tasks_are_refused(workspace, choice):
         api.train(workspace, steps=1, **choice)
 
 
+def test_a_task_that_the_labels_do_not_have_is_refused_and_not_found_clean(film, crowd_folder, tmp_path):
+    for folder, task, lack in [(film, "keypoints", "no joint names"), (crowd_folder, "tracks", "belongs to a track")]:
+        opened = api.Workspace.open(folder, project=tmp_path / task, task=task)
+        with opened, pytest.raises(InputError, match=lack):
+            api.audit(opened)
+
+
+def test_boxes_of_no_size_or_off_the_image_and_frames_of_two_sizes_are_judged_like_any(film, tmp_path):
+    for frame in range(1, 9):
+        pixels = cv2.imread(str(film / "img1" / f"{frame:06}.png"))
+        cv2.imwrite(str(tmp_path / f"{frame:06}.png"), pixels[: 160 if frame < 5 else 120])
+    sizes = {1: (0, 0), 2: (-20, 28), 3: (1e6, 1e6)}
+    rows = [(at + 1, track, *walker(at), *size) for at in range(8) for track, size in sizes.items()]
+    rows += [(at + 1, 4, 900, -900, *SIZE) for at in range(8)]
+    np.savetxt(tmp_path / "gt.txt", [(*row, 1, 1, 1) for row in rows], fmt="%d", delimiter=",")
+    with api.Workspace.open(tmp_path, input_format="mot") as workspace:
+        assert not sure(workspace) and len(workspace.queue.audits) == 8
+
+
 def test_the_study_trains_on_shifted_boxes_and_follows_the_test_targets(workspace, tmp_path):
     design = api.Design(noises=["shift:20"], seeds=[0], steps=2)
     studied = api.study(workspace, tmp_path / "study", design, device="cpu")

@@ -19,6 +19,7 @@ _LASTING = (1, 1, 1, 2, 4, 8, 12)  # frames
 _BETWEEN = (4, 12)  # right frames between two mistakes
 _SUREST = 8.0  # log-odds; one label that was wrong already must not decide the check
 _TIE = 0.01  # of average precision
+_FEWEST_FOR_TIE = 10  # held-out boxes; fewer cannot tell whose confidences are truer
 _KEPT_BYTES = 100e6
 
 
@@ -59,7 +60,7 @@ def check(tracker: Tracker, held: Sequence[Held], plantings: int) -> Result:
 def judged(before: Result, after: Result, frames: int) -> tuple[bool, str]:
     """Where both rank the mistakes equally well, as they often do, the one with the truer confidences is better."""
     gain = after.average_precision - before.average_precision
-    better = gain > 0 if abs(gain) > _TIE else after.log_loss < before.log_loss
+    better = gain > 0 if abs(gain) > _TIE else frames >= _FEWEST_FOR_TIE and after.log_loss < before.log_loss
     figures = (
         f"average precision {after.average_precision:.2f} against {before.average_precision:.2f} "
         f"on mistakes planted in {frames} held-out boxes. There it follows the target with a precision at 20 px of "

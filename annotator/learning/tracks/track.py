@@ -11,6 +11,8 @@ from annotator.labels.points import Points
 
 POINT_BOX = 24.0  # px a side, for a target that is marked by a point with no box
 _SMALLEST = 8.0  # px; a smaller target is looked at with its surroundings
+_LARGE = 64.0  # px; of a larger target only the middle is matched, or a plain offset would be lost within one cell
+_CORE = 0.65  # of its side, at least
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +33,9 @@ class Track:
 
     @property
     def extent(self) -> np.ndarray:
-        """(T,) px: the side of a square as large as the box, steadied over a few frames."""
-        return median_filter(np.sqrt(sides(self.size).prod(1)), 5, mode="nearest").clip(_SMALLEST)
+        """(T,) px: the side of the square that is matched, steadied over a few frames. Mostly as large as the box."""
+        whole = median_filter(np.sqrt(sides(self.size).prod(1)), 5, mode="nearest").clip(_SMALLEST)
+        return whole.clip(max=np.maximum(_LARGE, _CORE * whole))
 
     def between(self, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
         """(T, K) values of its boxes, drawn in straight lines to other frames."""
