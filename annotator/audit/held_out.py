@@ -1,7 +1,7 @@
 """Judging a model on images that it was not trained on: plant mistakes in their labels and see how it ranks them."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,30 +19,42 @@ from annotator.noise.planting import Fate, Planted, Rates, plant
 RATES = Rates(*(REFERENCE_RATES[kind] for kind in KINDS))
 _RANKED = (MISSING, DUPLICATE, SHIFTED)  # strays are too few to rank
 _HIT = 0.5  # in spacings
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    mean_ap: float  # average precision on planted mistakes, the mean over the kinds
-    count_error: float  # mean absolute difference from the labelled count
-    images: int
+_FEWEST_PARTS = 10  # that the check's noise is told from; fewer images are cut into strips
+_REDRAWS = 200
+_UNLUCKY = 0.05  # the share of the redraws that may fall below the least gain
 
 
 class Trial(NamedTuple):
-    """The suspects of some plantings."""
+    """The suspects of some plantings, one row each, and what they are held against."""
 
     kind: np.ndarray
     score: np.ndarray
     context: np.ndarray
     hit: np.ndarray  # whether it is a planted mistake
-    planted: np.ndarray  # how many there were of each of KINDS
+    part: np.ndarray  # the image, or the strip of one, that it lies in
+    planted: np.ndarray  # (parts, KINDS) how many mistakes there were
+    count_error: float  # mean absolute difference from the labelled count
 
-    def average_precision(self, kind: int) -> float:
-        hits = self.hit[self.kind == kind][np.argsort(-self.score[self.kind == kind])]
-        return float((hits.cumsum() / np.arange(1, len(hits) + 1))[hits].sum() / max(self.planted[kind], 1))
+    def figures(self) -> dict[str, float]:
+        return {"Average precision": self.mean_ap(), "Count error": self.count_error}
 
-    def mean_ap(self) -> float:
-        return float(np.mean([self.average_precision(kind) for kind in _RANKED]))
+    def mean_ap(self, counts: np.ndarray | None = None) -> float:
+        """`counts` says how many times each part is taken; once by default."""
+        counts = np.ones(len(self.planted)) if counts is None else counts
+        precisions = []
+        for kind in _RANKED:
+            own = np.flatnonzero(self.kind == kind)
+            own = own[np.argsort(-self.score[own])]
+            listed = counts[self.part[own]]
+            hits = listed * self.hit[own]
+            precisions.append(hits @ (hits.cumsum() / listed.cumsum().clip(1)) / max(counts @ self.planted[:, kind], 1))
+        return float(np.mean(precisions))
+
+    def least_gain(self, rival: "Trial") -> float:
+        """The gain in average precision that chance does not explain, by a paired bootstrap over the parts."""
+        parts = len(self.planted)
+        redraws = np.random.default_rng(0).multinomial(parts, np.full(parts, 1 / parts), _REDRAWS)
+        return float(np.quantile([self.mean_ap(counts) - rival.mean_ap(counts) for counts in redraws], _UNLUCKY))
 
     def lines(self, start: Lines) -> dict[str, tuple[float, ...]]:
         """For the model that was tried, which must have had none. With little to go on they stay near `start`."""
@@ -51,27 +63,25 @@ class Trial(NamedTuple):
 
 def trial(model: Model, lessons: Sequence[Lesson], predictions: Sequence[Prediction], rounds: int) -> Trial:
     """The same lessons get the same mistakes, whatever the model and its working scale."""
-    rng = np.random.default_rng(0)
-    parts, counts = [], np.zeros(len(KINDS), int)
-    for lesson, prediction in zip(lessons, predictions, strict=True):
+    rng, strips = np.random.default_rng(0), math.ceil(_FEWEST_PARTS / len(lessons))
+    columns, counts = [], np.zeros((len(lessons) * strips, len(KINDS)), int)
+    for number, (lesson, prediction) in enumerate(zip(lessons, predictions, strict=True)):
         scale = local_scale(lesson.xy * lesson.scale) / lesson.scale
+        # Each strip has as many labels as the next.
+        edges = np.quantile(lesson.xy[:, 0], np.arange(1, strips) / strips) if len(lesson.xy) else []
         for _ in range(rounds):
             planted = plant(lesson.xy, rng, RATES, prediction.size, scale)
             found = suspects(model, prediction, planted.xy)
             seen = found._replace(place=found.place * prediction.scale)
             around = context(seen, prediction, planted.xy * prediction.scale)
-            parts.append((found.kind, found.score, around, _hits(found, planted, scale)))
-            counts += [
-                len(planted.missing),
-                *((planted.kinds == fate).sum() for fate in (Fate.COPY, Fate.SHIFTED, Fate.STRAY)),
-            ]
-    kind, score, around, hit = map(np.concatenate, zip(*parts, strict=True))
-    return Trial(kind, score, around, hit, counts)
-
-
-def judged(results: Trial, lessons: Sequence[Lesson], predictions: Sequence[Prediction]) -> HeldOut:
-    errors = [abs(prediction.count - len(lesson.xy)) for lesson, prediction in zip(lessons, predictions, strict=True)]
-    return HeldOut(results.mean_ap(), float(np.mean(errors)), len(lessons))
+            spoiled = (planted.true_xy[planted.kinds == fate] for fate in (Fate.COPY, Fate.SHIFTED, Fate.STRAY))
+            part, *mistakes = (
+                number * strips + np.searchsorted(edges, xy[:, 0]) for xy in (found.place, planted.missing, *spoiled)
+            )
+            columns.append((found.kind, found.score, around, _hits(found, planted, scale), part))
+            counts += np.column_stack([np.bincount(parts, minlength=len(counts)) for parts in mistakes])
+    errors = [abs(seen.count - len(lesson.xy)) for lesson, seen in zip(lessons, predictions, strict=True)]
+    return Trial._make([*map(np.concatenate, zip(*columns, strict=True)), counts, float(np.mean(errors))])
 
 
 def _hits(found: Suspects, planted: Planted, scale: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import itemgetter
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from annotator.labels.spacing import spacing
 from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
 from annotator.learning.model import Model, Settings
+from annotator.learning.parting import in_parts
 from annotator.learning.prediction import predict_at
 from annotator.learning.scaling import SCALE_RANGE, TOLERANCE, size_key, working_scale
 
@@ -32,6 +34,7 @@ _HELD_OUT_AREA = 0.2  # of the area that is trained on, at most
 _PIECE = 1600  # px a side at the working scale; larger images are cut up
 _FEWEST_IMAGES = 4  # with fewer, parts of the images are held out
 _TYPICAL_SPACING = 26.0  # px at the working scale, for objects whose size the model cannot judge
+_NO_POINTS = "There is nothing to train on: no image that can be read has any points."
 
 _Voted = tuple[tuple[str, float], Lesson]  # with the size of its image, and the scale that it asked for
 
@@ -48,7 +51,7 @@ def syllabus(
     model: Model,
     examples: Sequence[Example],
     most_area: float,
-    check: Callable[[], object],
+    should_stop: Callable[[], bool],
     seconds: float = math.inf,
     judged_area: float = math.inf,
 ) -> Syllabus:
@@ -56,29 +59,49 @@ def syllabus(
 
     Reading ends after `seconds`. The held-out images come to a share of that area, or of `judged_area` if it is less.
     """
-    began = time.monotonic()
+    began, examples = time.monotonic(), in_parts(examples)
+    if not (labelled := sum(len(example.xy) > 0 for example in examples)):
+        raise InputError(_NO_POINTS)
     # By name, so that every retraining holds out the same images and no earlier model has seen them.
-    ranked = sorted(examples, key=lambda example: (not len(example.xy), zlib.crc32(example.name.encode())))
-    labelled = sum(len(example.xy) > 0 for example in examples)
+    ranked = sorted(
+        examples, key=lambda example: (not len(example.xy), zlib.crc32(example.name.encode(errors="replace")))
+    )
     held = math.ceil(HELD_OUT_SHARE * labelled) if labelled >= _FEWEST_IMAGES else 0
     enough = int(np.searchsorted(np.cumsum([len(example.xy) for example in ranked[:held]]), TRIAL_POINTS)) + 1
-    rest = sorted(ranked[held:], key=lambda example: (not reviewed(example), zlib.crc32(example.name.encode())))
+    rest = sorted(_mixed(ranked[held:labelled], ranked[labelled:]), key=lambda example: not reviewed(example))
     scales = _Scales(model)
     checked_area = _HELD_OUT_AREA * min(most_area, judged_area, _MOST_JUDGED)
-    checked = Reader(ranked[: min(held, max(enough, _FEWEST_CHECKED))], scales, checked_area, check)
-    trained = Reader(rest, scales, most_area, check)
+    checked = Reader(ranked[: min(held, max(enough, _FEWEST_CHECKED))], scales, checked_area, should_stop)
+    trained = Reader(rest, scales, most_area, should_stop)
     held_out = checked.read(_HELD_OUT_AREA * seconds)
     lessons = trained.read(seconds - (time.monotonic() - began))
     if not any(len(lesson.xy) for _, lesson in lessons + held_out):
-        raise InputError("There is nothing to train on: no image that can be read has any points.")
+        raise InputError(_NO_POINTS)
 
     if held_out and lessons:
         more = trained if trained.taken < len(rest) else None
-        return Syllabus(scales.pieces(lessons, 1), scales.pieces(held_out, 1), scales.settings(), more)
+        return Syllabus(
+            scales.pieces(lessons, 1), _some(scales.pieces(held_out, 1), checked_area), scales.settings(), more
+        )
     # The most crowded piece is trained on; with one point in all, it must serve for the check too.
     every = sorted(scales.pieces(lessons + held_out, 2), key=lambda piece: -len(piece.xy))
     aside = [piece for piece in every[1::8] if len(piece.xy)]
-    return Syllabus([piece for piece in every if piece not in aside], aside or every[:1], scales.settings())
+    lessons_left = [piece for piece in every if piece not in aside]
+    return Syllabus(lessons_left, _some(aside or every[:1], checked_area), scales.settings())
+
+
+def _mixed(labelled: Sequence[Example], empty: Sequence[Example]) -> list[Example]:
+    """Evenly, but with no more empty images than labelled ones for as long as those last."""
+    pace = max(len(labelled) / max(len(empty), 1), 1)
+    places = [*range(len(labelled)), *((np.arange(len(empty)) + 0.5) * pace)]
+    return [one for _, one in sorted(zip(places, [*labelled, *empty], strict=True), key=itemgetter(0))]
+
+
+def _some(pieces: Sequence[Lesson], area: float) -> list[Lesson]:
+    """The most crowded, where a large image has brought far more than `area` with it."""
+    crowded = sorted(pieces, key=lambda piece: -len(piece.xy))
+    kept = crowded[: np.searchsorted(np.cumsum([piece.area for piece in crowded]), 2 * area) + 1]
+    return [piece for piece in pieces if piece in kept]
 
 
 def reviewed(one: Example | Lesson) -> bool:
@@ -137,8 +160,10 @@ class _Scales:
 class Reader:
     """Goes round the examples, a helping at a time, so that a data set need never be in memory at once."""
 
-    def __init__(self, examples: Sequence[Example], scales: _Scales, area: float, check: Callable[[], object]) -> None:
-        self.examples, self.scales, self.area, self.check = examples, scales, area, check
+    def __init__(
+        self, examples: Sequence[Example], scales: _Scales, area: float, should_stop: Callable[[], bool]
+    ) -> None:
+        self.examples, self.scales, self.area, self.should_stop = examples, scales, area, should_stop
         self.taken = 0
 
     @property
@@ -157,7 +182,6 @@ class Reader:
         with ThreadPoolExecutor(_AHEAD) as pool:
             coming = deque(pool.submit(example.load) for example in order[:_AHEAD])
             for number, example in enumerate(order, _AHEAD):
-                self.check()
                 self.taken += 1
                 coming.extend(pool.submit(later.load) for later in order[number : number + 1])
                 try:
@@ -168,7 +192,8 @@ class Reader:
                 lesson = Lesson.of(example, pixels, scale)
                 lessons.append(((size_key(pixels), scale), lesson))
                 area, room = area - lesson.area, room - lesson.pixels.nbytes
-                if min(area, room, deadline - time.monotonic()) <= 0 and any(len(one.xy) for _, one in lessons):
+                enough = self.should_stop() or min(area, room, deadline - time.monotonic()) <= 0
+                if enough and any(len(one.xy) for _, one in lessons):
                     break
         return lessons
 

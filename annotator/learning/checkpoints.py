@@ -1,8 +1,8 @@
 """Saving a training run part-way, and taking it up again."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,37 +10,69 @@ from torch import Tensor, nn
 from annotator.errors import InputError
 from annotator.learning.storing import read_tensors, write_tensors
 
+SAVE_EVERY = 20.0  # seconds
+_SAVING_SHARE = 0.03  # of the time at most, as on a slow network drive
 
-@dataclass(frozen=True)
+
+class Reached(NamedTuple):
+    step: int = 0
+    seconds: float = 0.0
+    fraction: float = 0.0  # of the budget
+
+
 class Checkpoint:
-    path: Path
-    objective: nn.Module
-    optimiser: torch.optim.Optimizer
+    """With no path it keeps nothing. One that cannot be written or read never stops a run."""
+
+    def __init__(self, path: Path | None, objective: nn.Module, optimiser: torch.optim.Optimizer) -> None:
+        self.path, self.objective, self.optimiser = path, objective, optimiser
+        self.step = 0  # that the file holds
+        self.trouble = ""  # the last, in words for the user
+        self._due = time.monotonic() + SAVE_EVERY
 
     @property
-    def _sizes(self) -> list[int]:
-        trained = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
-        return [values.numel() for values in (*self.objective.state_dict().values(), *trained)]
+    def due(self) -> bool:
+        return time.monotonic() >= self._due
 
-    def save(self, step: int, fraction: float) -> None:
-        tensors = {f"weights/{name}": value for name, value in self.objective.state_dict().items()}
-        for number, state in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"{number}/{name}": value for name, value in state.items()}
-        write_tensors(self.path, tensors, {"step": step, "fraction": fraction, "sizes": self._sizes})
-
-    def resume(self) -> tuple[int, float]:
-        """The step and the share of the budget that were reached; the start where there is nothing to resume."""
+    def save(self, reached: Reached) -> None:
+        if not self.path or reached.step <= self.step:
+            return
+        began, tensors = time.monotonic(), self._weights()
+        for name, parameter in self.objective.named_parameters():
+            tensors |= {f"{name}/{part}": value for part, value in self.optimiser.state.get(parameter, {}).items()}
         try:
-            tensors, progress = read_tensors(self.path)
-        except InputError:
-            return 0, 0.0
-        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for key, value in tensors.items():
-            part, _, name = key.partition("/")
-            parts[part][name] = value
-        if progress.get("sizes") != self._sizes:  # another kind of device may have trained other parts, or sizes
-            return 0, 0.0
-        self.objective.load_state_dict(parts.pop("weights"))
-        state = {int(number): values for number, values in parts.items()}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
-        return progress["step"], progress["fraction"]
+            write_tensors(self.path, tensors, reached._asdict())
+            self.step = reached.step
+        except InputError as error:
+            self.trouble = f"It went on without a checkpoint ({error})."
+        self._due = began + max(SAVE_EVERY, (time.monotonic() - began) / _SAVING_SHARE)
+
+    def resume(self) -> Reached:
+        """The start, where there is nothing to resume."""
+        if not (self.path and self.path.is_file()):
+            return Reached()
+        try:
+            tensors, stored = read_tensors(self.path)
+            reached, weights = Reached(**stored), self._weights()
+        except (InputError, TypeError):
+            self.trouble = "It began anew, because the checkpoint of the run before was damaged."
+            return Reached()
+        if any(name not in tensors or tensors[name].shape != own.shape for name, own in weights.items()):
+            return Reached()
+        for name, own in weights.items():
+            own.copy_(tensors[name])
+        # By name, since another kind of device may have trained other parts.
+        for name, parameter in self.objective.named_parameters():
+            if parameter.requires_grad and f"{name}/step" in tensors:
+                # Fused Adam needs its moments in the parameter's own memory order, which the file does not keep.
+                moments = ("exp_avg", "exp_avg_sq")
+                state = {part: torch.empty_like(parameter).copy_(tensors[f"{name}/{part}"]) for part in moments}
+                self.optimiser.state[parameter] = state | {"step": tensors[f"{name}/step"].clone().to(parameter.device)}
+        self.step = reached.step
+        return reached
+
+    def discard(self) -> None:
+        if self.path and self.step:
+            self.path.unlink(missing_ok=True)
+
+    def _weights(self) -> dict[str, Tensor]:
+        return dict(self.objective.state_dict())

@@ -20,3 +20,4 @@ class Example:
     cleared: np.ndarray = field(default_factory=_no_places)  # where a person said that nothing is missing
     ignore: Sequence[np.ndarray] = ()  # (K, 2) polygons
     region: np.ndarray | None = None  # (H, W) bool: the part of the image that was labelled
+    size: tuple[int, int] = (0, 0)  # width and height, where they are known without loading it

@@ -4,6 +4,8 @@ from annotator.errors import InputError
 from annotator.learning.method import Method
 
 LOSSES = ("noise-aware", "l2")
+PIXEL_DEVIATION = 57.6  # ImageNet's, over all three colours
+TRUSTED_WEIGHT = 2.0  # of a label that a person placed or confirmed
 
 
 def require_heat_map(method: Method, task: str) -> Method:
@@ -14,6 +16,8 @@ def require_heat_map(method: Method, task: str) -> Method:
         raise InputError(f"The {method.loss} loss is for counting. For {task}, choose from: {', '.join(LOSSES)}.")
     if method.without:
         raise InputError(f"The loss for {task} has the cell term alone, so there is no term to switch off.")
+    if method.noise_rate is not None or method.sigmoids:
+        raise InputError(f"The loss for {task} allows for shifts alone: it has no rate of mistakes, and no sigmoids.")
     return method
 
 

@@ -58,7 +58,7 @@ class Method:
             raise InputError("With every term of the loss switched off, there is nothing to learn from.")
         if self.shift is not None and not 0 <= self.shift < math.inf:
             raise InputError(f"The assumed shift must be zero or more pixels, not {self.shift:g}.")
-        if self.kernel_width is not None and not 0 < self.kernel_width < math.inf:
-            raise InputError(f"The kernel width must be more than zero pixels, not {self.kernel_width:g}.")
+        if self.kernel_width is not None and not 0.5 <= self.kernel_width < math.inf:
+            raise InputError(f"The kernel width must be half a pixel or more, not {self.kernel_width:g}.")
         if self.noise_rate is not None and not 0 <= self.noise_rate <= 0.5:
             raise InputError(f"The assumed rate of mistakes must lie between 0 and 0.5, not {self.noise_rate:g}.")

@@ -1,11 +1,12 @@
 """A trained network with its settings, and the file that holds it."""
 
 import copy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
+import msgspec
 import numpy as np
 import torch
 from torch import nn
@@ -14,12 +15,16 @@ from annotator.bundled import SHIPPED_MODEL
 from annotator.errors import InputError
 from annotator.labels.task import Task
 from annotator.learning.blocks import Conv
+from annotator.learning.devices import is_out_of_memory
+from annotator.learning.memory import needing_memory
 from annotator.learning.networks import NETWORKS, build
-from annotator.learning.storing import read_tensors, write_tensors
+from annotator.learning.storing import damaged, read_tensors, write_tensors
 
 FORMAT_VERSION = 2
 
 Net = TypeVar("Net", bound=nn.Module)
+_Scale = Annotated[float, msgspec.Meta(gt=0)]
+_Line = Annotated[tuple[float, ...], msgspec.Meta(max_length=8)]
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,9 @@ class Settings:
     net: str = "default"  # one of NETWORKS
     options: dict[str, Any] = field(default_factory=dict)  # what its builder takes
     notes: dict[str, Any] = field(default_factory=dict)  # how it was trained, and whatever else its task must keep
-    usual_scale: float = 1.5  # the enlargement that suits most of the images that it was trained on
-    scales: dict[str, float] = field(default_factory=dict)  # for image sizes ("640x480") that it was trained on
-    lines: dict[str, tuple[float, ...]] = field(default_factory=dict)  # by kind: from a raw logit to a score
+    usual_scale: _Scale = 1.5  # the enlargement that suits most of the images that it was trained on
+    scales: dict[str, _Scale] = field(default_factory=dict)  # for image sizes ("640x480") that it was trained on
+    lines: dict[str, _Line] = field(default_factory=dict)  # by kind: from a raw logit to a score
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,15 +92,29 @@ def save_model(model: Model, path: Path) -> None:
 
 def load_model(path: Path, device: torch.device, task: Task | None = None) -> Model:
     """With a `task`, a model for any other is refused."""
-    weights, stored = read_tensors(path)
-    try:
-        if stored.pop("version") > FORMAT_VERSION or stored["net"] not in NETWORKS:
-            raise InputError(f"{path}: was saved by a newer Annotator. Upgrade to use it.")
-        settings = Settings(**stored)
+    with needing_memory(f"{path}: loading it", device):
+        weights, stored = read_tensors(path)
+        settings = _settings(path, stored)
         if task and (own := NETWORKS[settings.net].task) != task:
             raise InputError(f"{path}: is a model for {own}, and this data set needs one for {task}.")
-        network = build(settings.net, **settings.options)
-        network.load_state_dict(weights)
+        try:
+            network = build(settings.net, **settings.options)
+            network.load_state_dict(weights)
+        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise error if is_out_of_memory(error) else damaged(path) from None
         return Model(placed(network, device), settings)
-    except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path}: is damaged, or is not an Annotator model") from error
+
+
+def _settings(path: Path, stored: dict[str, Any]) -> Settings:
+    try:
+        if stored["version"] > FORMAT_VERSION or stored["net"] not in NETWORKS:
+            raise InputError(f"{path}: was saved by a newer Annotator. Upgrade to use it.")
+        if stored["version"] == 1:
+            stored |= {"options": {}, "notes": {}}
+        # A default in place of a lost setting would give other findings with no word.
+        settings = msgspec.convert({one.name: stored[one.name] for one in fields(Settings)}, Settings)
+    except (KeyError, TypeError, msgspec.ValidationError) as error:
+        raise damaged(path) from error
+    if set(NETWORKS[settings.net].notes) - set(settings.notes):
+        raise damaged(path)
+    return settings

@@ -9,6 +9,7 @@ from annotator.labels.task import Task
 class Entry(NamedTuple):
     builder: str  # "module:callable", imported when it is needed. It takes `Settings.options`, and loads no weights
     task: Task
+    notes: tuple[str, ...] = ()  # that a model of it cannot do without
 
 
 NETWORKS = {
@@ -17,7 +18,7 @@ NETWORKS = {
     "csrnet": Entry("annotator.learning.classic:csrnet", Task.COUNTING),
     "mcnn": Entry("annotator.learning.classic:mcnn", Task.COUNTING),
     "man": Entry("annotator.learning.classic:man", Task.COUNTING),
-    "pose": Entry("annotator.learning.keypoints.network:PoseNet", Task.KEYPOINTS),
+    "pose": Entry("annotator.learning.keypoints.network:PoseNet", Task.KEYPOINTS, ("joints", "axis", "accuracy")),
     "tracker": Entry("annotator.learning.tracks.tracker:Tracker", Task.TRACKS),
 }
 

@@ -43,9 +43,10 @@ def assumed_noise(
     scale *= network.counter.magnification
     if estimate:
         usual = replace(usual, shift=estimate[0] * scale, rate=min(estimate[1], 0.5))
+    width = usual.kernel_width if method.kernel_width is None else method.kernel_width * scale
     return Noise(
         shift=usual.shift if method.shift is None else method.shift * scale,
-        kernel_width=usual.kernel_width if method.kernel_width is None else method.kernel_width * scale,
+        kernel_width=max(width, network.counter.stride / 2),  # the grid cannot show less
         rate=usual.rate if method.noise_rate is None else method.noise_rate,
     )
 

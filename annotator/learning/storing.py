@@ -1,10 +1,12 @@
-"""Tensors with their settings in one safetensors file."""
+"""Tensors with their settings in one safetensors file. It holds only finite numbers, and a checksum guards it."""
 
 import json
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -15,17 +17,48 @@ from annotator.saving import replacing
 _KEY = "annotator"
 
 
+def finite(tensors: Iterable[Tensor]) -> bool:
+    return all(tensor.sum(dtype=torch.float32).isfinite() for tensor in tensors)
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], settings: Mapping[str, Any]) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    try:
+        text = json.dumps({**settings, "checksum": _checksum(plain, settings)})
+    except ValueError:
+        raise InputError(f"{path}: was not written, because some of its values are not numbers.") from None
     with replacing(path) as draft:
-        draft.write_bytes(save(plain, {_KEY: json.dumps(settings)}))
+        draft.write_bytes(save(plain, {_KEY: text}))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors are mapped from the file, which Windows cannot replace for as long as they live."""
     try:
+        path.open("rb").close()  # safetensors does not say why it cannot
         with safe_open(path, "pt") as file:
-            return {name: file.get_tensor(name) for name in file.keys()}, json.loads(file.metadata()[_KEY])  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            settings = json.loads(file.metadata()[_KEY])
+        stored = settings.pop("checksum", None)
+        if _checksum(tensors, settings) == stored or stored is None:
+            return tensors, settings
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror or 'no such file'})") from error
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: is damaged, or is not an Annotator model") from error
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
+    except (SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise damaged(path) from error
+    raise damaged(path)
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path}: is damaged, or is not an Annotator model. Restore it from a copy, or choose another model."
+    )
+
+
+def _checksum(tensors: Mapping[str, Tensor], settings: Mapping[str, Any]) -> int:
+    """Raises ValueError for NaN or infinity. The version is left out, so that a newer file is not called damaged."""
+    if not finite(tensors.values()):
+        raise ValueError("not finite")
+    checksum = zlib.crc32(json.dumps({**settings, "version": None}, allow_nan=False).encode())
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].numpy().data, checksum)
+    return checksum

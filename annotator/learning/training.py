@@ -1,24 +1,23 @@
 """The one training loop."""
 
-import math
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from annotator.errors import InputError
-from annotator.learning.checkpoints import Checkpoint
-from annotator.learning.devices import fast_dtype, is_out_of_memory
-from annotator.learning.replay import Replay
+from annotator.learning.checkpoints import Checkpoint, Reached
+from annotator.learning.stepping import Stepper
+from annotator.learning.storing import finite
 
 _WARM_UP = 0.05  # of the budget
-_LARGEST_GRADIENT = 5.0
 _REPORT_EVERY = 0.25  # seconds; reading the loss makes a GPU wait
-_SAVE_EVERY = 30.0
+_PATIENCE = 25  # failed steps in a row; a gradient scaler may need 16 to find its scale
+_MISHAPS = 2  # failed steps at the end of a run that do not yet put its weights in doubt
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,11 @@ class Budget:
 
 @dataclass(frozen=True)
 class Step:
-    step: int
+    step: int  # 0 before the first, when there is no loss
     loss: float  # the mean since the last report
     fraction: float  # of the budget
     seconds_left: float
+    remark: str = ""  # what has befallen the run so far, in sentences for the user
 
 
 class Movable(Protocol):
@@ -56,7 +56,7 @@ def adam(groups: Iterable[tuple[Iterable[nn.Parameter], float]], decay: float) -
             # The rate is a tensor so that a recorded step sees it change.
             now = torch.tensor(rate, device=own[0].device)
             settings.append({"params": own, "lr": now, "peak": rate, "weight_decay": decay * decays})
-    return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True, capturable=now.is_cuda)
+    return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True)
 
 
 @torch.no_grad()
@@ -82,66 +82,85 @@ def train(
 ) -> int:
     """Lower `objective(batch)` until the budget is spent, and return the number of steps.
 
-    The learning rate rises briefly and then falls to zero over the budget. An existing checkpoint is resumed at the
-    share of its budget that it had reached. When memory runs out, `lighten` is asked to make the coming batches
-    smaller, and says whether it could.
+    The learning rate rises briefly and then falls to zero over the budget. An existing checkpoint is resumed, and one
+    is left however the run ends. When memory runs out, `lighten` is asked to make the coming batches smaller, and says
+    whether it could. Steps whose loss is not a number do not count; if all fail, the run ends at its last checkpoint.
     """
-    device = next(objective.parameters()).device
-    saved = Checkpoint(checkpoint, objective, optimiser) if checkpoint else None
-    first_step, done = saved.resume() if saved else (0, 0.0)
-    take_step: Callable[[Any], Tensor] | None = None
-    started = reported = last_saved = time.monotonic()
-    step, fraction, losses = first_step, done, []
-    for batch in batches:
-        if fraction >= 1 or (should_stop and should_stop()):
-            break
-        for group in optimiser.param_groups:
-            group["lr"].fill_(group["peak"] * min(0.05 + fraction / _WARM_UP, (1 - fraction) / (1 - _WARM_UP)))
-        take_step = take_step or _stepper(objective, optimiser, device)
-        try:
-            losses.append(take_step(batch.to(device)))
-        except (RuntimeError, MemoryError) as error:
-            if not (is_out_of_memory(error) and lighten and lighten()):
-                raise
-            take_step = None  # and with it the memory of its recorded steps
-            if step == first_step:
-                optimiser.state.clear()  # it may be half made
-            continue
+    saved, stepper = Checkpoint(checkpoint, objective, optimiser), Stepper(objective, optimiser)
+    schedule, loss = _Schedule(budget, saved.resume()), 0.0
+    remarks = {"resumed": f"It went on from step {saved.step:,} of a run that was cut short." if saved.step else ""}
 
-        step, now = step + 1, time.monotonic()
-        if step == first_step + 1 and budget.seconds:  # it may have spent long compiling: no part of the schedule
-            budget, started = replace(budget, seconds=budget.seconds - (now - started)), now
-        fraction = min(1.0, done + budget.fraction(step - first_step, now - started))
-        if now - reported < _REPORT_EVERY and fraction < 1:
-            continue
-        mean, reported, losses = torch.stack(losses).mean().item(), now, []
-        if not math.isfinite(mean):
-            raise InputError(f"Training broke down at step {step}: its loss is not a number. The model is unchanged.")
-        if saved and now - last_saved > _SAVE_EVERY:
-            saved.save(step, fraction)
-            last_saved = now
+    def tell(now: Reached) -> None:
         if on_step:
-            left = (now - started) * (1 - fraction) / (fraction - done) if now > started else budget.seconds or 0.0
-            on_step(Step(step, mean, fraction, max(left, 0.0)))
-        if fraction >= 1:  # before asking for another batch, which may set off a look over all the labels
-            break
-    return step
+            remark = " ".join(filter(None, [*remarks.values(), saved.trouble]))
+            on_step(Step(now.step, loss, now.fraction, schedule.seconds_left(now), remark))
+
+    try:
+        for batch in batches if schedule.reached(0).fraction < 1 else ():
+            if should_stop and should_stop():
+                break
+            if not stepper.step(batch, schedule.rate(stepper.steps), lighten):
+                remarks["memory"] = "It went on with smaller batches, because memory ran out."
+                continue
+            if not schedule.report_due(stepper.steps):
+                continue
+            mean, now = stepper.review(), schedule.reached(stepper.steps)
+            if stepper.failures >= _PATIENCE:
+                break
+            if not stepper.failures:
+                loss = mean
+                if saved.due:
+                    saved.save(now)
+                tell(now)
+            if now.fraction >= 1:  # before asking for another batch, which may set off a look over all the labels
+                break
+    finally:
+        stepper.review()
+        now = schedule.reached(stepper.steps)
+        if sound := stepper.failures <= _MISHAPS and finite(objective.state_dict().values()):
+            saved.save(now)
+    if sound:
+        return now.step
+    trouble = f"broke down at step {now.step + 1:,}, where its loss was not a number"
+    if not saved.step < now.step or not (back := saved.resume()).step:
+        saved.discard()
+        raise InputError(f"Training {trouble}. The model is unchanged. Try another --seed, or another --loss.")
+    remarks["breakdown"] = f"It {trouble}, so the weights are those of step {back.step:,}."
+    tell(back._replace(fraction=1.0))
+    return back.step
 
 
-def _stepper(objective: nn.Module, optimiser: torch.optim.Optimizer, device: torch.device) -> Callable[[Any], Tensor]:
-    """One step on a batch that is on the device. An objective may say that it is not `replayable`."""
-    scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
-    trained = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+class _Schedule:
+    """How far a run is through its budget. Its methods take the steps since it began or was resumed."""
 
-    def learn(batch: Any) -> Tensor:
-        optimiser.zero_grad()
-        loss = objective(batch)
-        scaler.scale(loss).backward()
-        scaler.unscale_(optimiser)
-        nn.utils.clip_grad_norm_(trained, _LARGEST_GRADIENT)
-        scaler.step(optimiser)
-        scaler.update()
-        return loss.detach()
+    def __init__(self, budget: Budget, first: Reached) -> None:
+        # A longer run than the one that was cut short has all the more left to do.
+        done = min(first.fraction, budget.fraction(first.step, first.seconds)) if first.step else 0.0
+        self.budget, self.first = budget, first._replace(fraction=done)
+        self.began = self.reported = time.monotonic()
+        self.lost: float | None = None  # seconds up to the first step, which may go on compiling: not in the schedule
 
-    recordable = device.type == "cuda" and not scaler.is_enabled() and getattr(objective, "replayable", True)
-    return Replay(learn, device) if recordable else learn
+    def reached(self, steps: int) -> Reached:
+        seconds = time.monotonic() - self.began
+        lost = seconds if self.lost is None else self.lost
+        budget = Budget(self.budget.seconds and self.budget.seconds - lost, self.budget.steps)
+        fraction = min(1.0, self.first.fraction + budget.fraction(steps, seconds - lost))
+        return Reached(self.first.step + steps, self.first.seconds + seconds, fraction)
+
+    def rate(self, steps: int) -> float:
+        fraction = self.reached(steps).fraction
+        return min(0.05 + fraction / _WARM_UP, (1 - fraction) / (1 - _WARM_UP))
+
+    def report_due(self, steps: int) -> bool:
+        """Asked after each step."""
+        now = time.monotonic()
+        self.lost = now - self.began if self.lost is None else self.lost
+        if due := now - self.reported >= _REPORT_EVERY or self.reached(steps).fraction >= 1:
+            self.reported = now
+        return due
+
+    def seconds_left(self, now: Reached) -> float:
+        gone, gained = now.seconds - self.first.seconds - (self.lost or 0.0), now.fraction - self.first.fraction
+        if now.step > self.first.step + 1 and gained > 0:
+            return gone * (1 - now.fraction) / gained
+        return max((self.budget.seconds or 0.0) - (self.lost or 0.0), 0.0) * (1 - now.fraction)

@@ -23,7 +23,6 @@ def snapshot(workspace: Workspace, *, locked_too: bool = False) -> list[Example]
     examples = []
     for name in free:
         with suppress(InputError), workspace.noting_problems(name):
-            image_size(workspace.image_file(name))  # tells most broken images, at no cost
             examples.append(_example(workspace, name))
     if not examples:
         raise nothing_usable(workspace, "train on")
@@ -31,6 +30,7 @@ def snapshot(workspace: Workspace, *, locked_too: bool = False) -> list[Example]
 
 
 def _example(workspace: Workspace, name: str) -> Example:
+    size = image_size(workspace.image_file(name), upright=workspace.sample(name).upright)  # tells most broken images
     region = workspace.region(name)
     with workspace.lock:
         rejected = [made.finding for _, made in workspace.log.decisions_on(name) if made.verdict == Verdict.REJECTED]
@@ -43,4 +43,5 @@ def _example(workspace: Workspace, name: str) -> Example:
             cleared=np.array([(one.x, one.y) for one in rejected if one.kind == Kind.MISSING]).reshape(-1, 2),
             ignore=workspace.regions(name),
             region=region,
+            size=size,
         )

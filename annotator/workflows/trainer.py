@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from annotator.workflows.events import Topic
+from annotator.workflows.safekeeping import was_cut_short
 from annotator.workflows.training_process import TrainingJob, TrainingProcess, TrainingStatus
 from annotator.workflows.workspace import Workspace
 
@@ -20,6 +21,11 @@ class Trainer:
         self._process: TrainingProcess | None = None
         self._closing = False
         self._models_stamp, self._looked_at = workspace.models.stamp(), 0.0
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether `retrain`, with no choices, would take up a run that was cut short."""
+        return not self.training.running and was_cut_short(self._workspace, self._seed)
 
     def close(self) -> None:
         self._closing = True

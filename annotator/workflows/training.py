@@ -1,27 +1,26 @@
 """Retraining on a data set's labels as they stand."""
 
-import hashlib
-import json
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from annotator.audit.task import TRAITS, Retrained, Run
-from annotator.errors import CancelledError, InputError
+from annotator.errors import InputError
 from annotator.learning.method import Method
-from annotator.project import files
-from annotator.project.locking import claim
 from annotator.project.models import ModelInfo
+from annotator.workflows.safekeeping import checkpoint_for, leaving, require_room, save_or_rescue, taking_turn
+from annotator.workflows.snapshot import snapshot
 from annotator.workflows.workspace import Workspace
 
 if TYPE_CHECKING:
     from annotator.learning.model import Model
-    from annotator.learning.training import Step
+    from annotator.learning.training import Budget, Step
 
+_SECONDS = {"cpu": 300.0, "mps": 120.0, "cuda": 40.0}  # of a run, by default
 _WINDING_UP = 1.5  # seconds for saving the model and for torch to shut down
 
 
@@ -57,6 +56,8 @@ class Terms:
             raise InputError("Give the minutes to train or the steps, not both.")
         if self.minutes is not None and not 0 < self.minutes < math.inf:
             raise InputError(f"The minutes to train must be a number above zero, not {self.minutes:g}.")
+        if self.steps is not None and self.steps < 1:
+            raise InputError(f"The steps to train must be one or more, not {self.steps}.")
 
     @property
     def seconds_gone(self) -> float:
@@ -87,9 +88,6 @@ def train(
     """
     terms = Terms(out, minutes, steps, start, device, seed, started, on_device, on_step, should_stop, choices)
     Method(**choices)  # refuses a wrong one before anything slow
-
-    from annotator.workflows.snapshot import snapshot
-
     examples, noise = snapshot(workspace), workspace.noise()
 
     def retrain(model: "Model", run: Run) -> Retrained:
@@ -100,68 +98,65 @@ def train(
 
 def run_training(workspace: Workspace, job: str, work: "Callable[[Model, Run], Retrained]", terms: Terms) -> Trained:
     """What all training has in common: the starting model, the time, the checkpoint and the new model's place."""
-    from annotator.audit.retraining import default_seconds
-    from annotator.learning.devices import describe_device, is_out_of_memory
-    from annotator.learning.model import save_model
+    require_room(Path(terms.out) if terms.out else workspace.models.next_path())
+
+    from annotator.learning.devices import describe_device
+    from annotator.learning.memory import needing_memory
     from annotator.learning.training import Budget
     from annotator.workflows.inspecting import model_for
 
-    active, out = workspace.models.active, terms.out
+    active = workspace.models.active
     weights = Path(terms.start) if terms.start else active.path
     model = model_for(workspace, weights, terms.device, terms.seed)
     if terms.on_device:
         terms.on_device(describe_device(model.device))
-    checkpoint = _checkpoint(workspace, job, weights, terms)
-    with ExitStack() as cleanup:
-        _take_turn(workspace, checkpoint, cleanup, shared=out is not None)
-        seconds = default_seconds(model.device) if terms.minutes is None else terms.minutes * 60
+    checkpoint = checkpoint_for(workspace, job, weights, terms.seed, terms.choices, terms.out)
+    with nullcontext() if terms.out else taking_turn(workspace), leaving(checkpoint):
+        seconds = _SECONDS[model.device.type] if terms.minutes is None else terms.minutes * 60
         left = max(seconds - terms.seconds_gone - _WINDING_UP, 0.0)
         budget = Budget(seconds=left) if terms.steps is None else Budget(steps=terms.steps)
-        try:
-            new = work(model, Run(budget, terms.seed, terms.choices, checkpoint, terms.on_step, terms.should_stop))
-        except (CancelledError, InputError):
+        news = _News(terms, budget)
+        with needing_memory("Training", model.device):
+            new = work(model, Run(budget, terms.seed, terms.choices, checkpoint, news.on_step, news.should_stop))
+        message = f"{new.message} {news.remark}".strip()
+        if terms.out:
+            save_or_rescue(new.model, Path(terms.out))
+            trained = Trained(Path(terms.out), None, new.better, message, new.steps, new.figures)
+        elif new.model is model or not (new.steps or new.better):
+            trained = Trained(weights, None, False, message, 0)
+        else:
+            save_or_rescue(new.model, path := workspace.models.next_path())
+            origin = "" if terms.start else active.key
+            info = workspace.models.add(
+                path, steps=new.steps, message=message, start=origin, before=new.figures_before, after=new.figures
+            )
+            if new.better:
+                workspace.use_model(info.key)
+            trained = Trained(path, info, new.better, message, new.steps, new.figures)
+        if new.steps:
             checkpoint.unlink(missing_ok=True)
-            raise
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise InputError(
-                f"Training ran out of memory on the {describe_device(model.device)}. The model is unchanged. "
-                "Close other programs, or choose another device with --device."
-            ) from error
-        checkpoint.unlink(missing_ok=True)
-        if not out and (new.model is model or not (new.steps or new.better)):
-            return Trained(weights, None, False, new.message, 0)
-        path = Path(out) if out else workspace.models.next_path()
-        save_model(new.model, path)
-        if out:
-            return Trained(path, None, new.better, new.message, new.steps, new.figures)
-        origin = "" if terms.start else active.key
-        info = workspace.models.add(
-            path, steps=new.steps, message=new.message, start=origin, before=new.figures_before, after=new.figures
-        )
-        if new.better:
-            workspace.use_model(info.key)
-        return Trained(path, info, new.better, new.message, new.steps, new.figures)
+        return trained
 
 
-def _checkpoint(workspace: Workspace, job: str, weights: Path, terms: Terms) -> Path:
-    """A run takes up the checkpoint of one that was just like it, and no other."""
-    data = [workspace.task, workspace.names, sorted(workspace.locked_folders())]
-    run = json.dumps([job, files.digest(weights), terms.seed, terms.choices, terms.out, *data], default=str)
-    return workspace.models.folder / f"{hashlib.sha256(run.encode()).hexdigest()[:16]}.checkpoint"
+class _News:
+    """Passes a run's steps on, and keeps its remark. Until the first, it counts the time down itself."""
 
+    def __init__(self, terms: Terms, budget: "Budget") -> None:
+        self._terms, self.remark = terms, ""
+        self._end = None if budget.seconds is None else time.monotonic() + budget.seconds
+        self._told = -math.inf
 
-def _take_turn(workspace: Workspace, checkpoint: Path, cleanup: ExitStack, *, shared: bool) -> None:
-    """One run at a time adds to a project's models. Runs that write their model elsewhere may share it."""
-    try:
-        checkpoint.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{checkpoint.parent}: cannot be written: {error.strerror}") from error
-    if shared:
-        return
-    if not (turn := claim(checkpoint.parent / "training.lock")):
-        raise InputError(f"{workspace.address.path}: is being trained on already, by a window or another command.")
-    cleanup.callback(turn.release)
-    for other in set(checkpoint.parent.glob("*.checkpoint")) - {checkpoint}:
-        other.unlink(missing_ok=True)
+    def on_step(self, step: "Step") -> None:
+        self._end, self.remark = None, step.remark or self.remark
+        if self._terms.on_step:
+            self._terms.on_step(step)
+
+    def should_stop(self) -> bool:
+        from annotator.learning.training import Step
+
+        if self._terms.should_stop and self._terms.should_stop():
+            return True
+        if self._end and self._terms.on_step and (now := time.monotonic()) - self._told >= 1:
+            self._told = now
+            self._terms.on_step(Step(0, 0.0, 0.0, max(self._end - now, 0.0)))
+        return False

@@ -24,6 +24,7 @@ from annotator.workflows.workspace import Workspace
 COMMAND = "serve-training"  # hidden; a command, because a stand-alone bundle has no `python -m`
 _PATIENCE = 3.0  # seconds that a cancelled child has for tidying up
 _CANCELLED = "Training was cancelled. The model is unchanged."
+_UNCHANGED = "The model is unchanged, and the next run takes up its checkpoint if it left one. The log may say more."
 
 TrainingJob = Literal["retrain", "adapt"]
 
@@ -85,7 +86,7 @@ class TrainingProcess:
         """End it at once. The next run goes on from its last checkpoint."""
         self._cancelled = True
         self._child.kill()
-        self._listener.join()
+        self._listener.join(_PATIENCE)
 
     def _send(self, line: str) -> None:
         with suppress(OSError, ValueError):  # the child has ended, which the listener reports
@@ -108,7 +109,7 @@ class TrainingProcess:
             status = replace(status, state="cancelled", message=_CANCELLED)
         elif status.running:
             message = f"Training ended unexpectedly (status {self._child.returncode}), perhaps for lack of memory."
-            status = replace(status, state="failed", message=f"{message} The model is unchanged; the log has more.")
+            status = replace(status, state="failed", message=f"{message} {_UNCHANGED}")
         self._on_status(replace(status, seconds_left=None))
 
 
@@ -116,10 +117,13 @@ def serve(text: str) -> None:
     """The child's end."""
     request = json.loads(text)
     orders: set[str] = set()
+    # The pipe leaves standard input. A read that waits there can hang the loading of a library on Windows, and would
+    # hold the lock of sys.stdin when the interpreter shuts down.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def listen() -> None:
-        # Not through sys.stdin, whose lock this thread would still hold when the interpreter shuts down.
-        while received := os.read(sys.stdin.fileno(), 64):
+        while received := os.read(pipe, 64):
             orders.update(received.decode().split())
         os._exit(1)
 

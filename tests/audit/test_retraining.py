@@ -1,6 +1,8 @@
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,14 +10,15 @@ import pytest
 from annotator.audit.auditor import suspects
 from annotator.audit.cleaning import cleaned
 from annotator.audit.course import Course
-from annotator.audit.retraining import retrain
+from annotator.audit.held_out import Trial
+from annotator.audit.retraining import _judged, retrain
 from annotator.audit.suspects import DUPLICATE
 from annotator.audit.syllabus import Syllabus, syllabus
+from annotator.audit.task import Run
 from annotator.errors import InputError
 from annotator.labels.spacing import spacing
 from annotator.learning.examples import Example
 from annotator.learning.lessons import Lesson
-from annotator.learning.method import Method
 from annotator.learning.model import Model, Settings
 from annotator.learning.networks import build
 from annotator.learning.prediction import predict
@@ -23,9 +26,16 @@ from annotator.learning.recipe import CPU_RECIPES
 from annotator.learning.training import Budget
 from annotator.scenes.crowd import crowd_scene
 
+EIGHT = np.full((10, 4), 8)
+
+
+@cache
+def small_scene(number):
+    return crowd_scene(np.random.default_rng([9, number]), 224, 160)
+
 
 def example(number, points=None, **more):
-    scene = crowd_scene(np.random.default_rng([9, number]), 224, 160)
+    scene = small_scene(number)
     return Example(f"{number}.png", lambda: scene.pixels, scene.xy[:points], **more)
 
 
@@ -36,24 +46,69 @@ def broken():
 def test_a_worse_model_is_said_to_be_worse(model, monkeypatch):
     reckless = replace(CPU_RECIPES["default"], batch=1, trunk_rate=0.05, head_rate=0.05)
     monkeypatch.setitem(CPU_RECIPES, "default", reckless)
-    outcome = retrain(model, [example(number) for number in range(4)], Budget(steps=3))
-    assert outcome.after.mean_ap < outcome.before.mean_ap
+    outcome = retrain(model, [example(number) for number in range(4)], Run(Budget(steps=3)))
+    assert outcome.figures["Average precision"] < outcome.figures_before["Average precision"]
     assert not outcome.better and "worse" in outcome.message
 
 
 def test_one_image_with_one_point_trains(model):
-    outcome = retrain(model, [example(0, 1), example(1, 0), Example("bad", broken, np.ones((3, 2)))], Budget(steps=1))
-    assert outcome.steps == 1 and np.isfinite(outcome.after.count_error)
+    examples = [example(0, 1), example(1, 0), Example("bad", broken, np.ones((3, 2)))]
+    outcome = retrain(model, examples, Run(Budget(steps=1)))
+    assert outcome.steps == 1 and np.isfinite(outcome.figures["Count error"])
 
 
-def test_no_points_at_all_get_a_message(model):
+def test_no_points_at_all_get_a_message_before_any_image_is_read(model):
     with pytest.raises(InputError, match="nothing to train on"):
-        retrain(model, [example(0, 0)], Budget(steps=1))
+        retrain(model, [Example("empty", None, np.empty((0, 2)))], Run(Budget(steps=1)))
+
+
+def test_a_few_labelled_images_are_found_among_many_empty_ones(model):
+    load = np.zeros((64, 64, 3), np.uint8).copy
+    examples = [Example(f"{number}", load, np.ones((int(number < 5), 2))) for number in range(500)]
+    plan = syllabus(Model(model.network, Settings(scales={"64x64": 1.5})), examples, 1, lambda: False)
+    assert plan.rest.taken == 1 and len(plan.lessons[0].xy)
+
+
+def test_the_check_takes_only_a_part_of_a_large_image(model):
+    pixels, xy = np.zeros((1500, 6000, 3), np.uint8), np.ones((1, 2))
+    examples = [Example(f"{number}", lambda: pixels, xy) for number in range(4)]
+    plan = syllabus(Model(model.network, Settings(scales={"6000x1500": 1.5})), examples, 1e6, lambda: False)
+    assert len(plan.lessons) == 12 and len(plan.held_out) == 1
+
+
+def test_a_huge_image_is_decoded_once_and_learnt_in_the_parts_that_an_audit_sees(model, monkeypatch):
+    monkeypatch.setattr("annotator.learning.parting.MOST_OWN_PIXELS", 1)
+    pixels, xy = np.zeros((50, 6000, 3), np.uint8), np.column_stack([np.arange(100, 6000, 300), np.full(20, 25)])
+    pixels[xy[:, 1], xy[:, 0]], load = 255, Mock(return_value=pixels)
+    huge = Example("huge", load, xy, ignore=[np.array([(5700, 0), (5999, 0), (5999, 49), (5700, 49)])], size=(6000, 50))
+    plan = syllabus(Model(model.network, Settings(scales={"1200x50": 1.25})), [huge], np.inf, lambda: False)
+    assert (len(plan.lessons), len(plan.held_out), load.call_count) == (4, 1, 1)
+    assert [one.pixels[25, int(x), 0] for one in plan.lessons + plan.held_out for x, _ in one.xy] == [255] * 19
+    assert plan.settings.scales == {"1200x50": 1.25}
+
+
+def tried(skill, seed):
+    """Of a model that raises the scores of 8 mistakes in each of 10 parts by `skill`, with a luck of its own."""
+    kind, hit, part = (axis.ravel() for axis in np.meshgrid(range(3), np.arange(40) < 8, range(10)))
+    return Trial(kind, skill * hit + np.random.default_rng(seed).normal(size=len(hit)), None, hit, part, EIGHT, 0)
+
+
+def test_a_lucky_model_fails_the_check_and_a_better_one_passes():
+    pairs = [(tried(1.5, seed), tried(1.45, 100 + seed)) for seed in range(20)]
+    assert sum(new.mean_ap() > old.mean_ap() + 0.01 for old, new in pairs) >= 4
+    assert sum(_judged(old, new, 10)[0] for old, new in pairs) <= 1
+    assert all(_judged(tried(1.5, seed), tried(2.0, 100 + seed), 10)[0] for seed in range(3))
+
+
+def test_with_no_time_nothing_is_checked_or_trained(model, monkeypatch):
+    monkeypatch.setattr("annotator.audit.retraining.trial", None)
+    outcome = retrain(model, [example(0)], Run(Budget(seconds=0.01)))
+    assert (outcome.model, outcome.steps, outcome.better) == (model, 0, False) and "no time" in outcome.message
 
 
 def test_the_same_image_is_held_out_in_any_order_and_reviewed_ones_come_first(model):
     examples = [example(number, done=number == 2) for number in range(5)]
-    plans = [syllabus(model, ordered, 1, lambda: None) for ordered in (examples, examples[::-1])]
+    plans = [syllabus(model, ordered, 1, lambda: False) for ordered in (examples, examples[::-1])]
     assert np.array_equal(plans[0].held_out[0].xy, plans[1].held_out[0].xy)
     assert [lesson.done for lesson in plans[0].lessons] == [True]
 
@@ -83,7 +138,7 @@ def test_a_data_set_larger_than_memory_is_gone_through_in_helpings(model, monkey
     monkeypatch.setattr("annotator.audit.syllabus.MOST_BYTES", 2 * 64 * 64 * 3)
     images = [np.full((64, 64, 3), number, np.uint8) for number in range(8)]
     examples = [Example(f"{row}", image.copy, np.ones((1, 2)), done=row == 6) for row, image in enumerate(images)]
-    plan = syllabus(Model(model.network, Settings(scales={"64x64": 1.5})), examples, np.inf, lambda: None)
+    plan = syllabus(Model(model.network, Settings(scales={"64x64": 1.5})), examples, np.inf, lambda: False)
     course = Course(build("mcnn"), plan, CPU_RECIPES["mcnn"], 0, None, lambda: False)
     hands = [{lesson.pixels[0, 0, 0] for lesson in order.source.lessons} for order in islice(course, 120)]
     assert set().union(*hands) == set(range(8)) - {plan.held_out[0].pixels[0, 0, 0]}
@@ -106,8 +161,8 @@ def test_labels_are_looked_over_only_while_there_is_time(model, scene, predictio
 
 
 def test_a_network_with_no_critic_trains_and_audits(model):
-    method = Method(net="mcnn", without=["count"], shift=2)
-    outcome = retrain(model, [example(number) for number in range(4)], Budget(steps=1), method=method)
+    run = Run(Budget(steps=1), choices={"net": "mcnn", "without": ["count"], "shift": 2})
+    outcome = retrain(model, [example(number) for number in range(4)], run)
     settings, scene = outcome.model.settings, example(0)
     assert not outcome.better and (settings.net, settings.notes["without"]) == ("mcnn", ["count"])
     found = suspects(outcome.model, predict(outcome.model, scene.load()[:100]), np.array([(50.0, 50), (50.5, 50)]))

@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -201,7 +200,7 @@ def test_after_retrain_first_the_next_audit_has_the_new_model(annotator, sparse_
     loaded, load, retrain = [], inspecting.load_model, retraining.retrain
     monkeypatch.setattr(inspecting, "load_model", lambda path, *more: loaded.append(path) or load(path, *more))
     monkeypatch.setattr("annotator.audit.familiarity.knows_objects", lambda _: loaded[-1] != SHIPPED_MODEL)
-    monkeypatch.setattr(retraining, "retrain", lambda *args, **more: replace(retrain(*args, **more), better=True))
+    monkeypatch.setattr(retraining, "retrain", lambda *args, **more: retrain(*args, **more)._replace(better=True))
     assert "Retrain first" in annotator("audit", sparse_folder, "--out", tmp_path / "f.csv").out
     assert rows(tmp_path / "f.csv") == []
     assert "Active: Model 1" in annotator("train", sparse_folder, "--steps", 1).out

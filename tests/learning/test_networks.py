@@ -114,7 +114,7 @@ def test_every_loss_moves_the_weights(loss):
 @pytest.mark.parametrize("net", ["default", "mcnn"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_training_and_predicting_in_half_precision(net, dtype, monkeypatch):
-    for module in ("devices", "training"):
+    for module in ("devices", "stepping"):
         monkeypatch.setattr(f"annotator.learning.{module}.fast_dtype", lambda _: dtype)
     network = build(net, error_head=True)
     objective, crops = parts(net, network)

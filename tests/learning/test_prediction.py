@@ -4,11 +4,9 @@ import pytest
 import torch
 
 from annotator.bundled import SHIPPED_MODEL
-from annotator.errors import InputError
 from annotator.learning.model import Model, Settings, load_model, save_model
 from annotator.learning.prediction import predict, predict_at
 from annotator.learning.scaling import working_scale
-from annotator.learning.storing import read_tensors, write_tensors
 from annotator.scenes.crowd import crowd_scene
 
 CPU = torch.device("cpu")
@@ -57,18 +55,3 @@ def test_a_saved_model_keeps_its_weights_and_settings(model, tmp_path):
     again = load_model(tmp_path / "m.safetensors", CPU)
     assert (again.settings.usual_scale, again.settings.scales) == (2.0, {"8x8": 3.0})
     assert all(map(torch.equal, again.network.parameters(), model.network.parameters()))
-
-
-def test_damaged_missing_and_newer_models_get_a_message(tmp_path):
-    weights, settings = read_tensors(SHIPPED_MODEL)
-    write_tensors(tmp_path / "newer", weights, settings | {"version": 3})
-    write_tensors(tmp_path / "other", {"w": torch.ones(1)}, settings)
-    (tmp_path / "cut").write_bytes(SHIPPED_MODEL.read_bytes()[:100_000])
-    for name, cause in [
-        ("newer", "newer Annotator"),
-        ("other", "damaged"),
-        ("cut", "damaged"),
-        ("gone", "cannot be read"),
-    ]:
-        with pytest.raises(InputError, match=cause):
-            load_model(tmp_path / name, CPU)

@@ -1,7 +1,7 @@
 """What is recorded and when, with stand-ins for the card. They cannot show that a real card takes the step."""
 
 import warnings
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 from unittest.mock import MagicMock
 
@@ -23,6 +23,7 @@ def card(monkeypatch):
     for name in ("stream", "graph"):
         monkeypatch.setattr(torch.cuda, name, lambda *_, **__: nullcontext())
     monkeypatch.setattr(torch.cuda, "CUDAGraph", MagicMock)
+    monkeypatch.setattr(torch.cuda, "default_generators", {None: MagicMock()})
 
 
 def test_each_shape_is_recorded_once_and_fed_each_batch():
@@ -44,3 +45,16 @@ def test_a_step_that_waits_for_the_card_is_not_recorded():
     with pytest.warns(UserWarning):
         losses = [replay(torch.full((1,), number)).item() for number in range(5)]
     assert losses == list(range(5)) and not replay.graphs
+
+
+def test_a_failed_recording_is_the_last_and_every_batch_is_still_learnt(monkeypatch, caplog):
+    @contextmanager
+    def failing(*_):
+        yield
+        raise RuntimeError("operation failed due to a previous error during capture")
+
+    monkeypatch.setattr(torch.cuda, "graph", failing)
+    replay = Replay(torch.sum, torch.device("cpu"))
+    assert [replay(torch.ones(number)).item() for number in range(6)] == list(range(6))
+    assert len(caplog.records) == 1 and not replay.graphs
+    torch.cuda.default_generators[None].graphsafe_set_state.assert_called_once()

@@ -1,6 +1,6 @@
 import pytest
 
-from annotator.errors import CancelledError, InputError
+from annotator.errors import InputError
 from annotator.project.locking import claim
 from annotator.workflows.queue import Filter
 from annotator.workflows.snapshot import snapshot
@@ -45,25 +45,3 @@ def test_one_run_at_a_time_adds_models(workspace):
     with pytest.raises(InputError, match="being trained on already"):
         train(workspace, steps=1)
     turn.release()
-
-
-def test_an_interrupted_run_resumes_and_a_cancelled_one_leaves_nothing(reopen, crowd_folder, monkeypatch):
-    monkeypatch.setattr("annotator.learning.training._SAVE_EVERY", 0)
-    monkeypatch.setattr("annotator.learning.training._REPORT_EVERY", 0)
-    (crowd_folder / "crowd_4.jpg").write_bytes((crowd_folder / "crowd_4.jpg").read_bytes()[:3000])
-    workspace, seen = reopen(crowd_folder), []
-
-    def ending_with(error):
-        def on_step(step):
-            seen.append(step.step)
-            raise error
-
-        return on_step
-
-    for error in (KeyboardInterrupt, CancelledError):
-        with pytest.raises(error):
-            train(workspace, steps=50, on_step=ending_with(error))
-    assert seen == [1, 2]
-    assert not list(workspace.models.folder.glob("*.checkpoint"))
-    assert len(workspace.models.all()) == 1
-    assert [problem.file for problem in workspace.broken.values()] == ["crowd_4.jpg"]

@@ -16,6 +16,7 @@ from annotator.learning.study.design import Design, Entry
 from annotator.learning.study.protocol import Setting, Subject, Trial
 from annotator.noise.injection import CHANCES
 from annotator.project import files
+from annotator.workflows.safekeeping import require_room
 from annotator.workflows.snapshot import snapshot
 from annotator.workflows.study.results import Kept, Result, tables, write_runs
 from annotator.workflows.workspace import Workspace
@@ -65,6 +66,7 @@ def study(
     owners = dict.fromkeys(training, workspace) | dict.fromkeys(testing, test or workspace)
 
     from annotator.learning.devices import describe_device, pick_device
+    from annotator.learning.memory import needing_memory
     from annotator.learning.study.running import run_trial
 
     subject_class: type[Subject] = resolve_name(nets[net])
@@ -78,7 +80,7 @@ def study(
     tell = _Teller(len(left), on_progress, should_stop)
     heading = (
         f"Network: {net}. Steps: {steps:,}. Seeds: {len(set(design.seeds))}. Device: {describe_device(chosen)}. "
-        f"Trained on {len(training):,} images, and measured on the untouched labels of {len(testing):,} others.\n"
+        f"Images trained on: {len(training):,}. Images measured on, with their labels untouched: {len(testing):,}.\n"
         "Each value is the mean over the seeds ± its standard deviation."
     )
 
@@ -93,14 +95,18 @@ def study(
         return studied
 
     if left:
+        require_room(kept.path)
         points = {example: owner.points(example.name) for example, owner in owners.items()}
         clips = {one: f"{owner.dataset.root}/{owner.survey.clip(one.name)[0]}" for one, owner in owners.items()}
         cache = out / "features" / weights_name
         setting = Setting(chosen, net, cache, tell.prepared, points, clips, workspace.skeleton, weights)
-        subject = subject_class(training, testing, setting)
+        with needing_memory("The study", chosen):
+            subject = subject_class(training, testing, setting)
     for trial in left:
         tell.begin(trial)
-        kept.add(keys[trial], run_trial(subject, trial, steps, out / f"{keys[trial]}.checkpoint", tell.stepped))
+        checkpoint = out / f"{keys[trial]}.checkpoint"
+        kept.add(keys[trial], run_trial(subject, trial, steps, chosen, checkpoint, tell.stepped))
+        checkpoint.unlink(missing_ok=True)
         write()
 
     from annotator.workflows.study.plot import write_plot

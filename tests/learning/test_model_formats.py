@@ -1,0 +1,77 @@
+"""Each sample in model_formats/ was written in its format, and must open and predict the same in every later release.
+
+Never make one again. To keep it small, it is only the header of its file, which has the settings and each tensor's
+name, type and shape; the weights are drawn by `seeded`. outputs.json has what the program that wrote it gave.
+"""
+
+import json
+import lzma
+import math
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from annotator.audit.auditor import suspects
+from annotator.audit.keypoints.finder import Finder
+from annotator.labels.skeleton import Skeleton
+from annotator.learning.model import FORMAT_VERSION, load_model
+from annotator.learning.networks import NETWORKS
+from annotator.learning.prediction import predict_at
+
+SAMPLES = Path(__file__).parent / "model_formats"
+OUTPUTS = json.loads((SAMPLES / "outputs.json").read_text(encoding="utf-8"))
+TYPES = {"F16": "<f2", "F32": "<f4", "I64": "<i8"}
+PIXELS = np.random.RandomState(0).randint(0, 256, (64, 96, 3)).astype(np.uint8)
+POINTS = np.array([(10.0, 12), (12, 13), (40, 30), (70, 50), (85, 8)])
+
+
+def seeded(name, shape, dtype):
+    """By numpy's old generator, whose numbers never change."""
+    size = math.prod(shape)
+    draws = np.random.RandomState(zlib.crc32(name.encode())).randint(-99, 100, min(size, 10_007)) / 100
+    if len(shape) > 1:
+        draws *= math.sqrt(3 * shape[0] / size)
+    else:
+        draws = draws / 10 + (not name.endswith(("bias", "running_mean")))
+    return np.resize(draws.astype(dtype), shape)
+
+
+def filled(header):
+    tensors = json.loads(header[8:])
+    del tensors["__metadata__"]
+    in_order = sorted(tensors.items(), key=lambda item: item[1]["data_offsets"])
+    return b"".join([header, *(seeded(name, one["shape"], TYPES[one["dtype"]]).tobytes() for name, one in in_order)])
+
+
+@torch.no_grad()
+def outputs(model):
+    if model.settings.net == "tracker":
+        maps = [model.frozen([PIXELS])]
+    elif model.settings.net == "pose":
+        finder = Finder.of(model, Skeleton.of(["left_ear", "nose", "right_ear"]))
+        crop = torch.from_numpy(PIXELS[:32, :32]).permute(2, 0, 1)[None].float()
+        maps = [*model.frozen(crop, 1), finder.axis, finder.accuracy.errors, *finder.lines.values()]
+    else:
+        seen = predict_at(model, PIXELS, 1.0)
+        maps = [one.values for one in (seen.density, seen.heat, seen.uncertainty, seen.motion_error) if one]
+        if model.has_critic:
+            found = suspects(model, seen, POINTS)
+            maps.append(found.score[found.row >= 0][:2])
+    flat = [np.asarray(values, float).ravel() for values in maps]
+    return [figure for values in flat for figure in (abs(values).mean(), abs(values) @ np.linspace(0, 1, len(values)))]
+
+
+@pytest.mark.parametrize("sample", OUTPUTS)
+def test_a_kept_model_opens_and_predicts_the_same(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr("annotator.learning.devices.fast_dtype", lambda _: torch.float32)
+    (tmp_path / "model").write_bytes(filled(lzma.decompress((SAMPLES / f"{sample}.xz").read_bytes())))
+    model = load_model(tmp_path / "model", torch.device("cpu"))
+    assert (model.settings.usual_scale, model.settings.scales) == (1.25, {"640x480": 2.0})
+    assert outputs(model) == pytest.approx(OUTPUTS[sample], rel=0.01)
+
+
+def test_the_present_format_has_a_sample_of_every_network():
+    assert {f"{FORMAT_VERSION}-{net}" for net in NETWORKS} <= set(OUTPUTS)
