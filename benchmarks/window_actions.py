@@ -34,6 +34,7 @@ from annotator.workflows.workspace import Workspace
 MOSAIC = (12288, 6144)
 MAP_CELL = 4  # pixels
 WATCHED = 0.25  # seconds after each action; the lists and figures follow within them
+PATIENCE = 40  # seconds
 # The others come in the table's order. These end the data set's turn, or need another one to come first.
 IN_ORDER = ("select_all", "delete", "accept", "undo", "redo", "sheet", "overview", "spot_check", "review")
 TRAINING = ("retrain", "stop_training", "cancel_training")
@@ -42,28 +43,28 @@ LEFT_OUT = ("log",)  # it starts another program
 
 
 class Watch:
-    """A timer that should fire every millisecond tells how long the window's thread was away."""
+    """A timer that should fire every 4 ms tells how long the window's thread was away."""
 
     def __init__(self, window: MainWindow) -> None:
         self.window = window
-        self.rows: dict[str, tuple[float, float]] = {}  # the longest stall and the time until done, in ms
-        self._last = self._longest = 0.0
-        self._timer = QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer)
+        self.rows: dict[str, np.ndarray] = {}  # the longest stall, the most computing in one, and the time until done
+        self._last = self._longest = _clocks()
+        self._timer = QTimer(interval=4, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._beat)
 
     def time(self, name: str, *acts: Callable[[], object], until: Callable[[], object] = lambda: True) -> None:
-        self._longest, self._last = 0.0, time.perf_counter()
-        start = self._last
+        self._longest, self._last, start = np.zeros(2), _clocks(), time.perf_counter()
         self._timer.start()
         for act in acts:
             act()
             pause(0.016)
         while not (until() and self._ready()):
-            pause(0.002)
+            assert time.perf_counter() < start + PATIENCE, f"{name} did not end: {self.window.notices.texts}"
+            pause(0.005)
         done = time.perf_counter() - start
         pause(WATCHED)
         self._timer.stop()
-        self.rows[name] = max((1000 * self._longest, 1000 * done), self.rows.get(name, (0, 0)))
+        self.rows[name] = np.maximum(1000 * np.append(self._longest, done), self.rows.get(name, 0))
 
     def command(self, name: str, title: str = "") -> None:
         action = self.window.menus.actions[name]
@@ -72,8 +73,8 @@ class Watch:
             self.window.activateWindow()
 
     def _beat(self) -> None:
-        now = time.perf_counter()
-        self._longest, self._last = max(self._longest, now - self._last), now
+        now = _clocks()
+        self._longest, self._last = np.maximum(self._longest, now - self._last), now
         if isinstance(dialog := QApplication.activeModalWidget(), QDialog):
             _answer(dialog)
         elif menu := QApplication.activePopupWidget():
@@ -87,6 +88,10 @@ class Watch:
             return True
         review = window.review
         return bool(review.view.picture and window.desk.page in window.desk.panels)
+
+
+def _clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), time.thread_time()])
 
 
 def _answer(dialog: QDialog) -> None:
@@ -166,10 +171,10 @@ def time_everything(folder: Path) -> None:
                 watch.command(name)
             while Needs.DATASET in window.met() and window.desk.training:
                 pause(0.1)
-    print(f"{'':<34}{'longest stall, ms':>18}{'done after, ms':>16}")
-    for name, (stall, done) in sorted(watch.rows.items(), key=lambda row: -row[1][0]):
-        print(f"{name:<34}{stall:>18.0f}{done:>16.0f}")
-    stalls = [stall for stall, _ in watch.rows.values()]
+    print(f"{'ms':<34}{'longest stall':>14}{'computing':>12}{'done after':>12}")
+    for name, (stall, computing, done) in sorted(watch.rows.items(), key=lambda row: -row[1][0]):
+        print(f"{name:<34}{stall:>14.0f}{computing:>12.0f}{done:>12.0f}")
+    stalls = [row[0] for row in watch.rows.values()]
     print(f"{len(stalls)} actions: median {np.median(stalls):.0f} ms, {sum(each > 100 for each in stalls)} above 100")
     print("Not offered here:", ", ".join(name for name in COMMANDS if name not in watch.rows))
 

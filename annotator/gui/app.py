@@ -12,6 +12,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from annotator.gui import theme
+from annotator.gui.held_keys import HeldKeys
 from annotator.gui.log import start_logging
 from annotator.gui.tasks import Courier, explain
 from annotator.gui.window import MainWindow
@@ -50,6 +51,7 @@ def launch(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) 
     sys.excepthook = report
     threading.excepthook = lambda failure: report(*failure[:3])
     window.show()
+    window.windowHandle().installEventFilter(HeldKeys(window))
     window.activateWindow()
     _collect_garbage_here(window)
     return window

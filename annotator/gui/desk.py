@@ -23,7 +23,7 @@ from annotator.workflows.queue import Entry
 from annotator.workflows.training_process import TrainingStatus
 from annotator.workflows.workspace import Workspace
 
-# Each is imported when it is first shown.
+# They are imported once the model has loaded, or when one is wanted sooner.
 PANELS = {
     "sheet": ("contact_sheet", "ContactSheet"),
     "overview": ("overview", "Overview"),
@@ -200,7 +200,7 @@ class Desk(QMainWindow):
 
         if not self._plots_asked:
             self._plots_asked = True
-            in_background(self, lambda: import_module("pyqtgraph"), arrive, self.notices.error)
+            in_background(self, lambda: list(map(panel_class, PANELS)), arrive, self.notices.error)
 
     def _refresh(self) -> None:
         self.review.refresh()

@@ -2,14 +2,15 @@
 
 import threading
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, QSize, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
+from PySide6.QtCore import QEvent, QMimeData, QPointF, QSize, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPlainTextEdit
 
-from annotator.gui import theme
+from annotator.gui import held_keys, theme
 from annotator.gui.actions import COMMANDS
 from annotator.gui.output import ExportDialog
 from annotator.gui.sheets import AboutSheet, KeySheet
@@ -202,6 +203,24 @@ def test_a_label_file_and_a_video_open_through_the_file_dialog(open_window, crow
 def test_files_dropped_from_several_folders_open_nothing(window, audited_folder):
     window.opening.open_dropped([str(audited_folder / "crowd_1.jpg"), str(audited_folder.parent)])
     assert "several folders" in window.notices.texts["error"]
+
+
+def test_a_held_key_neither_passes_for_a_new_press_nor_runs_on_behind_the_user(window, monkeypatch):
+    keys = held_keys.HeldKeys(window)
+
+    def dropped(kind, sent, now, repeat=False):
+        monkeypatch.setattr(held_keys, "time", Mock(monotonic=lambda: now / 1000))
+        event = QKeyEvent(kind, Qt.Key.Key_A, Qt.KeyboardModifier.NoModifier, "a", repeat)
+        event.setTimestamp(sent)
+        return keys.eventFilter(window, event)
+
+    press, release = QEvent.Type.ShortcutOverride, QEvent.Type.KeyRelease
+    assert not dropped(press, 1000, 9000)
+    assert not dropped(press, 1500, 9520, repeat=True)
+    assert dropped(press, 1530, 9900, repeat=True)
+    assert not dropped(release, 1560, 9900)
+    assert dropped(press, 1560, 9900)
+    assert not dropped(press, 1600, 9999)
 
 
 def test_about_says_which_device_is_used_and_does_not_wait_for_it(window, qtbot, monkeypatch):

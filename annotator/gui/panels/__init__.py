@@ -1,1 +1,1 @@
-"""The pages and docks beside the review loop. Each is imported when it is first shown."""
+"""The pages and docks beside the review loop. A launch imports none of them."""

@@ -93,6 +93,8 @@ class ContactSheet(JudgingPanel):
         self._crops: dict[Finding, Crop | str] = {}  # of this page and the next; a string says what went wrong
         self._turned: list[_Turned] = []
         self._filter = self._wanted()
+        self._checked = -1  # the length of the log when the page was last checked against it
+        session.points_changed.connect(self._doubt)
 
     def refresh(self) -> None:
         """The findings on the page change only by the user's own act, unless there are none."""
@@ -104,15 +106,23 @@ class ContactSheet(JudgingPanel):
             if page.decided and stands(page.decided[0]):  # its acceptance was undone
                 self._return_to(index)
                 return
-        self._recheck()
+        if self._checked != len(self.workspace.log.steps):
+            self._recheck()
         if not any(tile.stands for tile in self.grid.tiles):
             self._new_page()
+        self._describe()
+
+    def _doubt(self, images: tuple[str, ...]) -> None:
+        if not images:  # the files were read again
+            self._checked = -1
 
     def _recheck(self) -> None:
+        self._checked = len(self.workspace.log.steps)
         for tile in self.grid.tiles:
             tile.stands = self.workspace.review.stands(tile.entry)
             if tile.stands and tile.crop:
                 tile.points = self.workspace.points(tile.entry.finding.image)
+        self.grid.update()
         self._describe()
 
     def _wanted(self) -> Filter:
@@ -134,10 +144,12 @@ class ContactSheet(JudgingPanel):
 
     def _new_page(self) -> None:
         self.grid.side = _SIDES[self.sizes.currentText()]
+        self._checked = len(self.workspace.log.steps)
         self._show([Tile(entry) for entry in self._upcoming(after=[])])
 
     def _show(self, tiles: list[Tile]) -> None:
         self.grid.tiles, self.grid.current = tiles, 0
+        self.grid.update()
         findings = [entry.finding for entry in [tile.entry for tile in tiles] + self._upcoming(after=tiles)]
         self._crops = {finding: self._crops[finding] for finding in findings if finding in self._crops}
         by_image = defaultdict(list)
@@ -192,7 +204,6 @@ class ContactSheet(JudgingPanel):
         narrowed = replace(self.session.filter, by_image=False) != Filter()
         self.status.setText(f"{len(tiles)} of {counted(left, 'open finding')}" + " in the queue's filter" * narrowed)
         self.grid.empty_text = self._why_empty(left)
-        self.grid.update()
 
     def _why_empty(self, left: int) -> str:
         if left:

@@ -20,6 +20,7 @@ CLASSES = (POINT_COLOUR, "#ff9f40", "#6aa9ff", "#ff7fbf", "#f4ec5a", "#b79cff", 
 CLASS_PALETTE = (*CLASSES, "#c9ced6")  # the last is for a point with no class among points that have one
 GAMMA_STEPS = 21
 UNKNOWN = "#8b929c"
+_SAMPLED = 200_000  # cells of a map that are enough to set its scale
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class ColouredMap:
     def of(cls, shown: Map, title: str, stops: tuple[str, ...]) -> Self:
         sizes = np.abs(np.nan_to_num(shown.values))
         # A few extreme cells would otherwise wash out all the rest; a nearly empty map must not show its noise.
-        high = float(max(np.quantile(sizes, 0.999), sizes.max() / 4)) or 1.0
+        high = float(max(np.quantile(sizes.ravel()[:: sizes.size // _SAMPLED + 1], 0.999), sizes.max() / 4)) or 1.0
         scale = Scale(title, stops, -high if stops is TWO_SIDED else 0.0, high)
         table = np.vstack([scale.table(255), np.zeros(4, np.uint8)])
         return cls(shown, scale, Pyramid(table.take(scale.steps(shown.values, 255), axis=0), shown.cell))
