@@ -27,8 +27,8 @@ from annotator.workflows.background import Background
 from annotator.workflows.checking import is_current
 from annotator.workflows.workspace import Workspace
 
-CELL = np.array([1024, 768])  # of a mosaic: the size of part B's images
-CROP_SIDES = (48, 128)  # px, of the many small images
+CELL = np.array([1024, 768])  # the size of part B's images, and of a mosaic's cells at zoom 1
+CROP_SIDES = (32, 84)  # px, of the many small images
 
 
 class Source(NamedTuple):
@@ -43,7 +43,7 @@ MOSAICS = {
     "small": ((6, 4), [Source("B", 2, 1), Source("B", 1, 17), Source("A", 1, 3)]),
     "panorama": ((16, 1), [Source("B", 1, 14), Source("A", 1, 2)]),
     "sparse": ((7, 5), [Source("B", 1, 1)]),
-    "dense": ((3, 3), [Source("B", 1 / 3, 79)]),
+    "dense": ((4, 3), [Source("A", 0.5, 12)]),
 }
 
 
@@ -51,7 +51,9 @@ def make_mosaic(name: str, work: Path) -> None:
     """Writes the same planted labels twice: as `work`/tiles, and as the one image of `work`/whole."""
     (columns, rows), sources = MOSAICS[name]
     rng, free = np.random.default_rng(0), np.ones((rows, columns), bool)
-    canvas = Image.new("RGB", tuple(CELL * (columns, rows)), "grey")
+    least = min(source.zoom for source in sources)
+    cell = (CELL * least).astype(int)
+    canvas = Image.new("RGB", tuple(cell * (columns, rows)), "grey")
     tiles: dict[str, dict] = {"truth": {}, "repair": {}}
     truth, repair = [], {"clean": [], "labels": [], "spacing": []}
     for kind in ("tiles", "whole"):
@@ -60,13 +62,13 @@ def make_mosaic(name: str, work: Path) -> None:
         limit = images * (2 if part == "A" else 1)  # some are too tall for a cell
         folder = planted(PART[part], work / f"{number}", "--zoom", zoom, "--limit", limit, "--seed", number)
         known = {kind: json.loads((folder / f"{kind}.json").read_text()) for kind in tiles}
-        span = int(np.ceil(zoom))
-        fitting = [path for path in sorted(folder.glob("data/*.jpg")) if Image.open(path).height <= span * CELL[1]]
+        span = round(zoom / least)
+        fitting = [path for path in sorted(folder.glob("data/*.jpg")) if Image.open(path).height <= span * cell[1]]
         for path in fitting[:images]:
             places = np.argwhere(np.lib.stride_tricks.sliding_window_view(free, (span, span)).all((2, 3)))
             row, column = rng.choice(places)
             free[row : row + span, column : column + span] = False
-            corner = CELL * (column, row)
+            corner = cell * (column, row)
             canvas.paste(Image.open(path), tuple(corner))
             for file in (path, path.with_suffix(".txt")):
                 shutil.copyfile(file, work / "tiles" / "data" / f"{number}_{file.name}")

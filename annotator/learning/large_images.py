@@ -16,15 +16,15 @@ from cachetools import LRUCache
 from annotator.errors import CancelledError
 from annotator.learning.counter import Sight
 from annotator.learning.model import Model
-from annotator.learning.prediction import Prediction, predict_at
-from annotator.learning.scaling import capped, size_key, working_scale
+from annotator.learning.prediction import Prediction, predict, predict_at
+from annotator.learning.scaling import SCALE_RANGE, capped, size_key, working_scale
 from annotator.noise.maps import STRIDE
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 Watch = Callable[[float], bool]  # is told the share of the work that is done, and says whether to stop
 
 PART = 1200  # px of the image a side, at most; at the usual scale a part and its margins make one tile
-_MOST_OWN_PIXELS = 25e6  # of an image that is seen at one scale: an ordinary camera's
+MOST_OWN_PIXELS = 25e6  # of an image that is seen at one scale: an ordinary camera's
 _MOST_WORKING_PIXELS = 16e6
 _MARGIN = 96  # px at the working scale of context round a part
 _SNAP = 32  # px of the image; cuts for nearby windows then coincide
@@ -47,7 +47,7 @@ class LargeImage:
     def __init__(self, model: Model, pixels: np.ndarray, xy: np.ndarray | None) -> None:
         self._model, self._pixels, self._xy = model, pixels, xy
         self.size = (pixels.shape[1], pixels.shape[0])
-        self._edges = [np.linspace(0, side, math.ceil(side / PART) + 1).astype(int) for side in self.size]
+        self._edges = part_edges(self.size)
         learnt = model.settings.scales.get(size_key(pixels), np.nan)
         self._scales = np.full([len(edges) - 1 for edges in self._edges], learnt)  # by column and row
         self._cuts: LRUCache[tuple, Prediction] = LRUCache(_KEPT_BYTES, lambda cut: min(cut.nbytes, _KEPT_BYTES))
@@ -133,11 +133,19 @@ def look(
     model: Model, pixels: np.ndarray, xy: np.ndarray | None = None, should_stop: Callable[[], bool] | None = None
 ) -> Prediction | LargeImage:
     """`pixels` is (H, W, 3) uint8 RGB. The labels `xy` only help to choose the working scale."""
-    if (area := pixels.shape[0] * pixels.shape[1]) <= _MOST_OWN_PIXELS:
+    area = pixels.shape[0] * pixels.shape[1]
+    if area * SCALE_RANGE[1] ** 2 <= _MOST_WORKING_PIXELS:
+        return predict(model, pixels, xy, should_stop)
+    if area <= MOST_OWN_PIXELS:
         scale = working_scale(model.gauge, pixels, xy)
         if area * scale**2 <= _MOST_WORKING_PIXELS:
             return predict_at(model, pixels, scale, should_stop)
     return LargeImage(model, pixels, xy)
+
+
+def part_edges(size: tuple[int, int]) -> list[np.ndarray]:
+    """Along x and along y, with the image's own."""
+    return [np.linspace(0, side, math.ceil(side / PART) + 1).astype(int) for side in size]
 
 
 def within(xy: np.ndarray, corners: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from annotator.learning.counter import DEEPEST_STRIDE, ERROR_PATCH, Sight
 from annotator.learning.devices import is_out_of_memory, mixed_precision
 from annotator.learning.model import Model
 from annotator.learning.resizing import padded, resized
-from annotator.learning.scaling import working_scale
+from annotator.learning.scaling import is_clearly_usual, is_own_thumbnail, working_scale
 from annotator.learning.sharpening import heat_logits, sharpened
 from annotator.noise.maps import STRIDE
 
@@ -80,11 +80,21 @@ class Prediction:
         return self
 
 
+@torch.inference_mode()
 def predict(
     model: Model, pixels: np.ndarray, xy: np.ndarray | None = None, should_stop: Callable[[], bool] | None = None
 ) -> Prediction:
     """`pixels` is (H, W, 3) uint8 RGB. The labels `xy` only help to choose the working scale."""
-    return predict_at(model, pixels, working_scale(model.gauge, pixels, xy), should_stop)
+    if not is_own_thumbnail(model, pixels):
+        return predict_at(model, pixels, working_scale(model.gauge, pixels, xy), should_stop)
+    # One pass of the trunk then serves both to check the usual scale and to predict at it.
+    usual = model.settings.usual_scale
+    with mixed_precision(model.device):
+        levels = model.levels(padded(resized(pixels, usual)))
+        scale = working_scale(model, pixels, xy, usual=is_clearly_usual(model, levels))
+    if scale == usual:
+        return predict_from(model, levels, scale, pixels.shape[1::-1])
+    return predict_at(model, pixels, scale, should_stop)
 
 
 @torch.inference_mode()
@@ -102,7 +112,7 @@ def predict_at(
 
 
 @torch.inference_mode()
-def predict_from(model: Model, levels: list[Tensor], scale: float, size: tuple[int, int]) -> Prediction:
+def predict_from(model: Model, levels: list[Tensor], scale: float, size: Sequence[int]) -> Prediction:
     """From the trunk's features of a whole image whose width and height are `size`."""
     with mixed_precision(model.device):
         return _prediction(model, _fetched(_maps(model, levels)), scale, size)

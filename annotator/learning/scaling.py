@@ -26,12 +26,14 @@ def size_key(pixels: np.ndarray) -> str:
     return f"{pixels.shape[1]}x{pixels.shape[0]}"
 
 
-def working_scale(model: Model, pixels: np.ndarray, xy: np.ndarray | None = None) -> float:
-    """From the model's response to the image. Labels, if given, only ask for more pixels where they are crowded."""
+def working_scale(model: Model, pixels: np.ndarray, xy: np.ndarray | None = None, *, usual: bool = False) -> float:
+    """From the model's response to the image, unless it is known to be `usual`.
+
+    Labels, if given, only ask for more pixels where they are crowded.
+    """
     scale = model.settings.scales.get(size_key(pixels))
     if scale is None:
-        scale = probed_scale(model, pixels)
-        if _is_usual(model, scale):
+        if usual or _is_usual(model, scale := probed_scale(model, pixels)):
             scale = model.settings.usual_scale
         if xy is not None and len(xy) >= 20:
             roomy = _CROWDED / max(float(np.median(spacing(xy))), 0.1)
@@ -41,6 +43,18 @@ def working_scale(model: Model, pixels: np.ndarray, xy: np.ndarray | None = None
 
 def capped(scale: float, size: Sequence[int]) -> float:
     return min(scale, math.sqrt(_MOST_PIXELS / math.prod(size)))
+
+
+def is_own_thumbnail(model: Model, pixels: np.ndarray) -> bool:
+    """Whether the first look for the scale would be at all of the image, at the usual scale."""
+    small = max(pixels.shape[:2]) * model.settings.usual_scale <= _PROBE
+    return small and model.has_critic and size_key(pixels) not in model.settings.scales
+
+
+def is_clearly_usual(model: Model, levels: list[torch.Tensor]) -> bool:
+    """From the trunk's features at the usual scale. Plain padding damps the votes, though seldom by half."""
+    octaves = float(counted_votes(model.frozen.counter.zoom_votes(levels)))
+    return _is_usual(model, model.settings.usual_scale * 2 ** (-2 * octaves))
 
 
 def _is_usual(model: Model, scale: float) -> bool:

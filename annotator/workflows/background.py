@@ -85,8 +85,10 @@ class Background(Trainer):
         return cast(Points | None, self._product(name, "carried"))
 
     def pause(self, paused: bool = True) -> None:
-        """Hold the audit. The image on screen is still served."""
+        """Hold the audit. The image on screen is still served. Resuming also tries again after a failure."""
         self._jobs.paused = paused
+        if not paused:
+            self._error = ""
         self._jobs.backlog.pace.restart()
         self._report()
 

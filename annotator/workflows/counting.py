@@ -75,9 +75,9 @@ class _Counts:
     def recall(self, name: str) -> bool:
         """Take the saved count, if the image and the region of interest are as they were."""
         if name in self._saved:
-            (region, stamp, digest), count = self._saved[name]
+            (view, stamp, digest), count = self._saved[name]
             with suppress(InputError):  # it is met again in the pass
-                if region != self._region(name):
+                if view != self._view(name):
                     return False
                 if stamp == self._workspace.image_stamp(name):
                     self.known[name] = count
@@ -86,11 +86,13 @@ class _Counts:
         return name in self.known
 
     def put(self, name: str, identity: Identity, count: float) -> None:
-        self._workspace.cache.save_count(self._key, name, " ".join([self._region(name), *identity]), count)
+        self._workspace.cache.save_count(self._key, name, " ".join([self._view(name), *identity]), count)
         self.known[name] = count
 
-    def _region(self, name: str) -> str:
-        return "all" if (region := self._workspace.region(name)) is None else str(zlib.crc32(np.packbits(region)))
+    def _view(self, name: str) -> str:
+        """Which way up the image is read, and its region of interest."""
+        region = self._workspace.region(name)
+        return f"{self._workspace.sample(name).upright}-{'all' if region is None else zlib.crc32(np.packbits(region))}"
 
 
 def errors(counts: Sequence[Count]) -> tuple[float, float] | None:

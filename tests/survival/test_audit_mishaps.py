@@ -1,0 +1,117 @@
+"""What can go wrong in the middle of an audit or a count, in a command and behind a window."""
+
+import numpy as np
+import pytest
+import torch
+
+from annotator.errors import GpuFullError, InputError
+from annotator.learning.memory import needing_memory
+from annotator.workflows import background as scheduler
+from annotator.workflows import inspecting
+from annotator.workflows.auditing import audit
+from annotator.workflows.background import Background
+from annotator.workflows.counting import count
+from annotator.workflows.passes import ON_THE_CPU
+from tests.workflows.test_background import wait_for
+
+NAMES = ["a.png", "b.png", "test/c.png"]
+
+
+def behind_a_window(workspace, device="cpu"):
+    background = Background(workspace, device)
+    try:
+        return wait_for(lambda: None if (status := background.status).running else status)
+    finally:
+        background.close()
+
+
+def done(work, workspace, **options):
+    """The images that have a result."""
+    result = work(workspace, **options)
+    return [one.image for one in result if one.labelled] if work is count else sorted(workspace.queue.audits)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """`cuda` stands for a card that has room for as many images as `room` holds; None: not even for the model."""
+    card, ready_model = {"room": 0}, inspecting.ready_model
+
+    def allocate(*_):
+        card["room"] -= 1
+        if card["room"] < 0:
+            raise GpuFullError("CUDA out of memory")
+
+    def ready(weights, device, *more):
+        if device == "cuda" and card["room"] is None:
+            raise GpuFullError("CUDA out of memory")
+        model = ready_model(weights, "cpu", *more)
+        if device == "cuda":
+            model.frozen.counter.refine.register_forward_pre_hook(allocate)
+        return model
+
+    monkeypatch.setattr(inspecting, "ready_model", ready)
+    return card
+
+
+@pytest.mark.parametrize(("device", "kind"), [("cpu", InputError), ("mps", GpuFullError)])
+def test_only_a_gpu_that_is_full_has_a_way_out(device, kind):
+    with pytest.raises(InputError, match="ran out of memory") as raised, needing_memory("It", torch.device(device)):
+        raise torch.OutOfMemoryError
+    assert raised.type is kind
+
+
+@pytest.mark.parametrize("room", [None, 1])
+@pytest.mark.parametrize("work", [audit, count, behind_a_window])
+def test_when_the_gpu_is_full_the_cpu_goes_on(workspace, gpu, work, room):
+    gpu["room"] = room
+    assert done(work, workspace, device="cuda") == NAMES
+    assert [problem.message for problem in workspace.problems()].count(ON_THE_CPU) == 1
+    assert not workspace.broken
+
+
+@pytest.mark.parametrize("work", [audit, count])
+def test_files_that_vanish_or_are_spoiled_midway_are_listed(workspace, folder, work):
+    def spoil(_):
+        (folder / "b.png").unlink(missing_ok=True)
+        (folder / "test" / "c.png").write_bytes((folder / "a.png").read_bytes()[:60])
+
+    assert done(work, workspace, on_progress=spoil) == NAMES[:1]
+    assert {"b.png", "test/c.png"} <= {problem.file for problem in workspace.problems()}
+
+
+@pytest.mark.parametrize(
+    ("work", "error", "words"),
+    [(audit, MemoryError(), "ran out of memory"), (behind_a_window, ZeroDivisionError("oops"), "oops")],
+)
+def test_an_image_whose_findings_fail_is_listed_and_holds_up_no_other(workspace, monkeypatch, work, error, words):
+    find = inspecting.CountingExaminer.find
+
+    def failing(examiner, name, *more):
+        if name == "b.png":
+            raise error
+        return find(examiner, name, *more)
+
+    monkeypatch.setattr(inspecting.CountingExaminer, "find", failing)
+    assert done(work, workspace) == ["a.png", "test/c.png"]
+    assert words in workspace.broken["b.png"].message
+
+
+def test_a_thread_that_fails_says_so_and_resuming_tries_again(workspace, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(scheduler, "recalibrate", lambda _: np.ones(2) @ np.ones(3))
+        background = Background(workspace, "cpu")
+        assert "failed unexpectedly" in wait_for(lambda: background.status.error or None)
+    try:
+        assert not background.status.running
+        background.pause(False)
+        wait_for(lambda: not background.status.running)
+        assert (background.status.done, background.status.error) == (3, "")
+    finally:
+        background.close()
+
+
+def test_a_full_disk_stops_no_background_audit(workspace, full_disk):
+    with full_disk():
+        status = behind_a_window(workspace)
+    assert (status.done, status.error) == (3, "")
+    assert any(problem.file.endswith("cache.sqlite") for problem in workspace.problems())
