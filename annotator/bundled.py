@@ -1,9 +1,9 @@
-"""Where the files that ship with the program are: inside the package in a wheel, beside it in a checkout."""
+"""Where the files that ship with the program are: inside the package once it is installed, beside it in a checkout."""
 
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
-_HOME = _PACKAGE.parent if (_PACKAGE.parent / "pyproject.toml").is_file() else _PACKAGE
+_HOME = _PACKAGE if (_PACKAGE / "resources").is_dir() else _PACKAGE.parent
 
 RESOURCES = _HOME / "resources"
 SHIPPED_MODEL = _HOME / "models" / "default.safetensors"

@@ -27,7 +27,7 @@ Show = Callable[[float, str, float | None], None]  # the share done, a few words
 @contextmanager
 def progress(title: str) -> Iterator[Show]:
     """A bar on a terminal, and a line now and then elsewhere. Both go to standard error."""
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         last = time.monotonic()
 
         def line(_: float, words: str, seconds_left: float | None) -> None:

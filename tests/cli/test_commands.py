@@ -166,7 +166,9 @@ def test_every_command_takes_sparse_images_and_names_broken_ones(annotator, spar
         printed = "".join(annotator(command, sparse_folder, *rest))
         assert "bad.txt: line 2" in printed
         assert "lost.txt: its image was not found" in printed
-    assert "lost.txt" in annotator("export", sparse_folder, tmp_path / "same").err
+    exported = annotator("export", sparse_folder, tmp_path / "same")
+    assert "lost.txt" in exported.err
+    assert "with no edits" in exported.out
     assert "mend this file" in annotator("export", sparse_folder, tmp_path / "csv", "--format", "csv", status=2).err
     assert [len((tmp_path / "same" / f"{count}.txt").read_text().splitlines()) for count in range(3)] == [0, 1, 2]
 
