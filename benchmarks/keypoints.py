@@ -1,7 +1,7 @@
 """How well wrong joints are found, before and after training on the spoiled labels. See docs/figures.md.
 
-`mouse` needs ANNOTATOR_DATA, with the yardstick bench/qa_bench.py beside it. `figures` generates people, several to an
-image and partly hidden, and plants mistakes of its own, which the same yardstick scores.
+`mouse` and `shapes` need ANNOTATOR_DATA, with the yardstick bench/qa_bench.py beside it. `figures` generates people,
+several to an image and partly hidden, and plants mistakes of its own, which the same yardstick scores.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import numpy as np
 from finder import DATA, YARDSTICK, audited, planted, python
 from PIL import Image
 
+from annotator import api
 from annotator.labels.skeleton import Skeleton
 from annotator.scenes.figures import JOINTS, figure_scene
 
@@ -77,13 +78,32 @@ def measured(dataset: Path, work: Path, minutes: float) -> dict[str, object]:
     return {"before": before, "seconds": seconds, "said": said.strip(), "after": scored(dataset, work)}
 
 
+def by_shape(work: Path, seeds: list[int]) -> dict[str, float]:
+    """Before any training, with the seeds scored as one set: each alone has too few findings to tell a calibration."""
+    truth, rows = {}, []
+    for seed in seeds:
+        dataset = planted(DATA / "mouse", work / str(seed), "--seed", seed)
+        with api.Workspace.open(dataset / "data") as workspace:
+            api.write_findings(api.audit(workspace), work / "findings.csv")
+        header, *own = (work / "findings.csv").read_text(encoding="utf-8-sig").splitlines()
+        rows += [row.replace(".png,", f"-{seed}.png,", 1) for row in own]
+        truth |= {f"{name}-{seed}": one for name, one in json.loads((dataset / "truth.json").read_bytes()).items()}
+    (work / "findings.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    (work / "truth.json").write_text(json.dumps(truth), encoding="utf-8")
+    return json.loads(python(YARDSTICK, "score", work, work / "findings.csv"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("case", choices=["mouse", "figures"])
+    parser.add_argument("case", choices=["mouse", "figures", "shapes"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--images", type=int, default=150, help="of figures")
     args = parser.parse_args()
+    if args.case == "shapes":
+        with tempfile.TemporaryDirectory() as folder:
+            print(json.dumps(by_shape(Path(folder), args.seeds)))
+        return
     for seed in args.seeds:
         with tempfile.TemporaryDirectory() as folder:
             work = Path(folder)

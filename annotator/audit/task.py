@@ -72,6 +72,12 @@ class Examiner(Protocol):
         """Asked again after each edit to the image, or to a frame within the task's reach."""
 
 
+def audit_of(findings: Sequence[Finding], points: Points) -> ImageAudit:
+    """For a task that predicts no density, and so no mass or count."""
+    surest_first = tuple(sorted(findings, key=lambda finding: -finding.score))
+    return ImageAudit(surest_first, np.full(len(points), np.nan, np.float32), np.nan, np.nan)
+
+
 @dataclass(frozen=True)
 class Run:
     """The terms of one training."""

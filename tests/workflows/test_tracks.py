@@ -12,7 +12,7 @@ from annotator.api import CancelledError, InputError, Kind
 from annotator.audit.tracks import examiner, retraining
 from annotator.bundled import SHIPPED_MODEL
 from annotator.learning.model import load_model
-from annotator.learning.tracks import recipe
+from annotator.learning.tracks.batches import shots_of
 from annotator.learning.tracks.tracker import Tracker
 
 FRAMES, SIZE = 44, (20, 28)
@@ -152,7 +152,7 @@ def test_training_leaves_out_the_mistakes_and_the_last_frames(workspace, tmp_pat
 
     def spy(tracker, frames, tracks, rng):
         learnt.update({int(track.xy[0, 1]): track.frames.tolist() for track in tracks})
-        return recipe.shots_of(tracker, frames, tracks, rng)
+        return shots_of(tracker, frames, tracks, rng)
 
     monkeypatch.setattr(retraining, "shots_of", spy)
     monkeypatch.setattr(retraining, "_MOST_PLANTINGS", 1)

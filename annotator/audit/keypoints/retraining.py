@@ -14,7 +14,7 @@ from annotator.audit.timed_run import TimedRun
 from annotator.errors import InputError
 from annotator.labels.regions import in_polygons
 from annotator.learning.examples import Example
-from annotator.learning.heat_maps import LOSSES, assumed_noise, require_heat_map
+from annotator.learning.heat_maps import LOSSES, TRUSTED_WEIGHT, assumed_noise, require_heat_map
 from annotator.learning.keypoints.batches import Instance
 from annotator.learning.keypoints.crops import body_axis, frame_round
 from annotator.learning.keypoints.network import STRIDE, fold_of
@@ -23,7 +23,6 @@ from annotator.learning.keypoints.recipe import Recipe, recipe_for, starting_tru
 from annotator.learning.method import Method
 from annotator.learning.model import Model, Settings
 
-_TRUSTED_WEIGHT = 2.0
 _READING_SHARE = 0.15  # of the time, for going through the labels; training would not reach more of them
 _CHECKING_SHARE = 0.05  # for each look at the poses of the check
 _WINDING_UP = 1.0  # seconds
@@ -104,6 +103,6 @@ def _instances(
         yield [
             Instance(group[name].load, fold_of(name, recipe.folds), frame_round(whole, axis), pose, weight, shown)
             for name, weight, pose, shown, whole in zip(
-                poses.image, np.where(sure, _TRUSTED_WEIGHT, 1), *norms.cleaned(poses, sure), strict=True
+                poses.image, np.where(sure, TRUSTED_WEIGHT, 1), *norms.cleaned(poses, sure), strict=True
             )
         ]

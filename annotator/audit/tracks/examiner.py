@@ -1,13 +1,12 @@
 """Findings for one frame, from a judgement of the tracks over the stretch of frames that it lies in."""
 
-import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
-from annotator.audit.task import ShouldStop, Survey
+from annotator.audit.task import ShouldStop, Survey, audit_of
 from annotator.audit.tracks.findings import missing, shifted, vacant
 from annotator.audit.tracks.gaps import LONGEST
 from annotator.audit.tracks.track_odds import Judgement, judge
@@ -68,9 +67,7 @@ class TrackExaminer:
             frame, judged = stretch.own[name], stretch.judged[number]
             findings += shifted(name, points, number, stretch.tracks[number], judged, frame)
             findings += missing(name, number, stretch.labels.get(number, ""), judged, frame)
-        findings = [one for one in findings if one.kind != Kind.MISSING or vacant(one, points, sight[:2])]
-        findings.sort(key=lambda finding: -finding.score)
-        return ImageAudit(tuple(findings), np.full(len(points), np.nan, np.float32), math.nan, math.nan)
+        return audit_of([one for one in findings if one.kind != Kind.MISSING or vacant(one, points, sight[:2])], points)
 
     def _stretch_of(self, name: str) -> _Stretch:
         if key := next((key for key, stretch in self._stretches.items() if name in stretch.own), None):

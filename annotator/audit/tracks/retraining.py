@@ -16,8 +16,9 @@ from annotator.learning.examples import Example
 from annotator.learning.heat_maps import LOSSES, assumed_noise, require_heat_map
 from annotator.learning.method import Method
 from annotator.learning.model import Model, Settings
+from annotator.learning.tracks.batches import Shots, batches, shots_of
 from annotator.learning.tracks.excerpts import FEWEST_BOXES, Excerpt, excerpts
-from annotator.learning.tracks.recipe import Objective, Shots, batches, shots_of
+from annotator.learning.tracks.objective import Objective
 from annotator.learning.tracks.tracker import NET, STRIDE, TARGET, Tracker, as_tracker
 from annotator.learning.tracks.window_maps import Viewer
 

@@ -71,10 +71,12 @@ def adapt(
     sampler = Sampler(footage, usable, lambda: time_used() >= 1 or stopped())
     gap = recipe.gap or sampler.chosen_gap()
     start_at_scale, readings = _pinned(start, sampler, gap), []
+    ready = time.monotonic()  # choosing the gap and the scale tells nothing of the pace
     for reading, fullness in _read(start_at_scale, footage, sampler.triples(gap, rng.random()), recipe, rng):
         readings.append(reading)
-        done = _READING_SHARE * min(max(fullness, time_used()), 1)
-        tell(Step(0, 0.0, done, (time.monotonic() - began) * (1 / done - 1)))
+        now, done = time.monotonic(), _READING_SHARE * min(max(fullness, time_used()), 1)
+        left = (now - ready) * (1 / (_READING_SHARE * min(fullness, 1)) - 1)
+        tell(Step(0, 0.0, done, left if budget.seconds is None else min(left, max(began + budget.seconds - now, 0))))
     if stopped():
         return Outcome(start, trouble="it was stopped while the footage was being read")
     if len(readings) < _FEWEST_TRIPLES and time_used() >= 1:

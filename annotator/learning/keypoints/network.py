@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from annotator.learning.blocks import Conv, Merge, Residual, map_head
 from annotator.learning.counter import MEAN_COLOUR
+from annotator.learning.heat_maps import PIXEL_DEVIATION
 from annotator.learning.trunk import WIDTHS, Trunk
 
 STRIDE = 4
-_DEVIATION = 57.6  # of ImageNet's pixels
 
 
 def fold_of(image: str, folds: int) -> int:
@@ -25,6 +25,10 @@ class Maps(NamedTuple):
 
     heat: Tensor
     shown: Tensor  # logits: if the joint is here, that it can be seen
+
+    def shown_at_peaks(self) -> Tensor:
+        """(B, joints)."""
+        return self.shown.flatten(2).gather(2, self.heat.flatten(2).argmax(2, keepdim=True))[..., 0]
 
 
 class Eyes(nn.Module):
@@ -40,13 +44,13 @@ class Eyes(nn.Module):
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """`pixels` is (B, 3, side, side) RGB from 0 to 255."""
-        levels = self.trunk((pixels - self.mean) / _DEVIATION)
+        levels = self.trunk((pixels - self.mean) / PIXEL_DEVIATION)
         return [norm(level) for norm, level in zip(self.norms, levels, strict=True)]
 
     @torch.no_grad()
     def adjust(self, pixels: Tensor) -> None:
         """Measure the channels on some crops."""
-        for norm, level in zip(self.norms, self.trunk.eval()((pixels - self.mean) / _DEVIATION), strict=True):
+        for norm, level in zip(self.norms, self.trunk.eval()((pixels - self.mean) / PIXEL_DEVIATION), strict=True):
             norm.running_var, norm.running_mean = torch.var_mean(level, (0, 2, 3))
 
 

@@ -40,8 +40,7 @@ class PoseObjective(nn.Module):
         located = (
             self.loss.each(maps.heat, xy) * weight * cells / (torch.pi * (self.loss.noise.kernel_width / STRIDE) ** 2)
         )
-        logit = maps.shown.flatten(2).gather(2, maps.heat.flatten(2).argmax(2, keepdim=True))[..., 0]
-        labelled = (1 - _OVERLOOKED) * logit.sigmoid()
+        labelled = (1 - _OVERLOOKED) * maps.shown_at_peaks().sigmoid()
         # The plain form raises on NaN, which the training loop must get to see.
         misjudged = functional.binary_cross_entropy_with_logits(labelled.logit(1e-9), shown, reduction="none")
         return located + _SHOWN_WEIGHT * misjudged

@@ -9,7 +9,7 @@ import torch
 from annotator.labels.skeleton import Skeleton
 from annotator.learning.devices import mixed_precision
 from annotator.learning.keypoints.crops import Frame
-from annotator.learning.keypoints.network import STRIDE, PoseNet
+from annotator.learning.keypoints.network import STRIDE, Maps, PoseNet
 from annotator.learning.summits import summits
 from annotator.learning.windows import Window
 
@@ -50,8 +50,7 @@ def _sight(network: PoseNet, fold: int, pixels: np.ndarray, frames: Sequence[Fra
     if skeleton.symmetric:
         plain, mirrored = maps.chunk(2, 1)
         maps = (plain + mirrored[:, :, skeleton.opposites].flip(-1)) / 2
-    heat, shown = maps
+    heat, logits = maps[0], Maps(*maps).shown_at_peaks()
     xy, heights = (part.cpu().numpy().astype(float) for part in summits(heat, PEAKS))
     places = [window.to_image(own @ [STRIDE, STRIDE * 1j]) for window, own in zip(windows, xy, strict=True)]
-    logits = shown.flatten(2).gather(2, heat.flatten(2).argmax(2, keepdim=True))[..., 0]
     return Sightings(np.stack(places), heights, logits.cpu().numpy(), np.abs([frame.across for frame in frames]))

@@ -14,9 +14,10 @@ from annotator.learning.heat_maps import LOSSES, assumed_noise, require_heat_map
 from annotator.learning.method import Method
 from annotator.learning.model import load_model
 from annotator.learning.study.protocol import Run, Setting, Trial
+from annotator.learning.tracks.batches import Shots, batches, shots_of
 from annotator.learning.tracks.excerpts import FEWEST_BOXES, Excerpt, excerpts
 from annotator.learning.tracks.following import measured
-from annotator.learning.tracks.recipe import Objective, Shots, batches, shots_of
+from annotator.learning.tracks.objective import Objective
 from annotator.learning.tracks.tracker import STRIDE, TARGET, as_tracker
 from annotator.noise.injection import CLEAN, MOVES, Injection
 

@@ -10,6 +10,7 @@ from torch.nn import functional
 from annotator.labels.task import Task
 from annotator.learning.counter import MEAN_COLOUR
 from annotator.learning.devices import mixed_precision
+from annotator.learning.heat_maps import PIXEL_DEVIATION
 from annotator.learning.model import Model, Settings, placed
 from annotator.learning.trunk import WIDTHS, Trunk
 from annotator.learning.windows import Window
@@ -20,7 +21,6 @@ SIDE = 5 * TARGET  # of a window
 STRIDE = 8
 FEATURES = sum(WIDTHS[:2])
 CHANNELS = 32
-_DEVIATION = 57.6  # of ImageNet's colours
 _CPU_BATCH = 4  # windows at a time; more fall out of the processor's cache
 
 
@@ -59,7 +59,7 @@ class Tracker(nn.Module):
         self.trunk.eval()
         for part in pixels.split(_CPU_BATCH) if device.type == "cpu" else [pixels]:
             with mixed_precision(device):
-                fine = self.trunk[0](((part - mean) / _DEVIATION).permute(0, 3, 1, 2))
+                fine = self.trunk[0](((part - mean) / PIXEL_DEVIATION).permute(0, 3, 1, 2))
                 levels = functional.avg_pool2d(fine, 2), self.trunk[1](fine)
             # Each cell is standardised, so that neither level, and no bright patch, outweighs the rest.
             cells = [functional.layer_norm(level.float().permute(0, 2, 3, 1), level.shape[1:2]) for level in levels]
