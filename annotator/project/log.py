@@ -77,15 +77,16 @@ class EditLog:
                 raise
 
     def _load(self) -> None:
-        for step, action, _, *rest in self._db.execute("SELECT * FROM steps ORDER BY id"):
-            self._take(step, Step(action, *rest))
+        rows = self._db.execute("SELECT action, title, who, at FROM steps ORDER BY id")
+        for number, step in enumerate(map(Step._make, rows), 1):
+            self._take(number, step)
         for image, step, points in self._db.execute("SELECT image, max(step), max(points) FROM touches GROUP BY image"):
             self._touch(image, step, points)
         for step, kind, target, value in self._db.execute("SELECT * FROM marks ORDER BY rowid"):
             self._marks[kind].setdefault(target, []).append((step, json.loads(value)))
-        self._verdicts: Counter[str] = Counter()
-        for step, verdict, number in self._db.execute("SELECT step, verdict, count() FROM decisions GROUP BY 1, 2"):
-            self._verdicts[verdict] += number * (step not in self.undone)
+        query = """SELECT verdict, count() FROM decisions
+            WHERE step NOT IN (SELECT value FROM json_each(?)) GROUP BY verdict"""
+        self._verdicts = Counter(dict(self._db.execute(query, (json.dumps(list(self.undone)),))))
         saved = self._db.execute("SELECT value FROM bookmark").fetchone()
         self.bookmark: dict = json.loads(saved[0]) if saved else {}  # saved with the next step, and on closing
         self._saved_bookmark = self.bookmark
@@ -179,11 +180,9 @@ class EditLog:
         """Whether it is a person's own step, as against an undo or a merge, and has not been undone."""
         return self.steps[step].action == "do" and step not in self.undone
 
-    def changes_in_force(self) -> list[tuple[int, Change]]:
-        return [item for item in self._changes("1") if self.in_force(item[0])]
-
-    def decisions_in_force(self) -> list[tuple[int, Decision]]:
-        return [item for item in self._decisions("1") if item[0] not in self.undone]
+    def changes_on(self, image: str) -> list[tuple[int, Change]]:
+        """Those in force, oldest first, with their steps."""
+        return [item for item in self.history(image).changes if self.in_force(item[0])]
 
     def add_note(self, topic: str, data: dict) -> None:
         with self._transaction():

@@ -237,10 +237,12 @@ class Editor:
 
 
 def places(xy: ArrayLike) -> list[list[float]]:
-    pairs = np.asarray(xy, np.float64).reshape(-1, 2)
+    pairs = np.asarray(xy, np.float64)
+    if pairs.size and pairs.shape[-1:] != (2,):
+        raise InputError(f"A point is an x and a y, but these have the shape {pairs.shape}")
     if not np.isfinite(pairs).all():
         raise InputError("A point's x and y must be finite numbers")
-    return pairs.tolist()
+    return pairs.reshape(-1, 2).tolist()
 
 
 def _corners(polygons: Sequence[ArrayLike], what: str) -> list[list[list[float]]]:
@@ -252,11 +254,14 @@ def _corners(polygons: Sequence[ArrayLike], what: str) -> list[list[list[float]]
 
 def _columns(count: int, **given: ArrayLike | None) -> list[dict[str, Any]]:
     """For each of `count` points, its values in the columns that are given."""
-    columns: dict[str, np.ndarray] = {
-        name: np.broadcast_to(np.asarray(value, _COLUMN_TYPES[name]), (count, 2) if name in ("xy", "size") else count)
-        for name, value in given.items()
-        if value is not None
-    }
+    columns: dict[str, np.ndarray] = {}
+    for name, value in given.items():
+        if value is not None:
+            shape = (count, 2) if name in ("xy", "size") else count
+            try:
+                columns[name] = np.broadcast_to(np.asarray(value, _COLUMN_TYPES[name]), shape)
+            except ValueError:
+                raise InputError(f"{name}: give one value, or one for each of the {count:,} points") from None
     if "size" in columns and ((columns["size"] < 0) | np.isinf(columns["size"])).any():
         raise InputError("A box's width and height must be finite, and not below zero")
     lists = {name: column.tolist() for name, column in columns.items()}

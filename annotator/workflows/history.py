@@ -1,7 +1,9 @@
 """Who decided what, and every change: the steps in force, without those that were undone."""
 
+from collections.abc import Callable
 from datetime import datetime
-from typing import Literal, NamedTuple
+from operator import itemgetter
+from typing import Literal, NamedTuple, TypeVar
 
 from annotator.labels.edits import Change, Decision, PointState, Verdict
 from annotator.labels.findings import Kind
@@ -10,6 +12,7 @@ from annotator.workflows.settling import same_mistake
 from annotator.workflows.workspace import Workspace
 
 Action = Literal["add", "move", "delete", "class", "other"]  # other: its size, visibility, instance or track
+T = TypeVar("T")
 
 
 class DecisionRow(NamedTuple):
@@ -43,9 +46,8 @@ class ChangeRow(NamedTuple):
 
 def decisions(workspace: Workspace) -> list[DecisionRow]:
     """Oldest first. An "unsure" that was decided later is left out."""
-    with workspace.lock:
-        log = workspace.log
-        made = [item for item in log.decisions_in_force() if not _overtaken(*item, workspace)]
+    log = workspace.log
+    made = _in_order(workspace, lambda name: [one for one in log.decisions_on(name) if not _overtaken(*one, workspace)])
     rows = []
     for number, (finding, verdict, confidence, _, note, bulk) in made:
         step, place = log.steps[number], (finding.x, finding.y, finding.label)
@@ -57,14 +59,21 @@ def decisions(workspace: Workspace) -> list[DecisionRow]:
 
 def changes(workspace: Workspace) -> list[ChangeRow]:
     """Oldest first."""
-    with workspace.lock:
-        made, steps = workspace.log.changes_in_force(), workspace.log.steps
     rows = []
-    for number, change in made:
-        before, after = _columns(change.before), _columns(change.after)
-        signed = (change.cause, steps[number].who, steps[number].when)
+    for number, change in _in_order(workspace, workspace.log.changes_on):
+        step, before, after = workspace.log.steps[number], _columns(change.before), _columns(change.after)
+        signed = (change.cause, step.who, step.when)
         rows.append(ChangeRow(change.image, change.point_id, _action(change), *before, *after, *signed))
     return rows
+
+
+def _in_order(workspace: Workspace, of_image: Callable[[str], list[tuple[int, T]]]) -> list[tuple[int, T]]:
+    """An image at a time, so that a long history keeps no edit waiting."""
+    found = []
+    for name in list(workspace.log.last_step):
+        with workspace.lock:
+            found += of_image(name)
+    return sorted(found, key=itemgetter(0))
 
 
 def _overtaken(step: int, decision: Decision, workspace: Workspace) -> bool:

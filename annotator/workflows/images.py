@@ -1,8 +1,9 @@
 """A data set's images by name: their pixels, and what is wrong with their files."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,10 @@ class Images(Announcer):
         if name not in self._indices:
             raise InputError(f"{name}: the data set has no such image")
         return self._indices[name]
+
+    def indices(self, names: Collection[str]) -> np.ndarray:
+        """-1 for a name that the data set does not have."""
+        return np.fromiter(map(self._indices.get, names, repeat(-1)), np.intp, len(names))
 
     def sample(self, name: str) -> Sample:
         return self.dataset.samples[self.index(name)]

@@ -1,10 +1,9 @@
 """Figures for each image and for the whole data set."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from annotator.labels.edits import MarkKind, Verdict
 from annotator.labels.findings import Kind
@@ -34,21 +33,16 @@ def overview(workspace: Workspace) -> Overview:
     """Its time grows with the labelled images, and hardly at all with the bare frames of a video."""
     with workspace.lock:
         queue, log, size = workspace.queue, workspace.log, len(workspace.names)
-
-        def column(values: Mapping[str, Any], others: np.ndarray) -> np.ndarray:
-            known = {workspace.index(name): value for name, value in values.items() if workspace.has_image(name)}
-            others[list(known)] = list(known.values())
-            return others
-
-        audits = queue.audits.items()
-        counts = {name: audit.points for name, audit in audits} | workspace.labels.counts
-        points = column(counts, -workspace.has_file.astype(np.int64))
-        outside = column({name: audit.outside for name, audit in audits}, np.zeros(size, np.int64))
-        counted = workspace.timeline.counts | {name: audit.count for name, audit in audits}
-        predicted = column(counted, np.full(size, np.nan))
+        audits, counts, counted = queue.audits.values(), workspace.labels.counts, workspace.timeline.counts
+        rows = workspace.indices(queue.audits)
+        points = _with(-workspace.has_file.astype(np.int64), rows, [audit.points for audit in audits])
+        points = _with(points, workspace.indices(counts), list(counts.values()))
+        outside = _with(np.zeros(size, np.int64), rows, [audit.outside for audit in audits])
+        predicted = _with(np.full(size, np.nan), workspace.indices(counted), list(counted.values()))
+        predicted = _with(predicted, rows, [audit.count for audit in audits])
         audited, done, edited = (
-            column(dict.fromkeys(names, True), np.zeros(size, bool))
-            for names in (queue.audits, log.marked(MarkKind.DONE), log.edited)
+            _with(np.zeros(size, bool), marked, True)
+            for marked in (rows, workspace.indices(log.marked(MarkKind.DONE)), workspace.indices(log.edited))
         )
         shown = () if queue.retrain_first else (State.OPEN, State.UNSURE)
         findings, unseen = queue.ranking.in_state(*shown), queue.ranking.calibration.unseen
@@ -80,3 +74,10 @@ def all_gamma(workspace: Workspace) -> np.ndarray:
     with workspace.lock:
         audits = list(workspace.queue.audits.values())
     return np.concatenate([np.zeros(0, np.float32), *(audit.gamma["value"] for audit in audits)])
+
+
+def _with(column: np.ndarray, rows: np.ndarray, values: ArrayLike) -> np.ndarray:
+    """The values for row -1, of images that are gone, fall off the end."""
+    longer = np.resize(column, len(column) + 1)
+    longer[rows] = values
+    return longer[:-1]

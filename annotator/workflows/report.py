@@ -7,15 +7,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from annotator import __version__
 from annotator.bundled import RESOURCES
 from annotator.errors import InputError
 from annotator.formats.writing import spreadsheet_text
+from annotator.labels.edits import BY_HAND
 from annotator.labels.findings import Kind
 from annotator.saving import replacing
 from annotator.workflows import gamma_fit
@@ -49,7 +50,7 @@ class _Tally:
         self.times.append(decision.when)
 
     def count_change(self, change: ChangeRow) -> None:
-        self.by_hand += change.cause == "by hand"
+        self.by_hand += change.cause == BY_HAND
         self.times.append(change.when)
 
 
@@ -61,9 +62,7 @@ def write_report(workspace: Workspace, out: Path | str) -> Path:
     workspace.check()
     changed = changes(workspace)
     table, table_path = _changes_csv(changed), out.with_name(f"{out.stem}-changes.csv")
-    page = _template().render(
-        _contents(workspace, changed), csv_name=table_path.name, csv_base64=base64.b64encode(table).decode()
-    )
+    page = _page(**_contents(workspace, changed), csv_name=table_path.name, csv_base64=base64.b64encode(table).decode())
     for path, content in ((out, page.encode(errors="replace")), (table_path, table)):
         with replacing(path) as draft:
             draft.write_bytes(content)
@@ -74,15 +73,16 @@ def _changes_csv(changed: Sequence[ChangeRow]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(_COLUMNS + _COLUMNS_OF_POINT)
-    for change in changed:
-        when = change.when.astimezone().isoformat(timespec="seconds")
-        cells = (when, change.who, change.image, change.point_id, change.action, change.cause)
-        point = (change.x, change.y, change.label, change.new_x, change.new_y, change.new_label)
-        writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in cells + point)
+    safe = cache(lambda cell: cell and spreadsheet_text(cell))  # few texts differ
+    for image, point_id, action, x, y, label, new_x, new_y, new_label, cause, who, when in changed:
+        signed = (when.isoformat(timespec="seconds"), safe(who), safe(image), point_id, action, cause)
+        writer.writerow((*signed, x, y, safe(label), new_x, new_y, safe(new_label)))
     return text.getvalue().encode("utf-8-sig", errors="replace")  # Excel reads UTF-8 only with the mark
 
 
-def _template() -> jinja2.Template:
+def _page(**contents: object) -> str:
+    import jinja2
+
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(RESOURCES),
         autoescape=True,
@@ -92,8 +92,8 @@ def _template() -> jinja2.Template:
     )
     pages.filters["number"] = lambda value: "–" if np.isnan(value) else f"{value:,.0f}"
     pages.filters["percent"] = lambda value: "–" if np.isnan(value) else f"{value:.{1 if value >= 0.01 else 2}%}"
-    pages.filters["time"] = lambda when: f"{when.astimezone():%Y-%m-%d %H:%M}"
-    return pages.get_template("report.html")
+    pages.filters["time"] = lambda when: f"{when:%Y-%m-%d %H:%M}"
+    return pages.get_template("report.html").render(contents)
 
 
 def _folder(image: str) -> str:

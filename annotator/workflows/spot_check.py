@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
-from scipy.special import gammaincinv
 
 from annotator.errors import InputError
 from annotator.workflows.overview import overview
@@ -186,4 +185,6 @@ def estimate_rate(mistakes: Sequence[int], population: int, points: int) -> Rate
 
 
 def _gamma_quantile(mean: float, variance: float, level: float) -> float:
+    from scipy.special import gammaincinv
+
     return float(gammaincinv(mean**2 / variance, level) * variance / mean)

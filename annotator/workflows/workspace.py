@@ -213,10 +213,10 @@ class Workspace(Images):
     def worth_checking(self) -> list[str]:
         """All but the images that nobody has labelled, of which a video has very many."""
         with self.lock:
-            touched = [
-                self._indices[name] for name in (*self.log.last_step, *self.queue.audits) if name in self._indices
-            ]
-        return [self.names[index] for index in np.union1d(np.flatnonzero(self.has_file), touched).astype(int).tolist()]
+            touched = self.indices([*self.log.last_step, *self.queue.audits])
+        return [
+            self.names[index] for index in np.union1d(np.flatnonzero(self.has_file), touched[touched >= 0]).tolist()
+        ]
 
     def reload(self) -> None:
         """Read the data set again, and merge what has changed in it."""

@@ -92,7 +92,7 @@ def test_a_cache_that_is_damaged_while_open_is_written_again_from_memory(reopen,
 @damages
 def test_a_damaged_log_is_left_alone_and_its_backup_has_every_edit(reopen, folder, command, damage):
     workspace = reopen()
-    workspace.edit.add("a.png", np.arange(1000))
+    workspace.edit.add("a.png", np.ones((500, 2)))
     workspace.edit.delete("b.png", 0)
     workspace.close()
     spoilt = spoil(log := workspace.log.path, damage)
@@ -109,7 +109,7 @@ def test_a_damaged_log_is_left_alone_and_its_backup_has_every_edit(reopen, folde
 
 
 def test_a_log_that_is_damaged_while_open_hides_no_edit_and_spoils_no_backup(reopen):
-    reopen().edit.add("a.png", np.arange(1000))
+    reopen().edit.add("a.png", np.ones((500, 2)))
     workspace = reopen()
     workspace.edit.delete("b.png", 0)
     backup = workspace.log.path.with_name("edits-backup.sqlite")

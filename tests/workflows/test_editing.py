@@ -123,6 +123,14 @@ def test_every_change_in_force_is_listed_with_who_made_it(reopen, monkeypatch):
     assert rows == [("a.png", "move", 20, 1, "by hand", "first"), ("b.png", "delete", 60, None, "by hand", "second")]
 
 
+def test_numbers_of_the_wrong_shape_are_refused(workspace):
+    with pytest.raises(InputError, match=r"shape \(2, 3\)"):
+        workspace.edit.add("a.png", np.ones((2, 3)))
+    with pytest.raises(InputError, match="one for each of the 3 points"):
+        workspace.edit.move("a.png", [0, 1, 2], np.ones((2, 2)))
+    assert workspace.edit.undo_title is None
+
+
 def test_the_log_refuses_to_be_rewritten(workspace):
     workspace.edit.delete("a.png", 0)
     with pytest.raises(sqlite3.IntegrityError, match="append only"):

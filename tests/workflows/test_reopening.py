@@ -36,12 +36,11 @@ def test_the_format_is_remembered_until_it_is_given_anew(reopen, folder):
 
 
 def test_a_label_file_that_opens_only_with_a_format_is_given_it(reopen, folder):
-    (folder / "marks").mkdir()
-    (table := folder / "marks" / "a.csv").write_text("1,20,30,40,50\n")
+    (table := folder / "clicks.csv").write_text("1,20,30,40,50\n")
     with pytest.raises(InputError, match="--input-format csv"):
-        reopen(table, images=folder)
-    reopen(table, images=folder, input_format="csv")
-    assert reopen(table).points("a.png").xy.tolist() == [[1, 20]]
+        reopen(table)
+    reopen(table, input_format="csv")
+    assert reopen(table).dataset.format == "csv"
 
 
 def test_an_audit_remembers_that_the_images_are_frames(reopen):
