@@ -102,9 +102,7 @@ def run(verb: str, dataset: Path, *options: object, stop: tuple[float, signal.Si
     """A whole command, which writes `verb`.csv beside the data set. `stop` is a signal to send, and when."""
     command = ["-m", "annotator", verb, dataset, "--device", "cpu", "--out", dataset.parent / f"{verb}.csv", *options]
     began, resident, used_torch = time.monotonic(), [], False
-    process = subprocess.Popen(
-        [sys.executable, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+    process = subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL)
     own = Path(f"/proc/{process.pid}")
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         resident.append(int((own / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") // 10**6)

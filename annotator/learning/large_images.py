@@ -22,6 +22,7 @@ from annotator.noise.maps import STRIDE
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 Watch = Callable[[float], bool]  # is told the share of the work that is done, and says whether to stop
+_Cell = tuple[int, ...]  # a part's column and row
 
 PART = 1200  # px of the image a side, at most; at the usual scale a part and its margins make one tile
 MOST_OWN_PIXELS = 25e6  # of an image that is seen at one scale: an ordinary camera's
@@ -52,7 +53,7 @@ class LargeImage:
         self._scales = np.full([len(edges) - 1 for edges in self._edges], learnt)  # by column and row
         self._cuts: LRUCache[tuple, Prediction] = LRUCache(_KEPT_BYTES, lambda cut: min(cut.nbytes, _KEPT_BYTES))
         self._lock = threading.Lock()
-        self._maps: dict[tuple[int, int], Part] = {}  # of whole parts, without their features, until they are joined
+        self._maps: dict[_Cell, Part] = {}  # of whole parts, without their features, until they are joined
         self._whole: Prediction | None = None
 
     @property
@@ -99,21 +100,21 @@ class LargeImage:
             self._whole, self._maps = _joined(list(self._maps.values()), self.size), {}
         return self._whole
 
-    def _box(self, cell: tuple[int, int]) -> np.ndarray:
+    def _box(self, cell: _Cell) -> np.ndarray:
         return np.column_stack([edges[at : at + 2] for edges, at in zip(self._edges, cell, strict=True)])
 
     def _within(self, corners: np.ndarray) -> np.ndarray:
         (left, top), (right, bottom) = corners
         return self._pixels[top:bottom, left:right]
 
-    def _scale(self, cell: tuple[int, int]) -> float:
+    def _scale(self, cell: _Cell) -> float:
         if math.isnan(self._scales[cell]):
             box = self._box(cell)
             xy = None if self._xy is None else self._xy[within(self._xy, box)]
             self._scales[cell] = working_scale(self._model.gauge, self._within(box), xy)
         return float(self._scales[cell])
 
-    def _part(self, cell: tuple[int, int], box: np.ndarray, should_stop: Callable[[], bool]) -> Part:
+    def _part(self, cell: _Cell, box: np.ndarray, should_stop: Callable[[], bool]) -> Part:
         scale = self._scale(cell)
         needed = (box + np.array([[-_MARGIN], [_MARGIN]]) / scale).clip(0, self.size)
         with self._lock:
@@ -164,8 +165,9 @@ def _joined(parts: list[Part], size: tuple[int, int]) -> Prediction:
     for part in parts:
         seen = part.prediction
         layers = [(density, seen.sight.density), (heat, seen.sight.heat), (error, seen.sight.error)]
-        for whole, own in layers + ([] if motion is None else [(motion, seen.motion)]):
-            _paste(whole[0].numpy(), scale, own[0].numpy(), part, keep_sum=whole is not heat)
+        for whole, own in [*layers, (motion, seen.motion)]:
+            if whole is not None and own is not None:
+                _paste(whole[0].numpy(), scale, own[0].numpy(), part, keep_sum=whole is not heat)
     return Prediction(Sight(torch.empty(0), density, heat, error), scale, size, motion)
 
 

@@ -99,9 +99,10 @@ def predict(
 
 @torch.inference_mode()
 def predict_at(
-    model: Model, pixels: np.ndarray, scale: float, should_stop: Callable[[], bool] | None = None, tile: int = TILE
+    model: Model, pixels: np.ndarray, scale: float, should_stop: Callable[[], bool] | None = None
 ) -> Prediction:
     image = padded(resized(pixels, scale * model.network.counter.magnification))
+    tile = TILE
     while True:
         try:
             return _prediction(model, _stitched(model, image, tile, should_stop), scale, pixels.shape[1::-1])

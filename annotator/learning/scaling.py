@@ -33,7 +33,8 @@ def working_scale(model: Model, pixels: np.ndarray, xy: np.ndarray | None = None
     """
     scale = model.settings.scales.get(size_key(pixels))
     if scale is None:
-        if usual or _is_usual(model, scale := probed_scale(model, pixels)):
+        scale = model.settings.usual_scale if usual else probed_scale(model, pixels)
+        if _is_usual(model, scale):
             scale = model.settings.usual_scale
         if xy is not None and len(xy) >= 20:
             roomy = _CROWDED / max(float(np.median(spacing(xy))), 0.1)

@@ -39,7 +39,7 @@ class Block(nn.Module):
     def _mixed_in_chunks(self, cells: Tensor) -> Tensor:
         """`mix`, in place. Under autocast the layers themselves would convert their weights again for each chunk."""
         norm, widen, activation, narrow = self.mix
-        first, second = ((layer.weight.to(cells.dtype), layer.bias.to(cells.dtype)) for layer in (widen, narrow))
+        first, second = ([values.to(cells.dtype) for values in layer.parameters()] for layer in (widen, narrow))
         width = cells.shape[-1]
         for part in cells.view(-1, width).split(_CHUNK // (4 * width * cells.element_size())):
             part.copy_(functional.linear(activation(functional.linear(norm(part), *first)), *second))

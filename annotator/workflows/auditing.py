@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from annotator.errors import InputError
 from annotator.formats.writing import spreadsheet_text
 from annotator.saving import replacing
 from annotator.workflows.calibrating import recalibrate
@@ -36,6 +37,8 @@ def audit(
     Each image is saved as it is done, and only images that have changed are looked at again. Broken files go to
     `workspace.problems()`. To stop, raise from `on_progress`.
     """
+    if finder not in ("critic", "density"):
+        raise InputError(f"There is no finder called {finder}. Choose critic or density.")
     if finder != "critic":
         workspace.require_counting(f"The {finder} finder")
     workspace.queue.use(Path(model) if model else workspace.models.active.path, finder)

@@ -1,5 +1,6 @@
 """The scheduler behind a window: the image on screen, then the next ones, then the audit, then training."""
 
+import atexit
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -56,6 +57,7 @@ class Background(Trainer):
         self._unsubscribe = workspace.subscribe(self._hear)
         for name, worker in zip(jobs, self._workers, strict=True):
             worker.start(giving_way=name == "network")
+        atexit.register(self._jobs.close)  # before the threads are waited for, as a large image takes minutes
 
     def close(self) -> None:
         """Does not wait for a prediction under way, so that the workspace can close and be opened again at once."""
@@ -64,6 +66,7 @@ class Background(Trainer):
             worker.end()
         super().close()
         self._jobs.close()
+        atexit.unregister(self._jobs.close)
 
     def focus(self, name: str | None, upcoming: Sequence[str] = ()) -> None:
         """Say which image is on screen, and which are likely to follow."""
@@ -150,7 +153,7 @@ class Background(Trainer):
             return partial(self._decode, waiting.popleft())
         if request := next((request for request, asked in self._jobs.products.wanted.items() if not asked), None):
             return partial(self._recall, *request)
-        if self._workspace.timeline.out_of_date:
+        if self._workspace.timeline.out_of_date and not self._error:
             return self._workspace.timeline.recall
         return self._check_next if self._jobs.backlog.unchecked else None
 

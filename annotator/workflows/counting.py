@@ -54,7 +54,7 @@ def count(
         ready = ready_model(weights, device, seed)
 
         def work(name: str, identity: Identity, pixels: np.ndarray, watch: "Watch") -> None:
-            counts.put(name, identity, count_in(workspace, ready, name, pixels, watch=watch))
+            counts.put(name, identity, count_in(workspace, ready, name, pixels, watch))
 
         return work
 
@@ -92,7 +92,7 @@ class _Counts:
     def _view(self, name: str) -> str:
         """Which way up the image is read, and its region of interest."""
         region = self._workspace.region(name)
-        return f"{self._workspace.sample(name).upright}-{'all' if region is None else zlib.crc32(np.packbits(region))}"
+        return f"{self._workspace.sample(name).upright}-{'all' if region is None else zlib.crc32(np.packbits(region).data)}"
 
 
 def errors(counts: Sequence[Count]) -> tuple[float, float] | None:

@@ -68,17 +68,11 @@ def model_for(workspace: Workspace, weights: Path, device: str, seed: int) -> Mo
     return model
 
 
-def count_in(
-    workspace: Workspace,
-    model: Model,
-    name: str,
-    pixels: np.ndarray,
-    stop: ShouldStop | None = None,
-    watch: Watch = unwatched,
-) -> float:
+def count_in(workspace: Workspace, model: Model, name: str, pixels: np.ndarray, watch: Watch = unwatched) -> float:
     """Within the region of interest, and with no look at the labels."""
     with needing_memory(f"{name}: counting it", model.device):
-        return count_within(look(model, pixels, None, stop).whole(watch).density, workspace.region(name))
+        sight = look(model, pixels, None, lambda: watch(0.0))
+        return count_within(sight.whole(watch).density, workspace.region(name))
 
 
 def inspector_for(workspace: Workspace, device: str, seed: int) -> "Inspector":

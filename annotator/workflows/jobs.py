@@ -109,9 +109,7 @@ class Jobs:
 
             workspace, key, stop = self._workspace, self._workspace.timeline.key, self._stop_for(name, inspector)
             with self.about(name):
-                count = count_in(
-                    workspace, inspector.model, name, workspace.survey.pixels(name), stop, lambda _: stop()
-                )
+                count = count_in(workspace, inspector.model, name, workspace.survey.pixels(name), lambda _: stop())
                 workspace.timeline.put(name, count, key)
 
     def catch_up(self, name: str) -> None:

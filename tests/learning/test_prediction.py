@@ -27,9 +27,12 @@ def test_the_shipped_model_is_small_and_counts(model, scene):
     assert predict(model, scene.pixels).count == pytest.approx(len(scene.xy), rel=0.1)
 
 
-def test_tiles_leave_no_seams(model, scene):
+def test_tiles_leave_no_seams(model, scene, monkeypatch):
     wide = np.tile(scene.pixels[:192], (1, 3, 1))
-    whole, tiled = (predict_at(model, wide, 1.5, tile=tile) for tile in (4096, 1024))
+    monkeypatch.setattr("annotator.learning.prediction.TILE", 4096)
+    whole = predict_at(model, wide, 1.5)
+    monkeypatch.setattr("annotator.learning.prediction.TILE", 1024)
+    tiled = predict_at(model, wide, 1.5)
     assert tiled.count == pytest.approx(whole.count, rel=0.01)
     assert abs(tiled.heat.values - whole.heat.values).max() < 0.15
 
@@ -37,6 +40,14 @@ def test_tiles_leave_no_seams(model, scene):
 def test_an_enlarged_image_is_brought_back_to_size(model, scene):
     large = cv2.resize(scene.pixels, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
     assert 4 * working_scale(model, large) == pytest.approx(working_scale(model, scene.pixels), rel=0.35)
+
+
+@pytest.mark.parametrize("zoom", [0.5, 1, 3])
+def test_a_thumbnail_gets_the_scale_that_a_look_of_its_own_would_give(model, scene, zoom):
+    small = cv2.resize(scene.pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)[-150:, :170]
+    seen, scale = predict(model, small), working_scale(model, small)
+    assert seen.scale == scale
+    assert np.array_equal(seen.density.values, predict_at(model, small, scale).density.values)
 
 
 def test_a_large_image_of_small_objects_is_not_shrunk(model, scene):
