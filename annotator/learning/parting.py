@@ -9,7 +9,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from annotator.learning.examples import Example
-from annotator.learning.large_images import _MOST_OWN_PIXELS as MOST_OWN_PIXELS
+from annotator.learning.large_images import MOST_OWN_PIXELS
 from annotator.learning.large_images import PART
 
 
