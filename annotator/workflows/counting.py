@@ -92,7 +92,8 @@ class _Counts:
     def _view(self, name: str) -> str:
         """Which way up the image is read, and its region of interest."""
         region = self._workspace.region(name)
-        return f"{self._workspace.sample(name).upright}-{'all' if region is None else zlib.crc32(np.packbits(region).data)}"
+        within = "all" if region is None else zlib.crc32(np.packbits(region).data)
+        return f"{self._workspace.sample(name).upright}-{within}"
 
 
 def errors(counts: Sequence[Count]) -> tuple[float, float] | None:
