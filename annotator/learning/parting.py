@@ -9,8 +9,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from annotator.learning.examples import Example
-from annotator.learning.large_images import MOST_OWN_PIXELS
-from annotator.learning.large_images import PART
+from annotator.learning.large_images import MOST_OWN_PIXELS, part_edges
 
 
 def in_parts(examples: Sequence[Example]) -> list[Example]:
@@ -29,9 +28,7 @@ def in_parts(examples: Sequence[Example]) -> list[Example]:
 
 
 def _parts(whole: Example, load: Callable[[tuple[slice, slice]], np.ndarray]) -> Iterator[Example]:
-    for (left, right), (top, bottom) in product(
-        *map(pairwise, [np.linspace(0, side, math.ceil(side / PART) + 1).astype(int) for side in whole.size])
-    ):
+    for (left, right), (top, bottom) in product(*map(pairwise, part_edges(whole.size))):
         box, corner, end = np.s_[top:bottom, left:right], np.array([left, top]), np.array([right, bottom])
         rows, cleared = (((xy >= corner) & (xy < end)).all(1) for xy in (whole.xy, whole.cleared))
         yield Example(
