@@ -1,11 +1,10 @@
-"""Times opening a large data set, in a fresh process each time.
+"""Times opening and exporting a large data set, in a fresh process each time.
 
-python benchmarks/opening.py [--images 5000] [--points 2000000] [--formats xy csv] [--keep FOLDER]
+python benchmarks/opening.py [--images 5000] [--points 2000000] [--formats xy csv] [--steps info peer] [--keep FOLDER]
 """
 
 import argparse
 import io
-import os
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,6 @@ from annotator.formats.registry import read_dataset, write_dataset
 from annotator.labels.points import Points
 
 WIDTH, HEIGHT = 1024, 768
-RUNS = 3
 
 # All that the window waits for before it can draw: the list of images, and the first one's pixels and points.
 FIRST_IMAGE = """
@@ -28,6 +26,32 @@ from annotator.workflows.workspace import Workspace
 with Workspace.open(sys.argv[1], project=sys.argv[2]) as opened:
     opened.pixels(opened.names[0]), opened.points(opened.names[0])
 """
+ONE_EDIT = """
+import sys
+from annotator.workflows.exporting import export
+from annotator.workflows.workspace import Workspace
+with Workspace.open(sys.argv[1], project=sys.argv[2]) as opened:
+    opened.edit.add(opened.names[0], (5, 5))
+    export(opened, sys.argv[3], reload=False)
+"""
+# Only loading every label, as training code does it: no pairing, no checks, and no look at the images.
+_EACH = "import sys, pathlib, {}\nfor path in pathlib.Path(sys.argv[1]).rglob('*.{}'): {}"
+PEERS = {
+    "xy": _EACH.format("numpy", "txt", "numpy.loadtxt(path)"),
+    "npy": _EACH.format("numpy", "npy", "numpy.load(path)"),
+    "shanghaitech": _EACH.format("scipy.io", "mat", "scipy.io.loadmat(path)"),
+    "csv": _EACH.format("csv", "csv", "[(float(row['x']), float(row['y'])) for row in csv.DictReader(path.open())]"),
+    "labelme": _EACH.format("json", "json", "json.loads(path.read_bytes())"),
+    "cvat": _EACH.format("xml.etree.ElementTree", "xml", "xml.etree.ElementTree.parse(path)"),
+    "coco": _EACH.format("pycocotools.coco", "json", "pycocotools.coco.COCO(path)"),
+}
+STEPS = {
+    "open": lambda root, format, scratch: ("-c", FIRST_IMAGE, root, scratch / "project"),
+    "info": lambda root, format, scratch: ("-m", "annotator", "info", root),
+    "export": lambda root, format, scratch: ("-c", ONE_EDIT, root, scratch / "project", scratch / "out"),
+    "inject": lambda root, format, scratch: ("-m", "annotator", "inject", root, scratch / "out", "--noise", "shift:4"),
+    "peer": lambda root, format, scratch: ("-c", PEERS[format], root),
+}
 
 
 def make_set(folder: Path, format: str, images: int, points: int) -> Path:
@@ -50,41 +74,28 @@ def make_set(folder: Path, format: str, images: int, points: int) -> Path:
     return root
 
 
-def seconds(home: Path, *arguments: object) -> float:
-    start = time.perf_counter()
-    environment = os.environ | {"XDG_CACHE_HOME": str(home), "WIN_PD_OVERRIDE_LOCAL_APPDATA": str(home)}
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL, env=environment)
-    return time.perf_counter() - start
-
-
-def measure(root: Path) -> list[float]:
-    """Nothing is remembered before the first image, nor before `info`."""
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        opening = ("-c", FIRST_IMAGE, root, scratch / "project")
-        return [
-            seconds(scratch / "one", *opening),
-            seconds(scratch / "one", *opening),
-            seconds(scratch / "two", "-m", "annotator", "info", root),
-            seconds(scratch / "one", "-m", "annotator", "export", root, scratch / "out"),
-        ]
+def seconds(step: str, root: Path, format: str) -> float:
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [sys.executable, *map(str, STEPS[step](root, format, Path(scratch)))]
+        start = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=5000)
-    parser.add_argument("--points", type=int, nargs="+", default=[200_000, 2_000_000])
-    parser.add_argument("--formats", nargs="+", default=["xy", "shanghaitech", "npy", "csv", "labelme", "cvat", "coco"])
-    parser.add_argument("--runs", type=int, default=RUNS, help="the median of these is shown")
+    parser.add_argument("--points", type=int, default=2_000_000)
+    parser.add_argument("--formats", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=["open", "info", "export"])
     parser.add_argument("--keep", type=Path, help="make the data sets here, and use them again next time")
     options = parser.parse_args()
-    print("| Format | Points | First image | Reopening | `info` | `export` |\n|---|--:|--:|--:|--:|--:|")
+    print("| Format | " + " | ".join(options.steps) + " |\n|---|" + "--:|" * len(options.steps))
     with tempfile.TemporaryDirectory() as scratch:
         for format in options.formats:
-            for points in options.points:
-                root = make_set(options.keep or Path(scratch), format, options.images, points)
-                times = np.median([measure(root) for _ in range(options.runs)], axis=0)
-                print(f"| {format} | {points:,} | " + " | ".join(f"{one:.2f} s" for one in times) + " |", flush=True)
+            root = make_set(options.keep or Path(scratch), format, options.images, options.points)
+            times = [f"{seconds(step, root, format):.2f} s" for step in options.steps]
+            print(f"| {format} | " + " | ".join(times) + " |", flush=True)
 
 
 if __name__ == "__main__":

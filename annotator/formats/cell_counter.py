@@ -28,6 +28,7 @@ class CellCounter(Document):
     title = "Cell Counter XML"
     suffixes = (".xml",)
     upright = False
+    rounds = True
     blank = (
         b'<?xml version="1.0" encoding="UTF-8"?>\n<CellCounter_Marker_File>'
         b"<Image_Properties><Image_Filename/></Image_Properties>"
@@ -44,7 +45,6 @@ class CellCounter(Document):
             raise KeyError("Marker_Data")
         self._data = data
         self._markers = [(kind, marker) for kind in data.iterfind("Marker_Type") for marker in kind.iterfind("Marker")]
-        self.rounds = True
 
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
         return [Picture(self.file.xml.findtext(_IMAGE_NAME, "").strip())]

@@ -1,20 +1,16 @@
 """COCO and CrowdPose: keypoints, and the centre of each box that has no `keypoints` list."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
-from math import nan
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from annotator.formats.parsing.changes import (
     NEW_BOX,
-    NO_EXTRA,
-    NO_SIZE,
     UNNAMED,
     Changes,
     Point,
@@ -23,17 +19,24 @@ from annotator.formats.parsing.changes import (
     labels_of,
     number,
 )
+from annotator.formats.parsing.coco_annotations import (
+    Annotation,
+    Annotations,
+    Category,
+    Found,
+    Marks,
+    joint_names,
+    points_of,
+)
 from annotator.formats.parsing.coco_index import index_coco
 from annotator.formats.parsing.document import (
     ALL_COLUMNS,
     Fit,
     JsonDocument,
     Picture,
-    attributes,
     first,
     has_keys,
     recount,
-    remove,
     stated_size,
     whole_number,
 )
@@ -42,22 +45,7 @@ from annotator.formats.parsing.settings import links
 from annotator.labels.points import Points
 from annotator.labels.skeleton import COCO_FLAGS, HIDDEN, VISIBLE, Skeleton
 
-Annotation = dict[str, Any]
-View = TypeVar("View")
-
 _POSE = "object"  # the category of converted poses
-
-
-class _Marks(msgspec.Struct, gc=False):
-    """What an annotation says of points. Its outline, the bulk of a file, is never parsed."""
-
-    id: Any = None
-    category_id: Any = None
-    bbox: list[float] | None = None
-    keypoints: list[float] | None = None
-    iscrowd: Any = 0
-    track_id: Any = None
-    attributes: Any = None
 
 
 class _Kind(msgspec.Struct, gc=False):
@@ -68,8 +56,9 @@ class _Kind(msgspec.Struct, gc=False):
 
 
 class _Category(msgspec.Struct):
-    id: int | str
-    name: str | int = ""
+    """What reading relies on."""
+
+    id: Any
     keypoints: list[str | int] | None = None
 
 
@@ -92,19 +81,16 @@ class Coco(JsonDocument):
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
-        self._index = index = file.view(index_coco)
-        self._content = index.outline if index else file.json
-        self._images, categories = self._content["images"], self._content.get("categories", [])
-        self._categories = {category["id"]: category for category in categories}
-        self._kinds = {one.id: one for one in msgspec.convert(categories, list[_Category])}
-        self._parsed = defaultdict[Any, list[Annotation]](list)  # by image: those of a file with no index
-        for annotation in self._content["annotations"]:
-            self._parsed[annotation["image_id"]].append(annotation)
-        self._owners = list(index.rows if index else self._parsed)
-        self._emptied: list[Annotation] = []
+        self._annotations = Annotations(file)
+        self._images, categories = self._annotations.content["images"], self._annotations.content.get("categories", [])
+        msgspec.convert(categories, list[_Category])
+        self._categories: dict[Any, Category] = {category["id"]: category for category in categories}
         self._added: list[Annotation] = []  # to the image that is being changed
-        if unlisted := {*self._owners} - {image["id"] for image in self._images}:
+        listed = {image["id"] for image in self._images}
+        if unlisted := {*self._annotations.image_ids} - listed:
             self.remarks.append(f"has annotations for {len(unlisted)} image ids that `images` does not list")
+        if len(listed) < len(self._images):
+            self.remarks.append("gives one id to several images, which therefore show each other's points")
 
     def pictures(self, frames: Sequence[Picture]) -> list[Picture]:
         return [
@@ -113,12 +99,12 @@ class Coco(JsonDocument):
         ]
 
     def points(self, picture: Picture) -> Points:
-        found, marks = self._found(picture)
-        return collect(self.file, [point for _, _, point in found], lambda row: f"annotation {marks[found[row][0]].id}")
+        marks, (places, fields) = self._read(picture)
+        return collect(self.file, fields, lambda row: f"annotation {marks[places[row][0]].id}")
 
     def change(self, picture: Picture, changes: Changes) -> None:
-        annotations = self._to_change(picture.key)
-        places = [(annotations[at], joint) for at, joint, _ in self._found(picture)[0]]
+        annotations = self._annotations.to_change(picture.key)
+        places = [(annotations[at], joint) for at, joint in self._read(picture)[1].places]
         changes = changes.refiled(lambda at: _is_pose(places[at][0]))
         for at, point in changes.moved.items():
             self._move(*places[at], point, changes.before.xy[at].tolist())
@@ -131,9 +117,8 @@ class Coco(JsonDocument):
             if joint is not None and _is_pose(annotation):
                 _set_joint(annotation, joint, [0, 0, 0])
             else:
-                self._emptied.append(annotation)
-        poses = filter(_is_pose, annotations)
-        instances = {whole_number(pose.get("id")): pose for pose in poses}
+                self._annotations.remove(annotation)
+        instances = {whole_number(pose.get("id")): pose for pose in filter(_is_pose, annotations)}
         singles = [
             name for name, place in zip(labels_of(changes.before), places, strict=True) if not _is_pose(place[0])
         ]
@@ -142,20 +127,17 @@ class Coco(JsonDocument):
             if not self._add_joint(picture, point, instances, changes):
                 sized = point if point.has_size else point._replace(size=size)
                 self._add_single(picture, sized._replace(label=point.label or label))
-        # As text they take a fifth of the memory, and a conversion may add millions.
-        self._annotations.extend(msgspec.Raw(msgspec.json.encode(one, enc_hook=float)) for one in self._added)
+        self._annotations.add(self._added)
         self._added = []
 
     def to_bytes(self) -> bytes:
-        remove((self._annotations, annotation) for annotation in self._emptied)
-        return self.file.json_bytes(self._content | {"annotations": self._annotations})
+        return self.file.json_bytes(self._annotations.changed_content())
 
     def other_shapes(self) -> int:
-        return sum(bool(one.get("segmentation")) + _is_pose(one) for one in self._all(dict))
+        return sum(bool(one.get("segmentation")) + _is_pose(one) for one in self._annotations.every(dict))
 
     def skeleton(self) -> Skeleton | None:
-        kinds = [one for one in self._categories.values() if len(one.get("keypoints") or []) > 1]
-        return Skeleton.joined([_skeleton(category) for category in kinds])
+        return Skeleton.joined([*map(_skeleton, filter(_has_joints, self._categories.values()))])
 
     def expect(self, everything: Iterable[Points]) -> None:
         """Named points that share an instance become poses, which need their joints declared."""
@@ -172,59 +154,12 @@ class Coco(JsonDocument):
         self._images.append(image)
         return replace(picture, key=image["id"])
 
-    def _read(self, image_id: Any, view: type[View]) -> list[View]:
-        """An image's annotations as the file has them."""
-        listed: Any = list[view]  # type: ignore[valid-type]
-        if self._index:
-            return msgspec.json.decode(self._index.text_of(image_id), type=listed)
-        return msgspec.convert(self._parsed.get(image_id, []), listed)
-
-    def _all(self, view: type[View]) -> Iterator[View]:
-        return (one for image_id in self._owners for one in self._read(image_id, view))
-
-    def _to_change(self, image_id: Any) -> list[Annotation]:
-        """An image's annotations, as parts of what will be written."""
-        if not self._index or image_id not in self._index.rows:
-            return self._parsed.get(image_id, [])
-        annotations = self._read(image_id, dict)
-        for row, annotation in zip(self._index.rows[image_id].tolist(), annotations, strict=True):
-            self._annotations[row] = annotation
-        return annotations
-
-    def _found(self, picture: Picture) -> tuple[list[tuple[int, int | None, tuple[Any, ...]]], list[_Marks]]:
-        """Each point's annotation, its keypoint there or None for the box, and its fields; and the annotations.
-
-        A lone keypoint or a box takes its category's name and its box's size; a joint has its own name.
-        """
+    def _read(self, picture: Picture) -> tuple[list[Marks], Found]:
         try:
-            marks = self._read(picture.key, _Marks)
-        except msgspec.ValidationError as error:
+            marks = self._annotations.of(picture.key, Marks)
+            return marks, points_of(marks, self._categories)
+        except ValueError as error:
             raise self.file.error(f"among the annotations of {picture.image}: {error}") from None
-        names = {key: str(kind.name) for key, kind in self._kinds.items()}
-        found: list[tuple[int, int | None, tuple[Any, ...]]] = []
-        for at, one in enumerate(marks):
-            values = one.keypoints or ()
-            track = -1 if one.track_id is None else whole_number(one.track_id)
-            extra = attributes(one.attributes) if one.attributes else NO_EXTRA
-            if len(values) % 3:
-                raise self.file.error(f"annotation {one.id}: keypoints are not triples of x, y, v")
-            if len(values) > 3:
-                instance = whole_number(one.id)
-                for joint, name in enumerate(self._joint_names(one.category_id, values)):
-                    x, y, flag = values[3 * joint : 3 * joint + 3]
-                    if flag > 0:
-                        found.append((at, joint, (x, y, name, instance, track, NO_SIZE, flag, extra)))
-            elif values[2] > 0 if values else one.bbox and not one.iscrowd:
-                left, top, width, height = one.bbox or (0, 0, 0, 0)
-                x, y, flag = values or (left + width / 2, top + height / 2, nan)
-                size = (width, height) if width or height else NO_SIZE
-                point = x, y, names.get(one.category_id, ""), -1, track, size, flag, extra
-                found.append((at, 0 if values else None, point))
-        return found, marks
-
-    def _joint_names(self, category_id: Any, keypoints: Sequence[float]) -> list[str]:
-        names, joints = ((kind := self._kinds.get(category_id)) and kind.keypoints) or [], len(keypoints) // 3
-        return [*map(str, names if len(names) == joints else range(joints))]
 
     def _move(self, annotation: Annotation, joint: int | None, point: Point, old: list[float]) -> None:
         if joint is not None:
@@ -240,11 +175,13 @@ class Coco(JsonDocument):
         vacant = {
             (instance, joint): (instance, name)
             for instance, pose in candidates.items()
-            for joint, name in enumerate(self._joint_names(pose.get("category_id"), pose["keypoints"]))
+            for joint, name in enumerate(
+                joint_names(self._categories.get(pose.get("category_id"), {}), pose["keypoints"])
+            )
             if name == point.label and not pose["keypoints"][3 * joint + 2]
         }
         if (place := changes.vacancy(point, vacant)) is None:
-            kinds = [one for one in self._categories.values() if len(one.get("keypoints") or []) > 1]
+            kinds = filter(_has_joints, self._categories.values())
             if (category := next((one for one in kinds if point.label in one["keypoints"]), None)) is None:
                 return False
             pose = self._annotate(picture, category, point._replace(size=(0, 0)))
@@ -268,7 +205,7 @@ class Coco(JsonDocument):
         if not self._boxes_only:
             annotation["keypoints"], annotation["num_keypoints"] = _triple(point), 1
 
-    def _annotate(self, picture: Picture, category: dict[str, Any], point: Point) -> Annotation:
+    def _annotate(self, picture: Picture, category: Category, point: Point) -> Annotation:
         width, height = point.size
         annotation = {
             "id": next(self._annotation_ids),
@@ -285,36 +222,30 @@ class Coco(JsonDocument):
         self._added.append(annotation)
         return annotation
 
-    def _category(self, name: str, *, boxes: bool) -> dict[str, Any]:
+    def _category(self, name: str, *, boxes: bool) -> Category:
         for category in self._categories.values():
-            if category.get("name") == name and (boxes or len(category.get("keypoints") or []) < 2):
+            if category.get("name") == name and (boxes or not _has_joints(category)):
                 return category
         return self._declare({"name": name} if boxes else {"name": name, "keypoints": [name], "skeleton": []})
 
-    def _declare(self, category: dict[str, Any]) -> dict[str, Any]:
+    def _declare(self, category: Category) -> Category:
         category = {"id": max([0, *map(whole_number, self._categories)]) + 1, "supercategory": ""} | category
         self._categories[category["id"]] = category
-        self._kinds[category["id"]] = msgspec.convert(category, _Category)
-        self._content.setdefault("categories", []).append(category)
+        self._annotations.content.setdefault("categories", []).append(category)
         return category
 
     @cached_property
-    def _annotations(self) -> list[Annotation | msgspec.Raw]:
-        """Those that will be written."""
-        return [*(self._index.texts() if self._index else self._content["annotations"])]
-
-    @cached_property
     def _usual_label(self) -> str:
-        plain = [str(one.name) for one in self._kinds.values() if len(one.keypoints or []) < 2]
-        return plain[0] if len(plain) == 1 and self._owners else UNNAMED
+        plain = [str(one.get("name") or "") for one in self._categories.values() if not _has_joints(one)]
+        return plain[0] if len(plain) == 1 and self._annotations.image_ids else UNNAMED
 
     @cached_property
     def _boxes_only(self) -> bool:
-        return bool(self._owners) and not any(one.keypoints for one in self._all(_Kind))
+        return bool(self._annotations.image_ids) and not any(one.keypoints for one in self._annotations.every(_Kind))
 
     @cached_property
     def _first_new_id(self) -> int:
-        return max([0, *(whole_number(one.id) for one in self._all(_Kind))]) + 1
+        return max((whole_number(one.id) for one in self._annotations.every(_Kind)), default=0) + 1
 
     @cached_property
     def _annotation_ids(self) -> "count[int]":
@@ -329,7 +260,11 @@ def _is_pose(annotation: Annotation) -> bool:
     return len(annotation.get("keypoints") or ()) > 3
 
 
-def _skeleton(category: dict[str, Any]) -> Skeleton:
+def _has_joints(category: Category) -> bool:
+    return len(category.get("keypoints") or ()) > 1
+
+
+def _skeleton(category: Category) -> Skeleton:
     edges = [(whole_number(one), whole_number(other)) for one, other in links(category.get("skeleton"))]
     ends = {end for edge in edges for end in edge}
     names = dict(enumerate(map(str, category["keypoints"]), 0 if 0 in ends else 1))  # COCO counts from 1; not all do

@@ -12,7 +12,7 @@ import numpy as np
 from annotator.formats.parsing import columns
 from annotator.formats.parsing.document import ALL_COLUMNS, Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
-from annotator.formats.parsing.point_table import PointTable, first_numbers, is_empty, named_table, number_table
+from annotator.formats.parsing.point_table import PointTable, first_numbers, is_empty, named_table
 from annotator.formats.parsing.table import Rows, Span, Table, head_lines, is_number, split
 from annotator.formats.writing import plain_text, spreadsheet_text
 from annotator.imaging import calibration
@@ -51,7 +51,7 @@ class CsvTable(PointTable):
             self.remarks.append(f"its positions are in {self.unit}, and become pixels only beside a calibrated TIFF")
 
     def find_table(self, file: File) -> Table:
-        return file.view(named_table) or number_table(file, 2)
+        return file.view(named_table) or super().find_table(file)
 
     def find_roles(self, table: Table) -> dict[str, int]:
         if not table.header:

@@ -48,6 +48,8 @@ class DeepLabCut(Document):
         for column, axis in enumerate(header["coords"]):
             if axis.casefold() in ("x", "y"):
                 axes.setdefault((animals[column], header["bodyparts"][column]), {})[axis.casefold()] = column
+        if lone := [part for (_, part), pair in axes.items() if len(pair) < 2]:
+            raise table.error(table.start, f"{lone[0]} has a column for only one of x and y")
         order = list(dict.fromkeys(animal for animal, _ in axes))
         # The x and y columns of each joint, with its animal and its name.
         self._joints = {(pair["x"], pair["y"]): (order.index(animal), part) for (animal, part), pair in axes.items()}

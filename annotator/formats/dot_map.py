@@ -38,6 +38,7 @@ class DotMap(Document):
     name = "dot-map"
     title = "a dot map"
     suffixes = (".png", ".tif", ".tiff", ".bmp")
+    rounds = True
 
     @classmethod
     def fit(cls, file: File) -> Fit:
@@ -62,7 +63,6 @@ class DotMap(Document):
         self._image = file.view(_decode)
         self._format = self._image.format
         self._colour: float | tuple[int, ...] | None = None
-        self.rounds = True
 
     def pictures(self, frames: object) -> list[Picture]:
         return [Picture(size=self._image.size)]

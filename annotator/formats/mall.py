@@ -52,6 +52,3 @@ class Mall(MatlabDocument):
 
     def companions(self) -> list[Path]:
         return [self.file.path.with_name("perspective_roi.mat")]
-
-    def admit(self, picture: Picture) -> None:
-        return None

@@ -6,11 +6,14 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
+import numpy as np
+
 from annotator.formats.parsing.changes import Changes, Point
 from annotator.formats.parsing.document import Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
-from annotator.formats.parsing.point_table import PointTable, first_numbers, number_table
+from annotator.formats.parsing.point_table import PointTable, first_numbers
 from annotator.formats.parsing.table import Rows, Span, Table
+from annotator.labels.points import Points
 
 
 class Mot(PointTable):
@@ -18,6 +21,7 @@ class Mot(PointTable):
     title = "MOT"
     suffixes = (".txt",)
     sequence = True
+    usual_width = 10
     corner = True
 
     @classmethod
@@ -25,16 +29,14 @@ class Mot(PointTable):
         rows = first_numbers(file)
         if not rows or len(rows[0]) not in (9, 10) or file.path.name.casefold() == "det.txt":  # not labels: detections
             return Fit.NO
-        boxes = all(row[0] >= 1 and row[0] % 1 == row[1] % 1 == 0 and not row[4] < 1 for row in rows if row[5:])
-        return Fit.SURE if boxes else Fit.NO
+        rows = [row for row in rows if row[5:]]
+        numbered = all(row[0] >= 1 and row[0] % 1 == row[1] % 1 == 0 for row in rows)
+        return Fit.SURE if numbered and 2 * sum(row[4] < 1 for row in rows) < len(rows) else Fit.NO  # no fractions
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
         names = ["confidence"] if self.table.width == 9 else ["confidence", "world x", "world y", "world z"]
         self.extra_columns = dict(zip(names, range(6, self.table.width), strict=False))
-
-    def find_table(self, file: File) -> Table:
-        return number_table(file, 10)
 
     def find_roles(self, table: Table) -> dict[str, int]:
         roles = {"frame": 0, "track": 1, "x": 2, "y": 3, "width": 4, "height": 5}
@@ -48,6 +50,13 @@ class Mot(PointTable):
     def rows(self, picture: Picture) -> Rows:
         return self.table.rows(self._spans.get(picture.key, []))
 
+    def points(self, picture: Picture) -> Points:
+        points = super().points(picture)
+        if points.label is None:
+            return points
+        names = {cell: str(number) if (number := whole_number(cell)) >= 0 else cell for cell in set(points.label)}
+        return replace(points, label=np.array([names[cell] for cell in points.label], object))
+
     def change(self, picture: Picture, changes: Changes) -> None:
         added = [point if point.track >= 0 else point._replace(track=next(self._new_tracks)) for point in changes.added]
         super().change(picture, replace(changes, added=[self._like_its_track(point) for point in added]))
@@ -58,9 +67,6 @@ class Mot(PointTable):
 
     def companions(self) -> list[Path]:
         return [self.file.path.parent.parent / "seqinfo.ini"]
-
-    def admit(self, picture: Picture) -> None:
-        return None
 
     def _like_its_track(self, point: Point) -> Point:
         """A confidence of 0 tells the benchmark to ignore a box, and is given to whole tracks."""
@@ -77,8 +83,9 @@ class Mot(PointTable):
     def _spans(self) -> dict[int, list[Span]]:
         spans: dict[int, list[Span]] = {}
         for cell, found in self.table.groups(0).items():
-            (number,) = self.table.numbers(self.table.rows(found[:1]), [0])[0] if not cell.isdecimal() else [int(cell)]
-            spans[int(number)] = sorted(spans.get(int(number), []) + found)
+            if (number := whole_number(cell)) < 0:
+                raise self.table.error(found[0][0], f"{cell!r:.40} is not the number of a frame")
+            spans[number] = sorted(spans.get(number, []) + found)
         return spans
 
     @cached_property

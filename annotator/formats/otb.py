@@ -11,7 +11,7 @@ import numpy as np
 from annotator.formats.parsing.changes import NEW_BOX, Changes
 from annotator.formats.parsing.document import Fit, Picture, whole_number
 from annotator.formats.parsing.files import File
-from annotator.formats.parsing.point_table import PointTable, first_numbers, number_table
+from annotator.formats.parsing.point_table import PointTable, first_numbers
 from annotator.formats.parsing.table import Rows, Table
 from annotator.labels.points import Points
 
@@ -25,25 +25,19 @@ class Otb(PointTable):
     title = "OTB"
     suffixes = (".txt",)
     sequence = True
+    usual_width = 4
     corner = True
     most_instances = 1
 
     @classmethod
     def fit(cls, file: File) -> Fit:
-        rows = first_numbers(file)
-        name = file.path.name.casefold()
-        return (
-            Fit.SURE
-            if rows and ("groundtruth_rect" in name or ("groundtruth" in name and len(rows[0]) == 4))
-            else Fit.NO
-        )
+        rows, name = first_numbers(file), file.path.name.casefold()
+        boxes = rows and ("groundtruth_rect" in name or ("groundtruth" in name and len(rows[0]) == 4))
+        return Fit.SURE if boxes else Fit.NO
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
         self._lines = self.table.rows()
-
-    def find_table(self, file: File) -> Table:
-        return number_table(file, 4)
 
     def find_roles(self, table: Table) -> dict[str, int]:
         return {"x": 0, "y": 1, "width": 2, "height": 3}
@@ -85,9 +79,6 @@ class Otb(PointTable):
 
     def companions(self) -> list[Path]:
         return [self.file.path.with_name(name) for name in (_ABSENCE, _COVER, _CUT, "meta_info.ini")]
-
-    def admit(self, picture: Picture) -> None:
-        return None
 
     def _size_near(self, line: int) -> np.ndarray:
         seen = np.flatnonzero(self._in_view)

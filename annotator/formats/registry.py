@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from annotator.errors import InputError
-from annotator.formats.catalogue import CONVERSIONS, FORMATS
+from annotator.formats.catalogue import CONVERSIONS
 from annotator.formats.opening.assembly import assemble
 from annotator.formats.opening.stored import StoredDataset
 from annotator.formats.parsing.files import File
@@ -17,7 +17,6 @@ from annotator.formats.saving.conversion import Conversion
 from annotator.formats.saving.native import Native
 from annotator.labels.dataset import Dataset, Sample
 
-INPUT_FORMATS = tuple(sorted(FORMATS))
 EXPORT_FORMATS = (*CONVERSIONS, *density.WRITERS)  # beside the format that was read
 
 

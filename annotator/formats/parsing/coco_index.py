@@ -1,9 +1,6 @@
 """A COCO file's annotations by image, left unparsed until they are asked for: such a file may have millions."""
 
 import re
-from bisect import bisect_right
-from functools import cache
-from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -47,27 +44,27 @@ class CocoIndex:
         self._batches.append(memoryview(b",".join(rest[1:])))
         owners.append(_owners_in(self._batches[-1]))
         self.outline: dict[str, Any] = msgspec.json.decode(outline) | {"annotations": []}
-        self._firsts = list(accumulate(map(len, owners), initial=0))  # the row that each batch starts with
-        self._texts_in = cache(lambda batch: _TEXTS.decode(b"[%b]" % self._batches[batch]))
+        self._firsts = np.cumsum([0, *map(len, owners)])  # the row that each batch starts with
+        self._texts = np.empty(self._firsts[-1], object)  # the garbage collector would walk a list again and again
+        self._split: set[int] = set()  # the batches whose texts are there
         order = np.argsort(ids := np.concatenate(owners), kind="stable")
         starts = np.flatnonzero(np.diff(ids := ids[order], prepend=ids[:1] - 1))
         self.rows = dict(zip(ids[starts].tolist(), np.split(order, starts[1:]), strict=False))  # by image id
 
-    def texts(self) -> list[msgspec.Raw]:
-        """Of all annotations, in order."""
-        return [text for batch in range(len(self._batches)) for text in self._texts_in(batch)]
+    def texts(self, rows: np.ndarray | None = None) -> list[msgspec.Raw]:
+        """Of these annotations, or of all."""
+        rows = np.arange(len(self._texts)) if rows is None else rows
+        for batch in set((self._firsts.searchsorted(rows, "right") - 1).tolist()) - self._split:
+            texts = _TEXTS.decode(b"[%b]" % self._batches[batch])
+            self._texts[self._firsts[batch] : self._firsts[batch + 1]] = np.fromiter(texts, object, len(texts))
+            self._split.add(batch)
+        return self._texts[rows].tolist()
 
     def text_of(self, image_id: Any) -> bytes:
         """A JSON list of the image's annotations."""
         rows = self.rows.get(image_id, np.empty(0, int))
         self._file.limit(len(rows), MAX_POINTS, "annotations for one image")
-        texts, first, stop = [], 0, 0
-        for row in rows.tolist():
-            if row >= stop:
-                batch = bisect_right(self._firsts, row) - 1
-                found, first, stop = self._texts_in(batch), *self._firsts[batch : batch + 2]
-            texts.append(found[row - first])
-        return b"[%b]" % b",".join(texts)
+        return b"[%b]" % b",".join(self.texts(rows))
 
 
 def index_coco(file: File) -> CocoIndex | None:

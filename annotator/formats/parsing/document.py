@@ -47,6 +47,7 @@ class Document(ABC):
     blank: ClassVar[bytes] = b""  # a file with no points
     upright: ClassVar[bool | None] = None  # whether its tool obeys EXIF orientation; None where there is no one tool
     sequence = False  # whether it labels consecutive frames by their number
+    rounds = False  # whether it keeps only whole pixels
     most_instances: int | None = None  # poses or tracks that one image can have, where the file sets a limit
     holds: ClassVar[frozenset[str]] = frozenset()  # the optional columns of Points that a conversion keeps
     whole_set: ClassVar[str] = ""  # the name of the one file that a conversion writes, if it writes just one
@@ -54,7 +55,6 @@ class Document(ABC):
     def __init__(self, file: File) -> None:
         self.file = file
         self.remarks: list[str] = []  # for the list of problems
-        self.rounds = False  # whether it keeps only whole pixels
         self.changed_companions: dict[Path, bytes] = {}  # the new content of those that a change reached
 
     @classmethod
@@ -110,7 +110,7 @@ class Document(ABC):
 
     def admit(self, picture: Picture) -> Picture | None:
         """Make room for an image that it did not label. None where the format has no way to."""
-        return picture
+        return None if self.sequence else picture
 
     def find(self, picture: Picture) -> Picture:
         """A picture of the document that this one was written from, as this one knows it."""
@@ -198,10 +198,13 @@ def first(value: Any) -> Any:
 
 def whole_number(value: Any) -> int:
     """An id as Points holds it: -1 for none."""
-    if type(value) is int:
-        return value if 0 <= value < 10**18 else -1
-    text = str(value).strip().removesuffix(".0")
-    return int(text) if text.isdecimal() and len(text) < 19 else -1
+    if type(value) is not int:
+        text = str(value)
+        try:
+            value = int(text) if text.isdecimal() else float(text)  # NumPy saves 3 as 3.000e+00
+        except ValueError:
+            return -1
+    return int(value) if 0 <= value < 10**18 and value % 1 == 0 else -1
 
 
 def stated_size(width: Any, height: Any) -> tuple[int, int] | None:

@@ -81,6 +81,7 @@ def is_empty(file: File) -> bool:
 class PointTable(Document):
     """`roles` gives the column of x, y and whichever of image, frame, label, track and so on the file has."""
 
+    usual_width: ClassVar[int] = 2  # columns, for an empty file
     corner: ClassVar[bool] = False  # whether x and y are a box's top left corner
     extra_names: ClassVar[Sequence[str]] = ()  # of every column, where the file has no header
 
@@ -92,8 +93,8 @@ class PointTable(Document):
         if table.width <= max(roles.values()):
             raise table.error(table.start, f"has {table.width} values, too few for {self.title}")
 
-    @abstractmethod
-    def find_table(self, file: File) -> Table: ...
+    def find_table(self, file: File) -> Table:
+        return number_table(file, self.usual_width)
 
     @abstractmethod
     def find_roles(self, table: Table) -> dict[str, int]: ...

@@ -106,6 +106,8 @@ def _move_in(names: list[str], stage: Path, folder: Path, marker: Path | None) -
             else:
                 undo.callback(target.unlink, missing_ok=True)
             _replace(new, target)
+        for parent in {(folder / name).parent for name in names}:
+            sync_folder(parent)
         undo.pop_all()
     if marker:
         marker.unlink(missing_ok=True)

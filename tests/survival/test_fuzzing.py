@@ -1,0 +1,237 @@
+"""A damaged file gives finite points or a message that names it, and whatever opens can be exported.
+
+ANNOTATOR_FUZZ_ROUNDS makes the run longer. A failure's note gives the seed, which is all that the damage depends on.
+"""
+
+import os
+import random
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from annotator.errors import InputError
+from annotator.formats.catalogue import CONVERSIONS
+from annotator.formats.opening.recognition import parse
+from annotator.formats.opening.stored import points_in
+from annotator.formats.parsing import coco_index, cvat_index
+from annotator.formats.parsing.files import MAX_COORDINATE, File
+from annotator.formats.registry import read_dataset
+from annotator.formats.saving.conversion import Conversion
+from annotator.formats.saving.native import Native
+from annotator.imaging.calibration import pixel_size
+from annotator.imaging.decoding import frame_count, image_size, read_image
+from tests.formats import test_skeletons as poses
+from tests.formats import test_tracks as tracks
+from tests.formats.editing import added, export, labels, moved, places, without
+from tests.formats.files import picture, put
+from tests.formats.layouts import LAYOUTS, build
+from tests.imaging.films import numbered, write_film
+from tests.survival.damage import damaged
+
+ROUNDS = int(os.environ.get("ANNOTATOR_FUZZ_ROUNDS", 12))
+POINTS = [[[10, 20], [50, 60], [90, 100]], [[30, 40]]]
+
+
+def laid_out(name, folder):
+    build(name, folder, [xy[: LAYOUTS[name].most] for xy in POINTS])
+
+
+def posed(write, folder):
+    picture(folder / "1.png")
+    write(folder)
+
+
+def exported(folder):
+    export(read_dataset(build("xy_text", folder.with_name("source"), POINTS)), folder)
+
+
+SETS = {name: partial(laid_out, name) for name in LAYOUTS}
+SETS |= {f"{name}_indexed": SETS[name] for name in ("coco_poses", "coco_boxes", "cvat_images")}
+SETS |= {f"poses_{write.__name__}": partial(posed, write) for write in (*poses.FLAGGED, poses.deeplabcut)}
+SETS |= {f"track_{write.__name__}": partial(tracks.sequence, write=write) for write in tracks.WRITERS[1:]}
+SETS |= {"export": exported}
+
+
+@contextmanager
+def damage_to(paths, seed):
+    rng = random.Random(seed)
+    path = rng.choice(paths)
+    whole = path.read_bytes()
+    path.write_bytes(data := damaged(whole, path.suffix, rng))
+    try:
+        yield rng
+    except Exception as error:
+        error.add_note(f"seed {seed}, {path.name}: {data[:1500]!r}")
+        raise
+    finally:
+        path.write_bytes(whole)
+
+
+def label_files(root):
+    return sorted(path for path in root.rglob("*") if path.is_file() and (path.suffix != ".png" or "dots" in path.name))
+
+
+def check_message(error, folder):
+    file, _, cause = str(error).partition(": ")
+    assert Path(file).is_relative_to(folder) and cause
+    assert len(cause.encode()) < 1000
+
+
+def check_points(points):
+    assert points.xy.shape == (len(points), 2) and (np.abs(points.xy) <= MAX_COORDINATE).all()
+    for column in (points.size, points.visibility):
+        assert column is None or not (np.abs(column) > MAX_COORDINATE).any()
+    assert points.size is None or (np.isnan(points.size[:, 0]) == np.isnan(points.size[:, 1])).all()
+    for texts in (labels(points), points.extra, *points.extra.values()):
+        "".join(texts).encode()
+
+
+def open_and_export(root, rng):
+    try:
+        dataset = read_dataset(root)
+    except InputError as error:
+        check_message(error, root.parent)
+        return
+    "".join([*map(str, dataset.problems), *(sample.name for sample in dataset.samples)]).encode()
+    read = {}
+    for sample in dataset.samples:
+        try:
+            check_points(read.setdefault(sample.name, dataset.read_points(sample)))
+        except InputError as error:
+            check_message(error, root.parent)
+    if len(read) < len(dataset.samples):
+        list(Native(dataset, lambda _: None).all_files([]))
+        return
+
+    format = CONVERSIONS[rng.choice([*CONVERSIONS])]
+    written = Conversion(dataset, lambda sample: read[sample.name]).labels(format.name)
+    documents = [parse(format, File(root / name, data)) for name, data in written]
+    again = [points_in(document, picture) for document in documents for picture in document.pictures([])]
+    assert sum(map(len, again)) == sum(map(len, read.values()))
+
+    edits = {
+        name: added(without(moved(points, -1, (7.5, 8)), rng.randrange(len(points) + 1)), (3, 4), labels(points)[0])
+        for name, points in read.items()
+        if len(points)
+    }
+    try:
+        list(Native(dataset, lambda sample: edits.get(sample.name)).all_files(dataset.samples))
+    except InputError as error:  # damage to HDF5's own records may show only once they are written to
+        assert Path(str(error).partition(": ")[0]).read_bytes().startswith(b"MATLAB 7.3"), error
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_label_files(name, tmp_path, monkeypatch):
+    for module in (coco_index, cvat_index) if name.endswith("_indexed") else ():
+        monkeypatch.setattr(module, "INDEXED_FROM", 0)
+    monkeypatch.setattr(coco_index, "_BATCH", 1)
+    SETS[name](root := tmp_path / "set")
+    paths = label_files(root)
+    for seed in range(ROUNDS):
+        with damage_to(paths, f"{name} {seed}") as rng:
+            open_and_export(root, rng)
+
+
+NAME_PARTS = [
+    *(
+        "1",
+        "01",
+        "2",
+        "10",
+        "9" * 25,
+        "img",
+        "IMG",
+        "GT_",
+        "_ann",
+        "_dots",
+        "-",
+        " ",
+        ".",
+        "#",
+        "#3",
+        "²",
+        "٣",
+        "İ",
+        "é",
+    ),
+    *("e\u0301", "ß", ".png", ".mp4", "train/", "test/", "images/", "gt/", "seq1/", "seq2/", "[", "(", "%"),
+]
+
+
+def pair_and_export(root, rng):
+    def name():
+        folders = "".join(rng.choices(NAME_PARTS, k=rng.randint(0, 3))).split("/")
+        return "/".join(f"a{folder}a" if folder.endswith((".", " ")) else folder for folder in folders)
+
+    stems, prefix, suffix = [f"{name()}{rng.randrange(12)}" for _ in range(rng.randint(1, 9))], name(), name()
+    for at, stem in enumerate(stems):
+        with suppress(OSError):  # a file has the name of its folder
+            picture(root / f"{stem}.png", (8, 8))
+            folder, _, base = stem.rpartition("/")
+            label = rng.choice([stem, f"{folder}/{prefix}{base}{suffix}", f"{stem}.png", name()]).lstrip("/")
+            put(root / f"{label}.txt", f"{at} 2\n")
+    with suppress(InputError):
+        used = [sample.label_file for sample in read_dataset(root).samples if sample.label_file]
+        assert len(used) == len(set(used)), "a file of one image labels two"
+    open_and_export(root, rng)
+
+
+def test_odd_names_pair_at_most_once(tmp_path):
+    for seed in range(3 * ROUNDS):
+        pair_and_export(tmp_path / f"seed {seed}", random.Random(seed))
+
+
+def write_image(path):
+    image = Image.fromarray(numbered(5)[:24, :40])
+    image.getexif()[0x0112] = 6
+    image = image.convert({"deep": "L", "alpha": "RGBA", "palette": "P"}.get(path.stem, "RGB"))
+    options = {"save_all": True, "append_images": [image], "compression": "tiff_lzw"} if path.stem == "stack" else {}
+    image.convert("I;16" if path.stem == "deep" else image.mode).save(path, exif=image.getexif(), **options)
+
+
+def look_at(path):
+    try:
+        size, frames = image_size(path), frame_count(path)
+        pixel_size(path)
+        for frame in {0, frames // 2, frames - 1}:
+            pixels = read_image(path, frame=frame)
+            assert pixels.dtype == np.uint8 and pixels.size
+            assert frame or pixels.shape == (*size[::-1], 3)
+    except InputError as error:
+        check_message(error, path)
+
+
+PICTURES = ["a.jpg", "alpha.png", "deep.png", "a.tif", "deep.tif", "stack.tif", "palette.bmp", "a.webp"]
+FILMS = ["a.mp4", "a.avi", "a.mkv"]
+
+
+def write_picture(path):
+    return write_film(path, [*map(numbered, range(20))]) if path.name in FILMS else write_image(path)
+
+
+@pytest.mark.parametrize("name", PICTURES + FILMS)
+def test_images_and_videos(name, tmp_path):
+    write_picture(path := tmp_path / name)
+    for seed in range(ROUNDS):
+        with damage_to([path], f"{name} {seed}"):
+            os.utime(path, (seed, seed))  # or a quick rewrite could pass for the same file
+            look_at(path)
+
+
+# Rows of plain text do not say how many there are, so only a cut inside a row can be seen.
+PLAIN = {"jhu", "xy_text", "csv_for_all", "csv_european", "qupath", "napari", "deeplabcut", "yolo_boxes", "yolo_poses"}
+
+
+@pytest.mark.parametrize("name", sorted(LAYOUTS.keys() - PLAIN - {"mot"}))
+def test_a_file_cut_short_is_not_taken_for_a_whole_one(name, tmp_path):
+    laid_out(name, tmp_path)
+    dataset, expected = read_dataset(tmp_path), places(tmp_path)
+    whole = (path := dataset.samples[0].label_file).read_bytes()
+    for length in random.Random(name).sample(range(len(whole)), min(ROUNDS, len(whole))):
+        path.write_bytes(whole[:length])
+        with suppress(InputError):
+            assert places(tmp_path) == expected or read_dataset(tmp_path).problems != dataset.problems, whole[:length]
