@@ -144,3 +144,10 @@ def test_a_density_map_that_does_not_fit_in_memory(tmp_path):
     printed = capped("export", tmp_path / "set", tmp_path / "out", "--format", "density-npy")
     assert "a.bmp: its density map is too large for the memory" in printed
     assert list(tmp_path.iterdir()) == [tmp_path / "set"]
+
+
+@pytest.mark.parametrize(("at", "byte"), [(145, 8), (163, 127), (192, 0), (192, 14)])
+def test_damage_that_scipy_would_not_survive(at, byte, tmp_path):
+    savemat(buffer := io.BytesIO(), {"annPoints": np.ones((3, 2)), "next": 1.0})
+    put(tmp_path / "a.mat", buffer.getvalue()[:at] + bytes([byte]) + buffer.getvalue()[at + 1 :])
+    refused(tmp_path / "a.mat", "is damaged")

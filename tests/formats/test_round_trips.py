@@ -13,8 +13,8 @@ from annotator.formats.parsing import coco_index, cvat_index
 from annotator.formats.registry import read_dataset
 from annotator.labels.points import Points
 
-from .editing import added, all_points, assert_same, contents, export, labels, moved, renamed, without
-from .files import HEIGHT, WIDTH, picture
+from .editing import added, all_points, assert_same, contents, export, labels, moved, places, renamed, without
+from .files import HEIGHT, WIDTH, picture, put
 from .layouts import LAYOUTS, build
 
 QUICK = settings(max_examples=12, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -154,3 +154,15 @@ def test_every_format_converts_to_every_target(name, tmp_path):
         }
         if "label" in format.holds and read["images/1.png"].label is not None:
             assert labels(again["images/1.png"]) == labels(read["images/1.png"])
+
+
+@pytest.mark.parametrize("batch", [1, 150, 10**6])
+def test_the_coco_index_is_not_misled_by_what_looks_like_annotations(batch, tmp_path, monkeypatch):
+    monkeypatch.setattr(coco_index, "INDEXED_FROM", 0)
+    monkeypatch.setattr(coco_index, "_BATCH", batch)
+    decoys = {"note": '}, {"image_id": 2}, {', "parts": [{"image_id": 2}, {"image_id": 2}]}
+    boxes = [{"image_id": 1 + x % 2, **decoys, "bbox": [x, 0, 2, 2]} for x in range(6)]
+    images = [{"id": 1, "file_name": "a.png"}, {"id": 2, "file_name": "b.png"}]
+    for before in ({}, {"info": {"annotations": boxes[:2]}}):
+        put(tmp_path / "all.json", before | {"annotations": boxes, "images": images})
+        assert places(tmp_path / "all.json") == {"a.png": [[1, 1], [3, 1], [5, 1]], "b.png": [[2, 1], [4, 1], [6, 1]]}

@@ -187,3 +187,13 @@ def test_a_flag_that_the_format_cannot_hold_is_listed(tmp_path):
     name, points = next(iter(all_points(dataset).items()))
     (note,) = export(dataset, tmp_path / "out", {name: replace(points, track=np.array([2]))})
     assert "has no place for the new sizes, flags or tracks in img/0001.png" in note
+
+
+def test_mot_as_numpy_saves_it_and_with_an_empty_box(tmp_path):
+    sequence(tmp_path, mot)
+    rows = np.loadtxt(tmp_path / "gt" / "gt.txt", delimiter=",")
+    rows[1, 4:6] = 0
+    np.savetxt(tmp_path / "gt" / "gt.txt", rows, delimiter=",")
+    dataset = read_dataset(tmp_path)
+    assert boxes(dataset)[0] == [[3, *box(0)]]
+    assert dataset.read_points(dataset.samples[0]).label.tolist() == ["1"]

@@ -198,3 +198,26 @@ def test_an_export_of_the_first_version_opens(tmp_path):
     put(tmp_path / "out" / "a.txt", "1 2\n")
     put(tmp_path / "out" / ".annotator-export", {"version": 1, "images": ["../set"], "format": "xy", "upright": {}})
     assert places(tmp_path / "out") == {"a.png": [[1, 2]]}
+
+
+@pytest.mark.parametrize("name", ["xy_text", "csv_for_all"])
+def test_a_broken_file_is_copied_and_pointed_out(name, tmp_path):
+    path = read_dataset(build(name, tmp_path / "set", SETS)).samples[0].label_file
+    path.write_bytes(path.read_bytes().replace(b"60", b"6O"))
+    (note,) = write_dataset(read_dataset(tmp_path / "set"), lambda _: None, tmp_path / "out", edited=[])
+    assert f"{path.name}: was copied as it is, but cannot be read: line " in note
+    assert path.read_bytes() in contents(tmp_path / "out").values()
+
+
+@pytest.mark.parametrize("indent", [None, 2, "\t"])
+@pytest.mark.parametrize("note", ["é😀", float("nan")])
+@pytest.mark.parametrize("escaped", [True, False])
+def test_json_keeps_its_layout_and_spelling(indent, note, escaped, tmp_path):
+    def text(*points):
+        return json.dumps({"points": points, "note": note}, indent=indent, ensure_ascii=escaped).encode()
+
+    picture(tmp_path / "set" / "a.png")
+    put(tmp_path / "set" / "a.json", text([1, 2.5]))
+    dataset = read_dataset(tmp_path / "set")
+    export(dataset, tmp_path / "out", {"a.png": added(all_points(dataset)["a.png"], (3.25, 4))})
+    assert contents(tmp_path / "out") == {"a.json": text([1, 2.5], [3.25, 4])}

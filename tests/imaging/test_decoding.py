@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from annotator.errors import InputError
+from annotator.imaging import decoding
 from annotator.imaging.decoding import frame_count, image_size, oriented_positions, read_header, read_image
 
 RAMP = np.tile(np.linspace(0, 1, 33), (7, 1))  # an odd width
@@ -37,12 +38,6 @@ def test_deep_images_are_stretched_to_be_seen(suffix, dtype, colour, tmp_path):
     assert pixels[..., 2].max() == (0 if colour else 255)
 
 
-def test_a_large_image_is_put_together_from_its_strips(tmp_path):
-    pixels = np.tile(NOISE, (90, 70, 1))
-    Image.fromarray(pixels).save(tmp_path / "a.bmp")
-    assert np.array_equal(read_image(tmp_path / "a.bmp"), pixels)
-
-
 def test_transparent_pixels_are_grey_unless_all_are(tmp_path):
     for alpha, expected in (([255, 0], [[9, 9, 9], [128] * 3]), ([0, 0], [[9, 9, 9]] * 2)):
         Image.fromarray(np.array([[[9, 9, 9, value] for value in alpha]], np.uint8)).save(tmp_path / "a.png")
@@ -51,7 +46,8 @@ def test_transparent_pixels_are_grey_unless_all_are(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".png", ".tif", ".webp"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientation(orientation, suffix, tmp_path):
+def test_exif_orientation(orientation, suffix, tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "_STRIP_PIXELS", 120)
     image, path = Image.fromarray(NOISE), tmp_path / f"a{suffix}"
     image.getexif()[0x0112] = orientation
     image.save(path, exif=image.getexif(), lossless=True)

@@ -3,6 +3,7 @@
 import re
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import av
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 
 from annotator.errors import InputError
 from annotator.formats.registry import read_dataset
-from annotator.imaging import video
+from annotator.imaging import video, video_index
 from annotator.imaging.decoding import frame_count, image_size, read_image
 from annotator.imaging.footage import Footage
 from annotator.workflows.exporting import export
@@ -214,3 +215,27 @@ def test_points_added_to_bare_frames_are_exported_on_those_frames(tmp_path, labe
         export(workspace, tmp_path / "out")
     dataset = read_dataset(tmp_path / "out")
     assert [len(dataset.read_points(one)) for one in dataset.samples] == [0, len(labels), 1, 1, 1, 0, 0, 1]
+
+
+def test_an_index_is_kept_and_made_again_if_damaged(tmp_path, user_home, monkeypatch):
+    def fields():
+        video_index._remembered.cache_clear()
+        index = video_index.index_of(path)
+        return vars(index) | {"times": index.times.tolist()}
+
+    monkeypatch.setattr(video_index, "_KEPT_FROM", 0)
+    path = write_film(tmp_path / "a.mp4", [*map(numbered, range(30))])
+    listed = fields()
+    (kept,) = filter(Path.is_file, user_home.rglob("*"))
+    kept.write_bytes(kept.read_bytes()[:-9])
+    assert fields() == listed
+    monkeypatch.delattr(video_index, "_listed")
+    assert fields() == listed
+
+
+def test_other_files_beside_a_video_are_no_problem_unless_named_after_it(tmp_path):
+    write_film(tmp_path / "clip.mp4", [*map(numbered, range(3))])
+    (tmp_path / "notes.txt").write_text("Filmed on Monday")
+    assert read_dataset(tmp_path).problems == ()
+    (tmp_path / "clip.json").write_text("{")
+    assert [problem.file for problem in read_dataset(tmp_path).problems] == ["clip.json"]

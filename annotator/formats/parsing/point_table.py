@@ -21,6 +21,7 @@ from annotator.formats.writing import plain_text, spreadsheet_text
 from annotator.labels.points import Points
 
 _BARE = {"image", "x", "y"}
+_NUMBERS = ("x", "y", "width", "height", "visibility")
 
 
 def number_table(file: File, width: int) -> Table:
@@ -132,8 +133,11 @@ class PointTable(Document):
         for role in {"instance", "track"} & roles.keys():
             found[role] = np.array([whole_number(cell) for cell in rows.column(roles[role])], np.int64)
         extra = {name: _texts(rows, column) for name, column in self.extra_columns.items()}
-        for name, column in () if self.table.header else self.extra_columns.items():
-            if not all(is_number(cell) for cell in set(extra[name]) if cell):  # as a first row it would be a title
+        for column in (
+            () if self.table.header else set(range(self.table.width)) - {roles.get(role) for role in _NUMBERS}
+        ):
+            # A row with text would be taken for a title, should an edit make it the first.
+            if not all(map(is_number, set(rows.column(column)) - {""})):
                 self.table.numbers(rows, [column], gaps=True)
         return replace(Points.at(xy / pixel), **found, extra=extra)
 
