@@ -1,48 +1,27 @@
 """All that the window shows for one open data set: its pages, the training panel and the notices."""
 
-from importlib import import_module
-from typing import Any
-
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QPaintEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow
 
 from annotator.gui.accept_all import AcceptAll
 from annotator.gui.notices import Notices
 from annotator.gui.output import Output
+from annotator.gui.pages import Pages
 from annotator.gui.review_page import ReviewPage
 from annotator.gui.session import Session
 from annotator.gui.settings import LAYOUT_VERSION, Settings
 from annotator.gui.sheets import ProblemSheet
 from annotator.gui.status import Status
-from annotator.gui.tasks import in_background
 from annotator.gui.training_options import TrainingOptions
-from annotator.gui.widgets import column, counted, dock, scrolling
+from annotator.gui.widgets import counted, dock
 from annotator.labels.task import Task
 from annotator.workflows.queue import Entry
 from annotator.workflows.training_process import TrainingStatus
 from annotator.workflows.workspace import Workspace
 
-# They are imported once the model has loaded, or when one is wanted sooner.
-PANELS = {
-    "sheet": ("contact_sheet", "ContactSheet"),
-    "overview": ("overview", "Overview"),
-    "spot_check": ("spot_check", "SpotCheck"),
-    "training": ("training", "TrainingPanel"),
-}
-PLOTTED = ("overview", "training")  # the plots' library takes half as long to import as a whole launch
-TRAINING_HEIGHT = 150
 CUT_SHORT = "The last training was cut short. Retrain goes on from where it had got to."
 RETRAIN_FIRST = "The model does not know these objects yet, so it lists no findings. Retrain first, on your own labels."
-
-
-def panel_class(name: str) -> Any:
-    module, widget = PANELS[name]
-    return getattr(import_module(f"annotator.gui.panels.{module}"), widget)
-
-
-def _at_home(workspace: Workspace) -> bool:
-    return workspace.project_dir.is_relative_to(workspace.dataset.root.resolve())
 
 
 class Desk(QMainWindow):
@@ -58,19 +37,12 @@ class Desk(QMainWindow):
         self.review = ReviewPage(session)
         self.output = Output(session, notices, self)
         self.status = Status(self.list_problems)
-        self.page = "review"
-        self.panels: dict[str, QWidget] = {"review": self.review}
-        self.paused = self.training = False
-        self._pages = QStackedWidget()
-        self._holders: dict[str, QWidget] = {"review": self.review, "": QWidget()}  # the last stands in for any
-        for holder in self._holders.values():
-            self._pages.addWidget(holder)
-        self._plots_asked = self._plots_ready = False
-        self._last_training = TrainingStatus()
-        self.setCentralWidget(self._pages)
-        self._training_holder = QWidget()
-        self._training_holder.setMinimumHeight(TRAINING_HEIGHT)
-        training = dock(self, "Training", self._training_holder, Qt.DockWidgetArea.BottomDockWidgetArea, closable=True)
+        self.pages = Pages(session, self.review)
+        self.panels = self.pages.panels
+        self.paused = False
+        self._training = TrainingStatus()  # as it was last told
+        self.setCentralWidget(self.pages)
+        training = dock(self, "Training", self.pages.for_training, Qt.DockWidgetArea.BottomDockWidgetArea, True)
         self.docks: dict[str, QDockWidget] = {**self.review.docks, "training": training}
         self.review.restoreState(settings.state("review_layout"), LAYOUT_VERSION)
         self.restoreState(settings.state("desk_layout"), LAYOUT_VERSION)
@@ -99,6 +71,14 @@ class Desk(QMainWindow):
         self._starter.timeout.connect(self._start)
         self._painted = False
 
+    @property
+    def page(self) -> str:
+        return self.pages.page
+
+    @property
+    def training(self) -> bool:
+        return self._training.running
+
     def paintEvent(self, event: QPaintEvent) -> None:
         if not self._painted:  # loading a picture would hold up the first paint
             self._painted = True
@@ -106,6 +86,12 @@ class Desk(QMainWindow):
 
     def _start(self) -> None:
         """Show the first finding or image. The audit starts once that is on screen."""
+        self._tell_of_dataset()
+        self.review.setFocus()
+        self.review.reviewing.start()
+        QTimer.singleShot(300, self, self._tell_of_last_training)  # asking starts the audit
+
+    def _tell_of_dataset(self) -> None:
         workspace = self.session.workspace
         if not any(map(workspace.has_labels, workspace.worth_checking())):
             noun = "frame" if workspace.dataset.sequence else "image"
@@ -117,11 +103,9 @@ class Desk(QMainWindow):
                     text += ". Adapt fits the model to this camera with no labels"
                     offers = {"Adapt": self.session.adapt}
             self.notices.post("unlabelled", f"{text}.", offers)
-        if not (workspace.address.project or workspace.log.steps or workspace.read_only or _at_home(workspace)):
+        inside = workspace.project_dir.is_relative_to(workspace.dataset.root.resolve())
+        if not (inside or workspace.address.project or workspace.log.steps or workspace.read_only):
             self.notices.post("away", f"This data set is read-only, so your edits are kept in {workspace.project_dir}.")
-        self.review.setFocus()
-        self.review.reviewing.start()
-        QTimer.singleShot(300, self, self._tell_of_last_training)
 
     def _tell_of_last_training(self) -> None:
         session = self.session
@@ -140,13 +124,13 @@ class Desk(QMainWindow):
     def turn_to(self, page: str) -> None:
         if page == "review" and self.page != page:
             self.review.reviewing.resume()
-        self.page = page
-        self._mount()
+        self.pages.turn_to(page)
         self.changed.emit()
 
     def toggle_dock(self, name: str) -> None:
         self.docks[name].setVisible(self.docks[name].isHidden())
-        self._mount_training()
+        if name == "training":
+            self.pages.want_training()
 
     def ask_training_options(self) -> None:
         dialog = TrainingOptions(self.session, self)
@@ -169,39 +153,6 @@ class Desk(QMainWindow):
         if self.docks["training"].isHidden():
             self.toggle_dock("training")
 
-    def _mount(self) -> None:
-        if panel := self._new_panel(self.page):
-            self._holders[self.page] = scrolling(panel)
-            self._pages.addWidget(self._holders[self.page])
-        self._pages.setCurrentWidget(self._holders.get(self.page, self._holders[""]))
-        self.panels.get(self.page, self._pages).setFocus()
-
-    def _mount_training(self) -> None:
-        if not self.docks["training"].isHidden() and (panel := self._new_panel("training")):
-            self._training_holder.setLayout(column(panel))
-
-    def _new_panel(self, name: str) -> QWidget | None:
-        """None if it has been made already, or must wait for the plots."""
-        if name in self.panels:
-            return None
-        if name in PLOTTED and not self._plots_ready:
-            self._fetch_plots()
-            return None
-        self.panels[name] = panel_class(name)(self.session)
-        return self.panels[name]
-
-    def _fetch_plots(self) -> None:
-        def arrive(_: object) -> None:
-            self._plots_ready = True
-            if not self.session.closed:
-                self._mount_training()
-                if self.page not in self.panels:
-                    self._mount()
-
-        if not self._plots_asked:
-            self._plots_asked = True
-            in_background(self, lambda: list(map(panel_class, PANELS)), arrive, self.notices.error)
-
     def _refresh(self) -> None:
         self.review.refresh()
         unknown = self.session.workspace.queue.retrain_first
@@ -216,13 +167,13 @@ class Desk(QMainWindow):
         self.status.show_audit(audit, self.paused)
         self.notices.post("audit", audit.error, {"Show the models": self._show_training}, trouble=True)
         if audit.device:  # the model has loaded, so this holds up nothing
-            self._fetch_plots()
+            self.pages.prepare()
 
     def _follow_training(self) -> None:
         training = self.session.background.training
         self.status.show_training(training)
-        if training.running != self._last_training.running or training.message != self._last_training.message:
-            self.training, self._last_training = training.running, training
+        if (training.running, training.message) != (self._training.running, self._training.message):
+            self._training = training
             failed = training.state == "failed"
             unseen = self.docks["training"].isHidden() and not training.running  # else the panel tells the outcome
             self.notices.post("training", training.message if failed or unseen else "", trouble=failed)

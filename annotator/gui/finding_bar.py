@@ -53,7 +53,7 @@ class FindingBar(QFrame):
         self.setLayout(layout)
         # One height for every message, so that the image never jumps.
         self.setFixedHeight(self.accept.sizeHint().height() + 2 * self.fontMetrics().lineSpacing() + 20)
-        for signal in (reviewing.moved, proposals.changed):
+        for signal in (reviewing.moved, proposals.changed, stage.session.audit_changed):
             signal.connect(self.refresh)
 
     def ask_note(self) -> None:
@@ -133,6 +133,8 @@ class FindingBar(QFrame):
 
     def _about_proposals(self) -> tuple[str, str]:
         points, carried = self._proposals.points, self._proposals.source is Source.FRAME_BEFORE
+        if points is None and not carried and self._session.model_fails:
+            return "The model cannot run, so it proposes nothing", "Esc goes back."
         if points is None:
             return "Following the points to this frame…" if carried else "The model is looking…", "Esc stops waiting."
         if carried and not len(points):
@@ -168,6 +170,8 @@ class FindingBar(QFrame):
         queue = self._session.queue
         if workspace.queue.retrain_first:
             return "No findings until the model is retrained", hint
+        if self._session.model_fails and not len(queue):
+            return "No findings, because the model cannot run", hint
         if self._reviewing.all_skipped:
             return "That was the last finding", f"Press S to go round the {len(queue):,} that you skipped."
         if self._reviewing.waiting or (self._session.auditing and not len(queue)):

@@ -32,11 +32,13 @@ class Overlays(QObject):
         self.legend = Legend(stage.view)
         self.layer: str | None = None
         self._worker = Worker(self)
-        self._waiting = ""
+        self._no_flow = ""  # why there is none
         self._colouring: Map | None = None  # the latest that was given to the worker
         self._of_model: dict[str, tuple[MapKind, ...]] = {}  # the menus ask after every key, and it reads a file
         stage.arrived.connect(self.renew)
         self._session.maps_changed.connect(self._fetch)
+        self._session.audit_changed.connect(self._show_legend)
+        self._session.problems_changed.connect(self._show_legend)
         self._view.pointed.connect(self._read_value)
 
     def offered(self) -> list[str]:
@@ -65,8 +67,7 @@ class Overlays(QObject):
         """None is made while a video plays: it would come too late, and slow the frames down."""
         self._worker.forget()
         self._colouring = None
-        state = "shown when you pause" if self._session.playing else "working it out…"
-        self._waiting = f"{MAPS[self.layer][0]}: {state}" if self.layer and self._view.picture else ""
+        self._no_flow = ""
         if self.layer == FLOW and self._view.picture and not self._session.playing:
             self._worker.run(partial(self._measure_flow, self._session.index), self._show_flow)
         self._fetch()
@@ -96,9 +97,9 @@ class Overlays(QObject):
 
     def _show_flow(self, job: Future) -> None:
         if error := job.exception():
-            self._waiting = explain(error)
+            self._no_flow = explain(error)
         elif job.result() is None:
-            self._waiting = "No flow: this is the last frame of its shot"
+            self._no_flow = "this is the last frame of its shot"
         else:
             self._view.set_scene(flow=job.result()[0])
             self._view.set_backdrop(map=job.result()[1])
@@ -106,7 +107,19 @@ class Overlays(QObject):
 
     def _show_legend(self) -> None:
         shown, gamma = self._view.backdrop.map, colours.GAMMA_SCALE if self._view.scene.by_gamma else None
-        self.legend.show_scales(shown.scale if shown else None, gamma, "" if shown else self._waiting)
+        self.legend.show_scales(shown.scale if shown else None, gamma, "" if shown else self._why_no_map())
+
+    def _why_no_map(self) -> str:
+        session = self._session
+        if not (self.layer and self._view.picture):
+            return ""
+        if session.playing:
+            why = "shown when you pause"
+        elif self.layer != FLOW and (session.model_fails or session.image in session.workspace.broken):
+            why = "the model cannot make it"
+        else:
+            why = self._no_flow or "working it out…"
+        return f"{MAPS[self.layer][0]}: {why}"
 
     def _read_value(self, place: tuple[float, float] | None) -> None:
         shown = self._view.backdrop.map

@@ -52,6 +52,7 @@ class Session(QObject):
         self.method = Method()  # as the user last chose it
         self.image: str | None = None  # the one in the image view
         self.auditing = True  # more findings may be on their way
+        self.model_fails = False  # so no findings, maps or proposals will come
         self.playing = False  # frames fly by, so neither the lists nor the model keep up with each
         self._device, self._seed = device, seed
         self._queue: View | None = None
@@ -219,6 +220,7 @@ class Session(QObject):
         if Topic.AUDIT in due:
             was_auditing, audit = self.auditing, self.background.status
             self.auditing = audit.running and audit.done < audit.total
+            self.model_fails = bool(audit.error)
             self.audit_changed.emit()
             if self.auditing != was_auditing:
                 self._announce(0)

@@ -10,13 +10,14 @@ from PySide6.QtWidgets import QFileDialog, QMainWindow, QWidget
 
 from annotator.gui import theme
 from annotator.gui.actions import GESTURES, MENUS, Needs
-from annotator.gui.desk import Desk, panel_class
+from annotator.gui.desk import Desk
 from annotator.gui.editing.joints import JointEditing
 from annotator.gui.editing.owned import OwnedEditing
 from annotator.gui.log import log_file
 from annotator.gui.menus import Menus, native_keys
 from annotator.gui.notices import Notices
 from annotator.gui.opening import Opening
+from annotator.gui.pages import panel_class
 from annotator.gui.review_page import ReviewPage
 from annotator.gui.settings import Settings
 from annotator.gui.sheets import AboutSheet, KeySheet
@@ -38,6 +39,7 @@ class MainWindow(QMainWindow):
         self.setAcceptDrops(True)
         self._device, self._seed = device, seed
         self._desk: Desk | None = None
+        self._lost = False  # the data set has been gone since it was opened
         self.content = QWidget()  # the desk, or the welcome screen
         self.notices = Notices()
         self._column = column(self.notices, self.content, gap=0)
@@ -111,7 +113,7 @@ class MainWindow(QMainWindow):
             self.setWindowTitle(f"{workspace.address.path.name} – Annotator")
             self.opening.remember(workspace)
             desk.changed.connect(self._refresh)
-            desk.troubled.connect(lambda: self.opening.offer_finding(vars(workspace.address)))
+            desk.troubled.connect(self._look_for_dataset)
             self._offer_reopening(workspace)
             desk.session.edited.connect(self.menus.refresh_undo)  # at once; the rest can follow
             desk.session.said.connect(self.say)
@@ -178,9 +180,13 @@ class MainWindow(QMainWindow):
             text = f"The labels name {counted(lost, 'image')} that could not be found."
             self.notices.post("lost_images", text, {"Choose their folder…": look_for_images}, True)
 
+    def _look_for_dataset(self) -> None:
+        if self._desk and self.opening.offer_finding(vars(self._desk.session.workspace.address)):
+            self._lost = True
+
     def _let_go_if_lost(self) -> None:
         """A data set that was moved is still held by this window, so it would open read-only from its new place."""
-        if self._desk and not self._desk.session.workspace.dataset.root.exists():
+        if self._desk and (self._lost or not self._desk.session.workspace.dataset.root.exists()):
             self.show_workspace(None)
 
     def _mount(self, content: QWidget) -> None:
@@ -192,7 +198,7 @@ class MainWindow(QMainWindow):
         content.show()
 
     def _close_desk(self) -> None:
-        desk, self._desk = self._desk, None
+        desk, self._desk, self._lost = self._desk, None, False
         if desk:
             desk.changed.disconnect(self._refresh)
             desk.finish()

@@ -103,6 +103,9 @@ def test_a_damaged_model_is_named_and_another_can_be_chosen(audited_folder, open
     qtbot.waitUntil(lambda: weights.name in window.notices.texts.get("audit", ""), timeout=PATIENCE_MS)
     hand.click(250, 70)
     assert len(hand.view.scene.points) == 26
+    hand.press("M")
+    assert window.review.overlays.legend.waiting.text() == "Predicted density: the model cannot make it"
+    assert "the model cannot run" in window.review.bar.title.text()
     hand.take_offer(window, "Show the models")
     qtbot.waitUntil(lambda: "training" in window.desk.panels, timeout=PATIENCE_MS)
     panel = window.desk.panels["training"]
