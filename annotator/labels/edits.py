@@ -1,10 +1,11 @@
 """What a person does to the labels: changes to points, decisions on findings, and marks."""
 
 import json
-from collections.abc import Container, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,14 @@ FIRST_ADDED_ID = 1 << 32  # far above any position in a file
 BY_HAND = "by hand"
 
 _BLANKS: dict[str, Any] = {"instance": -1, "track": -1, "size": (np.nan, np.nan), "visibility": np.nan}
+
+
+class _OfImage(Protocol):
+    @property
+    def image(self) -> str: ...
+
+
+OfImage = TypeVar("OfImage", bound=_OfImage)
 
 
 class PointState(NamedTuple):
@@ -67,6 +76,10 @@ class Decision(NamedTuple):
     note: str = ""
     bulk: bool = False  # accepted with many others, unseen
 
+    @property
+    def image(self) -> str:
+        return self.finding.image
+
 
 class MarkKind(StrEnum):
     DONE = "done"
@@ -91,9 +104,16 @@ class Edit:
     marks: Sequence[Mark] = ()
 
     def images(self) -> list[str]:
-        names = [change.image for change in self.changes] + [decision.finding.image for decision in self.decisions]
+        names = [change.image for change in self.changes] + [decision.image for decision in self.decisions]
         names += [mark.target for mark in self.marks if mark.kind in (MarkKind.DONE, MarkKind.REGIONS)]
         return list(dict.fromkeys(names))
+
+
+def by_image(items: Iterable[OfImage]) -> dict[str, list[OfImage]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[item.image].append(item)
+    return dict(groups)
 
 
 def rows_of(points: Points, ids: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -101,8 +121,9 @@ def rows_of(points: Points, ids: Sequence[int] | np.ndarray) -> np.ndarray:
     wanted = np.asarray(ids, np.int64)
     if not len(points):
         return np.full(len(wanted), -1)
-    rows = np.minimum(points.ids.searchsorted(wanted), len(points) - 1)
-    return np.where(points.ids[rows] == wanted, rows, -1)
+    rows = points.ids.searchsorted(wanted)
+    rows[points.ids.take(rows, mode="clip") != wanted] = -1
+    return rows
 
 
 def states_of(points: Points, ids: Sequence[int] | np.ndarray) -> list[PointState | None]:

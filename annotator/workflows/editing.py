@@ -1,6 +1,5 @@
 """Changing points and marks. Each call is one step, saved before it returns."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from annotator.errors import InputError
-from annotator.labels.edits import Change, Edit, Mark, MarkKind, PointState, states_of
+from annotator.labels.edits import Change, Edit, Mark, MarkKind, PointState, by_image, states_of
 from annotator.labels.points import Points
 from annotator.project.history import Import, net
 from annotator.project.log import Action
@@ -90,12 +89,12 @@ class Editor:
                 new = PointState(x, y, own.pop("label", old.label), old.rest)
                 changes.append(Change(name, point_id, old, new.having(**own) if own else new))
             changes = net(changes)
-            self.commit(Edit(title.replace("{}", _points(changes)), changes))
+            self.commit(lambda: Edit(title.replace("{}", _points(changes)), changes))
 
     def delete(self, name: str, ids: ArrayLike) -> None:
         with self._workspace.lock:
             changes = net(Change(name, point_id, state, None) for point_id, state in self._existing(name, ids))
-            self.commit(Edit(f"Delete {_points(changes)}", changes))
+            self.commit(lambda: Edit(f"Delete {_points(changes)}", changes))
 
     def set_regions(self, name: str, polygons: Sequence[ArrayLike]) -> None:
         """The regions to ignore: they get no findings, and training does not look at them."""
@@ -143,48 +142,48 @@ class Editor:
     def redo(self) -> Undone | None:
         return self._reverse("redo", self._workspace.log.redoable)
 
-    def commit_drafted(self, draft: Callable[[], Edit], action: Action = "do") -> Edit:
-        """A step on many images takes seconds to work out, so that is done while others go on using the workspace.
+    def commit(self, draft: Callable[[], Edit], action: Action = "do") -> Edit:
+        """Work a step out, save it, and make it.
 
-        It is worked out again if anything changed meanwhile, which may also have been why it failed.
+        One on many images takes seconds, so others wait only while it is saved. It is worked out again if they have
+        changed anything meanwhile, which may also be why it failed.
         """
         workspace, edit = self._workspace, None
+        workspace.require_writer()
+        queue = workspace.queue  # loaded first, because loading it applies whatever the log holds
         revision = workspace.survey.revision
         with suppress(InputError, ValueError):
             edit = draft()
         with workspace.lock:
             if edit is None or revision != workspace.survey.revision:
                 edit = draft()
-            self.commit(edit, action)
+            if action == "do" and not (edit.changes or edit.decisions or edit.marks):
+                return edit
+            before = {name: workspace.edit_number(name) for name in edit.images()}
+            self._save(edit, action)
+            step = len(workspace.log.steps)
+        queue.follow(edit, step, before, undone=action == "undo")
+        if edit.changes:
+            workspace.announce(Topic.POINTS, by_image(edit.changes))
+        if edit.marks:
+            workspace.announce(Topic.MARKS, before)
+        if before or any(mark.kind == MarkKind.INTEREST for mark in edit.marks):
+            workspace.announce(Topic.FINDINGS, before)
         return edit
 
-    def commit(self, edit: Edit, action: Action = "do") -> None:
-        """Save a step and then make it. The caller holds the workspace's lock."""
+    def _save(self, edit: Edit, action: Action) -> None:
         workspace = self._workspace
-        workspace.require_writer()
-        if not (edit.changes or edit.decisions or edit.marks) and action == "do":
-            return
-        queue = workspace.queue  # loaded first, because loading it applies whatever the log holds
         labels = {name: workspace.labels.of(name) for name in edit.images()}
         untouched = {name: labels[name].file for name in labels if workspace.log.history(name).imported is None}
-        imports = {name: Import(file.points, file.digest) for name, file in untouched.items()}
-        workspace.log.append(edit, imports, action)
-        changes = _by_image(edit.changes)
-        for name in changes:
-            workspace.labels.apply(name, labels[name], changes[name])
-        queue.follow(edit, undone=action == "undo")
-        if changes:
-            workspace.announce(Topic.POINTS, changes)
-        if edit.marks:
-            workspace.announce(Topic.MARKS, labels)
-        if labels or any(mark.kind == MarkKind.INTEREST for mark in edit.marks):
-            workspace.announce(Topic.FINDINGS, labels)
+        workspace.log.append(edit, {name: Import(file.points, file.digest) for name, file in untouched.items()}, action)
+        for name, changes in by_image(edit.changes).items():
+            workspace.labels.apply(name, labels[name], changes)
 
     def _reverse(self, action: Action, steps: list[int]) -> Undone | None:
         workspace = self._workspace
         if not steps:
             return None
-        edit = self.commit_drafted(lambda: self._reversal(action, steps), action)
+        edit = self.commit(lambda: self._reversal(action, steps), action)
         images, changes = edit.images(), edit.changes
         if len(edit.decisions) == 1:
             finding = edit.decisions[0].finding
@@ -203,7 +202,7 @@ class Editor:
         if gone := [name for name in edit.images() if not workspace.has_image(name)]:
             raise InputError(f"{gone[0]}: is no longer in the data set. Put it back to {action} “{edit.title}”.")
         changes = []
-        for name, own in _by_image(made).items():
+        for name, own in by_image(made).items():
             changes += net(map(_opposite, own, states_of(workspace.points(name), [change.point_id for change in own])))
         return replace(edit, changes=changes)
 
@@ -212,13 +211,13 @@ class Editor:
             self._workspace.points(name)  # merging a changed file may use up ids
             numbered = enumerate(states, self._workspace.log.history(name).next_id)
             changes = [Change(name, point_id, None, state) for point_id, state in numbered]
-            self.commit(Edit(f"Add {_points(changes)}", changes))
+            self.commit(lambda: Edit(f"Add {_points(changes)}", changes))
         return np.array([change.point_id for change in changes], np.int64)
 
     def _mark(self, title: str, mark: Mark) -> None:
         with self._workspace.lock:
             if (self._workspace.log.mark(mark.kind, mark.target) or None) != (mark.value or None):
-                self.commit(Edit(title, marks=[mark]))
+                self.commit(lambda: Edit(title, marks=[mark]))
 
     def _existing(self, name: str, ids: ArrayLike) -> list[tuple[int, PointState]]:
         wanted = np.asarray(ids, np.int64).ravel().tolist()
@@ -266,13 +265,6 @@ def _columns(count: int, **given: ArrayLike | None) -> list[dict[str, Any]]:
         raise InputError("A box's width and height must be finite, and not below zero")
     lists = {name: column.tolist() for name, column in columns.items()}
     return [{name: values[row] for name, values in lists.items()} for row in range(count)]
-
-
-def _by_image(changes: Iterable[Change]) -> dict[str, list[Change]]:
-    groups = defaultdict(list)
-    for change in changes:
-        groups[change.image].append(change)
-    return groups
 
 
 def _opposite(change: Change, now: PointState | None) -> Change:

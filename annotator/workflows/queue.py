@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
@@ -14,7 +14,7 @@ import numpy as np
 
 from annotator import __version__
 from annotator.errors import InputError
-from annotator.labels.edits import Edit, MarkKind
+from annotator.labels.edits import Edit, MarkKind, by_image
 from annotator.labels.findings import Calibration, Finding, ImageAudit, Kind
 from annotator.labels.points import Points
 from annotator.labels.task import Task
@@ -181,30 +181,30 @@ class Queue:
             self._install(name, replace(known, table=table, gamma=gamma, refreshed=basis.edit, points=len(points)))
         self._workspace.announce(Topic.FINDINGS, [name])
 
-    def follow(self, edit: Edit, *, undone: bool) -> None:
-        """Bring the states in line with a step that the log has just taken."""
-        self.changes += 1
-        if any(mark.kind == MarkKind.INTEREST for mark in edit.marks):
-            for name in list(self.audits):
-                self._restate(name)
-        per_image: dict[str, tuple[list, list]] = {name: ([], []) for name in edit.images()}
-        for change in edit.changes:
-            per_image[change.image][0].append(change)
-        for decision in edit.decisions:
-            per_image[decision.finding.image][1].append(decision)
-        for name, (changes, decisions) in per_image.items():
-            if not (audit := self.audits.get(name)):
-                continue
-            if not self._workspace.has_labels(name):
-                self.forget(name)
-            elif undone:
-                self._reopen(name, [made.finding for made in decisions if made.model == self.model])
-            elif edit.marks:
-                self._restate(name)
-            else:
-                states = np.maximum(audit.table.records["state"], settling.decided(audit.table.records, decisions))
-                states[settling.settled(audit.table.records, changes)] = State.CLOSED
-                self._set_states(name, states)
+    def follow(self, edit: Edit, step: int, before: Mapping[str, int], *, undone: bool) -> None:
+        """Bring the states in line with a saved step. `before` are the edit numbers that its images had until then.
+
+        Others may get in between two images, and then the states are worked out from the whole log.
+        """
+        workspace, changes, decisions = self._workspace, by_image(edit.changes), by_image(edit.decisions)
+        everywhere = any(mark.kind == MarkKind.INTEREST for mark in edit.marks)
+        for name in list(self.audits if everywhere else before):
+            with workspace.lock:
+                if not (audit := self.audits.get(name)):
+                    continue
+                made, records = decisions.get(name, []), audit.table.records
+                if not workspace.has_labels(name):
+                    self.forget(name)
+                elif undone:
+                    self._reopen(name, [one.finding for one in made if one.model == self.model])
+                elif edit.marks or (audit.stated, workspace.edit_number(name)) != (before[name], step):
+                    self._restate(name)
+                else:
+                    states = np.maximum(records["state"], settling.decided(records, made))
+                    states[settling.settled(records, changes.get(name, []))] = State.CLOSED
+                    self._set_states(name, states)
+        with workspace.lock:
+            self.changes += 1
 
     def verify(self, name: str, file: LabelFile) -> None:
         """Drop an image's findings if they are of other labels than these."""

@@ -46,6 +46,10 @@ class Entry:
     model: str = field(default="", repr=False)
     labels: str = field(default="", repr=False)  # the digest of the label file that it was made from
 
+    @property
+    def image(self) -> str:
+        return self.finding.image
+
 
 class Listing(NamedTuple):
     """One image's findings with their keys."""
@@ -227,9 +231,9 @@ class View(Sequence[Entry]):
         listing = self._listings[self._columns["image"][key]]
         assert listing
         row = int((listing.keys == key).argmax())
-        record, finding = listing.table.records[row], listing.table.finding(listing.name, row)
-        unsure, note = bool(record["state"] == State.UNSURE), listing.notes.get(row, "")
-        origin = (int(record["edit"]), self._model, listing.labels)
+        records, finding = listing.table.records, listing.table.finding(listing.name, row)
+        unsure, note = records["state"].item(row) == State.UNSURE, listing.notes.get(row, "")
+        origin = (records["edit"].item(row), self._model, listing.labels)
         return Entry(key, finding, float(self.confidence[position]), unsure, note, *origin)
 
     def position(self, entry: Entry) -> int | None:

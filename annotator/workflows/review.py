@@ -1,6 +1,6 @@
 """Deciding on findings, one at a time or many at once."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from annotator.errors import InputError
-from annotator.labels.edits import Change, Decision, Edit, Verdict
+from annotator.labels.edits import Change, Decision, Edit, Verdict, by_image
 from annotator.labels.findings import Finding, Kind
 from annotator.project.finding_table import State, records_of
 from annotator.workflows import settling, standing
@@ -59,11 +59,11 @@ class Review:
         entries = list(self._workspace.queue.view(wanted))
         free = self._unlocked(entries)
         routine = [entry for entry in free if is_routine(entry.finding)]
-        chosen = [entry for group in _by_image(routine) for entry in compatible(group)]
+        chosen = [entry for group in by_image(routine).values() for entry in compatible(group)]
         return Plan(
             tuple(sorted(chosen, key=lambda entry: -entry.confidence)),
             dict(Counter(entry.finding.kind for entry in chosen)),
-            len({entry.finding.image for entry in chosen}),
+            len({entry.image for entry in chosen}),
             sum(1 - entry.confidence for entry in chosen),
             len(entries) - len(free),
             len(free) - len(routine),
@@ -108,30 +108,34 @@ class Review:
         verdict: Verdict = Verdict.REJECTED,
         note: str = "",
     ) -> int:
+        """With `bulk`, the entries are those of a plan, and so compatible already."""
+
         def draft() -> Edit:
             changes: list[Change] = []
             decisions = []
-            for group in _by_image(accept):
-                accepted = compatible(self._standing(group))
+            for group in by_image(accept).values():
+                accepted = self._standing(group) if bulk else compatible(self._standing(group))
                 changes += self._fixes(accepted, at)
                 decisions += [Decision(e.finding, Verdict.ACCEPTED, e.confidence, e.model, bulk=bulk) for e in accepted]
-            for group in _by_image(others):
+            for group in by_image(others).values():
                 decisions += [Decision(e.finding, verdict, e.confidence, e.model, note) for e in self._standing(group)]
             return Edit(title, changes, decisions)
 
-        return len(self._workspace.edit.commit_drafted(draft).decisions)
+        return len(self._workspace.edit.commit(draft).decisions)
 
     def _standing(self, entries: Sequence[Entry]) -> list[Entry]:
         """Of one image's entries. They are judged by themselves, for the queue may have dropped or replaced them."""
-        workspace, name = self._workspace, entries[0].finding.image
+        workspace, name = self._workspace, entries[0].image
         try:
             labels = workspace.labels.of(name)
         except InputError:
             return []
-        records = records_of(entry.finding for entry in entries)
-        records["edit"] = [entry.edit for entry in entries]
         with workspace.lock:
-            states = standing.states(workspace, name, records).tolist()
+            states = [State.OPEN] * len(entries)
+            if workspace.edit_number(name) or workspace.roi():
+                records = records_of(entry.finding for entry in entries)
+                records["edit"] = [entry.edit for entry in entries]
+                states = standing.states(workspace, name, records).tolist()
         return [
             entry
             for entry, state in zip(entries, states, strict=True)
@@ -144,7 +148,7 @@ class Review:
         """Of one image's entries."""
         changes: list[Change] = []
         if entries:
-            name = entries[0].finding.image
+            name = entries[0].image
             with self._workspace.lock:
                 points, next_id = self._workspace.points(name), self._workspace.log.history(name).next_id
             for entry in entries:
@@ -153,15 +157,8 @@ class Review:
         return changes
 
     def _unlocked(self, entries: Sequence[Entry]) -> list[Entry]:
-        locked = set(filter(self._workspace.is_locked, {entry.finding.image for entry in entries}))
-        return [entry for entry in entries if entry.finding.image not in locked]
-
-
-def _by_image(entries: Sequence[Entry]) -> list[list[Entry]]:
-    groups = defaultdict(list)
-    for entry in entries:
-        groups[entry.finding.image].append(entry)
-    return list(groups.values())
+        locked = set(filter(self._workspace.is_locked, {entry.image for entry in entries}))
+        return [entry for entry in entries if entry.image not in locked]
 
 
 def _noun(entry: Entry) -> str:

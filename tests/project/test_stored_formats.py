@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,25 @@ import pytest
 
 from annotator.errors import InputError
 from annotator.labels.findings import Finding, ImageAudit, Kind, Map
-from annotator.project import cache
+from annotator.project import cache, log_file
 from annotator.workflows.history import changes, decisions
 from annotator.workflows.queue import Filter
+from annotator.workflows.spot_check import Answer, checks
 from annotator.workflows.workspace import Workspace
+
+
+SAMPLES = Path(__file__).parent
+
+
+def copied(name, folder):
+    copy = Path(shutil.copytree(SAMPLES / name, folder / "sample"))
+    (copy / "project" / "models" / "1.safetensors").touch()  # weights have a format and a sample of their own
+    return copy
 
 
 @pytest.fixture
 def sample(tmp_path):
-    copy = Path(shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "sample"))
-    (copy / "project" / "models" / "1.safetensors").touch()  # weights have a format and a sample of their own
-    return copy
+    return copied("format_1", tmp_path)
 
 
 def opened(sample, **options):
@@ -59,9 +68,53 @@ def test_a_project_of_format_1_opens_whole(sample):
 
 
 def test_a_project_of_format_2_opens_whole(tmp_path):
-    sample = Path(shutil.copytree(Path(__file__).parent / "format_2", tmp_path / "sample"))
-    (sample / "project" / "models" / "1.safetensors").touch()
-    with opened(sample) as workspace:
+    with opened(copied("format_2", tmp_path)) as workspace:
+        address, points = workspace.address, workspace.points("a.png")
+        assert (address.input_format, address.exif, address.task, address.sequence) == (
+            "csv",
+            "ignore",
+            "counting",
+            True,
+        )
+        assert points.xy.tolist() == [[25, 26], [60, 20], [20, 60], [40.5, 80.25], [5, 90]]
+        assert points.label.tolist() == ["adult", "adult", "child", "child", "adult"]
+        assert points.extra["note"].tolist() == ["hat", "", "", "", "from outside"]
+        assert (points.visibility[2], points.size[3].tolist()) == (1, [8, 9])
+        assert workspace.points("test/b.png").xy.tolist() == [[30, 10], [50, 40]]
+        assert [(row.kind, row.verdict, row.note, row.bulk) for row in decisions(workspace)] == [
+            ("shifted", "accepted", "", False),
+            ("stray", "rejected", "", False),
+            ("missing", "unsure", "ein Schatten? 影", False),
+            ("mismatch", "accepted", "", True),
+        ]
+        assert [row.action for row in changes(workspace)] == ["move", "move", "move", "add", "class", "delete"]
+        assert (workspace.regions("a.png")[0][0].tolist(), workspace.roi()[0][2].tolist()) == ([110, 0], [128, 96])
+        assert (workspace.is_done("test/b.png"), workspace.locked_folders()) == (True, {"test"})
+        (check,) = checks(workspace)
+        assert (check.seen, check.next_patch, check.people) == ([Answer(5, ((25, 26),), ((70, 70),))], 1, ("sample",))
+        finding = Finding("a.png", Kind.MISSING, 110, 80, 0.5, 20.0, "")
+        workspace.queue.put("a.png", ImageAudit((replace(finding, y=40, score=9), finding), np.ones(5), 5, 0.9))
+        wanted, entry = workspace.review.place()
+        assert (wanted, entry.finding) == (Filter(frozenset({Kind.MISSING}), min_confidence=0.25), finding)
+        assert [model.figures["Count error"] for model in workspace.models.all()] == [9, 4.5]
+        assert workspace.models.active.steps == 300
+        assert workspace.edit.redo().title == "Move a point"
+        while workspace.edit.undo():
+            pass
+        assert workspace.points("a.png").extra["note"].tolist() == ["hat", "", "small", "", "from outside"]
+        assert workspace.points("test/b.png").xy.tolist() == [[10, 30], [40, 50]]
+
+
+@pytest.mark.parametrize("version", range(1, log_file.VERSION + 1))
+def test_each_format_has_a_sample_that_uses_every_table(tmp_path, version):
+    with closing(sqlite3.connect(copied(f"format_{version}", tmp_path) / "project" / "edits.sqlite")) as log:
+        assert log.execute("PRAGMA user_version").fetchone() == (version,)
+        for (table,) in log.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
+            assert log.execute(f"SELECT * FROM {table}").fetchone(), table
+
+
+def test_tracks_of_format_2_open_whole(tmp_path):
+    with opened(copied("format_2_tracks", tmp_path)) as workspace:
         points = workspace.points(workspace.names[1])
         assert workspace.task == "tracks"
         assert (points.track.tolist(), points.size.tolist()) == ([1, 2], [[8, 9], [20, 30]])

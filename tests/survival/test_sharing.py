@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from annotator.errors import InputError
-from annotator.workflows import review
-from annotator.workflows.queue import Filter
+from annotator.workflows.queue import Filter, Queue
+from annotator.workflows.review import Review
 from annotator.workflows.workspace import Workspace
 from tests.survival import victims
 from tests.survival.test_killed import WRITING, accepted_in, victim
@@ -67,16 +67,20 @@ def test_training_beside_a_window_adds_a_model_that_the_window_can_use(reopen, c
     assert (window.models.active.steps, window.points("crowd_1.jpg").ids[0]) == (1, 2)
 
 
-def test_an_edit_made_while_many_findings_are_being_accepted_is_respected(workspace, finder, monkeypatch):
-    def edit_meanwhile(entries):
-        if entries and entries[0].finding.image == "b.png" and not workspace.edit.undo_title:
-            other = threading.Thread(target=workspace.edit.add, args=("a.png", (41, 41)))
-            other.start()
-            other.join()
-        return compatible(entries)
+@pytest.mark.parametrize(("owner", "stage"), [(Review, "_fixes"), (Queue, "follow")])
+def test_an_edit_that_gets_in_between_a_bulk_accept_is_respected(workspace, finder, monkeypatch, owner, stage):
+    def after_an_edit(*arguments, **options):
+        monkeypatch.setattr(owner, stage, original)
+        other = threading.Thread(target=workspace.edit.add, args=("a.png", (41, 41)))
+        other.start()
+        other.join(60)
+        assert not other.is_alive(), "the edit has to wait"
+        return original(*arguments, **options)
 
-    finder.put(workspace, finder.missing(40, 40, 5), finder.missing(140, 100, 4), finder.missing(40, 40, 3, "b.png"))
-    plan, compatible = workspace.review.plan(Filter()), review.compatible
-    monkeypatch.setattr(review, "compatible", edit_meanwhile)
-    assert workspace.review.accept_all(plan) == 2
-    assert workspace.points("a.png").xy[6:].tolist() == [[41, 41], [140, 100]]
+    finder.put(workspace, finder.missing(40, 40, 5), finder.missing(140, 100, 4), finder.missing(45, 45, -9))
+    plan, original = workspace.review.plan(Filter(min_confidence=0.5)), getattr(owner, stage)
+    monkeypatch.setattr(owner, stage, after_an_edit)
+    accepted = workspace.review.accept_all(plan)
+    in_order = [[41, 41], [140, 100]] if stage == "_fixes" else [[40, 40], [140, 100], [41, 41]]
+    assert (workspace.points("a.png").xy[6:].tolist(), accepted) == (in_order, len(in_order) - 1)
+    assert not len(workspace.queue.view())
