@@ -18,7 +18,6 @@ from annotator.workflows.queue import Filter
 from annotator.workflows.spot_check import Answer, checks
 from annotator.workflows.workspace import Workspace
 
-
 SAMPLES = Path(__file__).parent
 
 
