@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -131,23 +133,42 @@ def count(folder: Path) -> None:
     print(f"count {folder.name}: {ran}; {counted:,.0f} objects for {labelled:,.0f} points")
 
 
+def seconds_until(done: Callable[[], object]) -> float:
+    began = time.monotonic()
+    while not done():
+        time.sleep(0.005)
+    return time.monotonic() - began
+
+
+def own_peak() -> str:
+    return f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 // 10**6} MB"
+
+
 def edit(folder: Path) -> None:
-    """On the audited image, just opened, as a window does it. Each edit is in a place of its own."""
+    """After `whole`: on the audited image, just opened, as a window does it. Each edit is in a place of its own."""
     with Workspace.open(folder / "data") as workspace:
         background, (name,), times = Background(workspace, "cpu"), workspace.names, []
         background.focus(name)
         for point in np.random.default_rng(0).choice(workspace.points(name).ids, 16, replace=False):
-            began = time.monotonic()
             workspace.edit.delete(name, point)
-            while not is_current(workspace, name):
-                time.sleep(0.005)
-            times.append(time.monotonic() - began)
+            times.append(seconds_until(partial(is_current, workspace, name)))
         background.close()
         for _ in times:
             workspace.edit.undo()
     first, *rest = times
-    print(f"findings follow an edit: {first:.1f} s for the first, which loads the model; then {np.median(rest):.2f} s")
-    print(f"  slowest {max(rest):.2f} s, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 // 10**6} MB")
+    print(f"findings follow an edit: {first:.1f} s for the first, which loads the model")
+    print(f"  then {np.median(rest):.2f} s, and {max(rest):.2f} s at most; {own_peak()}")
+
+
+def window(folder: Path) -> None:
+    """A window's own audit of the image, then each of its maps."""
+    with tempfile.TemporaryDirectory() as project, Workspace.open(folder / "data", project=project) as workspace:
+        background, (name,) = Background(workspace, "cpu"), workspace.names
+        background.focus(name)
+        print(f"background audit: {seconds_until(partial(is_current, workspace, name)):.1f} s, {own_peak()}")
+        for kind in workspace.maps():
+            print(f"  {kind}: {seconds_until(partial(background.map, name, kind)):.1f} s, {own_peak()}")
+        background.close()
 
 
 def make_many(folder: Path, images: int) -> None:
@@ -165,11 +186,9 @@ def make_many(folder: Path, images: int) -> None:
             np.savetxt(folder / f"{number}.txt", xy[((xy > corner) & (xy < corner + size)).all(1)] - corner, fmt="%.2f")
 
 
-def many(verb: str, work: Path, images: int) -> None:
-    data = work / "many" / "data"
-    if not data.exists():
-        make_many(data, images)
-    print(f"{verb} of {images} images: {run(verb, data)}")
+def many(verb: str, work: Path) -> None:
+    data = work / "data"
+    print(f"{verb} of {work.name}: {run(verb, data)}")
     print(f"  nothing changed: {run(verb, data)}")
     moved = Path(shutil.copytree(data, work / f"copied-{verb}" / "data", copy_function=shutil.copyfile))
     print(f"  copied, with new times: {run(verb, moved)}")
@@ -179,7 +198,7 @@ def many(verb: str, work: Path, images: int) -> None:
 
 def resume(verb: str, work: Path) -> None:
     """After `many`, whose file is the one to match."""
-    data = work / "many" / "data"
+    data = work / "data"
     project, uninterrupted = ("--project", work / f"resumed-{verb}"), (data.parent / f"{verb}.csv").read_bytes()
     (data.parent / f"{verb}.csv").unlink()
     for stop in ((12.0, signal.SIGINT), (12.0, signal.SIGKILL), None):
@@ -187,10 +206,25 @@ def resume(verb: str, work: Path) -> None:
     print(f"  the same file as uninterrupted: {(data.parent / f'{verb}.csv').read_bytes() == uninterrupted}")
 
 
+ON_MOSAIC = {
+    "whole": lambda mosaic: audit_and_score(mosaic / "whole"),
+    "tiles": lambda mosaic: audit_and_score(mosaic / "tiles"),
+    "edit": lambda mosaic: edit(mosaic / "whole"),
+    "window": lambda mosaic: window(mosaic / "whole"),
+    "count-whole": lambda mosaic: count(mosaic / "whole"),
+    "count-tiles": lambda mosaic: count(mosaic / "tiles"),
+}
+ON_MANY = {
+    "many": partial(many, "audit"),
+    "resume": partial(resume, "audit"),
+    "count-many": partial(many, "count"),
+    "count-resume": partial(resume, "count"),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    steps = ["whole", "tiles", "edit", "count-whole", "count-tiles", "many", "resume", "count-many", "count-resume"]
-    parser.add_argument("steps", nargs="+", choices=steps)
+    parser.add_argument("steps", nargs="+", choices=[*ON_MOSAIC, *ON_MANY])
     parser.add_argument("--mosaic", choices=MOSAICS, default="mosaic")
     parser.add_argument("--images", type=int, default=5000)
     parser.add_argument("--keep", type=Path, help="a folder for the data, from which later steps can go on")
@@ -198,16 +232,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         work = args.keep or Path(temporary)
         for step in args.steps:
-            verb, _, subject = step.rpartition("-")
-            if subject == "many":
-                many(verb or "audit", work, args.images)
-            elif subject == "resume":
-                resume(verb or "audit", work)
-            else:
-                if not (mosaic := work / args.mosaic).exists():
-                    make_mosaic(args.mosaic, mosaic)
-                measure = edit if step == "edit" else count if verb else audit_and_score
-                measure(mosaic / ("tiles" if subject == "tiles" else "whole"))
+            folder = work / (args.mosaic if step in ON_MOSAIC else f"{args.images}-images")
+            if not folder.exists():
+                make_mosaic(args.mosaic, folder) if step in ON_MOSAIC else make_many(folder / "data", args.images)
+            (ON_MOSAIC | ON_MANY)[step](folder)
             sys.stdout.flush()
 
 
