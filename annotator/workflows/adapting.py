@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -64,7 +65,7 @@ def adapt(
     if not usable:
         cause = "every frame is in a locked folder" if locks else "its images were not found"
         raise InputError(f"{workspace.address.path}: there is nothing to adapt to: {cause}.")
-    return run_training(workspace, "adapt", lambda model, run: _adapted(workspace, usable, chosen, model, run), terms)
+    return run_training(workspace, f"adapt {chosen}", partial(_adapted, workspace, usable, chosen), terms)
 
 
 def _adapted(workspace: Workspace, usable: list[int], recipe: Recipe, start: "Model", run: Run) -> Retrained:
@@ -82,7 +83,11 @@ def _adapted(workspace: Workspace, usable: list[int], recipe: Recipe, start: "Mo
 
     footage = Footage(workspace.dataset.samples)
     outcome = adapting.adapt(
-        start, footage, usable, recipe, budget, seed=run.seed, on_step=run.on_step, should_stop=run.should_stop
+        *(start, footage, usable, recipe, budget),
+        seed=run.seed,
+        checkpoint=run.checkpoint,
+        on_step=run.on_step,
+        should_stop=run.should_stop,
     )
     model, message, after = outcome.model, _verdict(outcome), outcome.after or outcome.before
     if reviewed:

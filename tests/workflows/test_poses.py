@@ -126,6 +126,20 @@ def test_a_joint_is_placed_to_the_scale_of_the_whole_pose_and_only_on_a_pose_of_
     assert norms.belonging(poses)[0].tolist() == [True] * 4 + [False] * 2
 
 
+def test_poses_that_lack_different_joints_are_judged_together_as_each_is_alone(poses):
+    places = np.where(np.random.default_rng(0).random(poses.places.shape) < 0.3, UNLABELLED, poses.places)
+    shapes, alone = Shapes.fitted(places, 2), places[:12, None]
+    assert np.allclose(shapes.log_density(places)[:12], [shapes.log_density(one)[0] for one in alone])
+    assert np.allclose(shapes.guesses(places).spreads[:12], [shapes.guesses(one).spreads[0] for one in alone])
+
+
+def test_by_shape_alone_a_joint_that_often_has_no_label_is_taken_to_be_hidden(poses, norms):
+    places = poses.places.copy()
+    places[::2, 0], places[0, 1] = UNLABELLED, UNLABELLED
+    often, once, *_ = replace(norms, poses=poses._replace(places=places)).overlooked
+    assert often < 0.06 and once == 0.5
+
+
 def test_doubted_labels_are_not_learnt_from_unless_a_person_vouched_for_them(poses, norms):
     spoiled = exchanged(poses.places[:1], "knee")
     spoiled[0, AT["neck"]] += 70

@@ -124,13 +124,14 @@ def test_an_edit_makes_the_frames_within_reach_stale_and_its_undo_current(reopen
     workspace = reopen(track_folder)
     names = [workspace.names[at] for at in (1, workspace.reach, workspace.reach + 1)]
     entries = finder.put(workspace, *(about(workspace, name, "shifted", 0, fix=(9, 9)) for name in names))
-    workspace.review.reject(entries[0])
     assert all(is_current(workspace, name) for name in names)
     workspace.edit.move("01.png", 0, (5, 5))
     workspace = reopen(track_folder)
     assert [is_current(workspace, name) for name in names] == [False, False, True]
     workspace.edit.undo()
     assert all(is_current(workspace, name) for name in names)
+    workspace.review.reject(workspace.queue.find(entries[0].finding))  # which vouches for that box
+    assert not any(is_current(workspace, name) for name in names)
 
 
 def test_a_label_file_changed_outside_makes_its_neighbours_stale(reopen, folder, finder):

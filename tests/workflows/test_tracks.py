@@ -156,7 +156,9 @@ def test_training_leaves_out_the_mistakes_and_the_last_frames(workspace, tmp_pat
 
     monkeypatch.setattr(retraining, "shots_of", spy)
     monkeypatch.setattr(retraining, "_MOST_PLANTINGS", 1)
-    trained = api.train(workspace, out=tmp_path / "tracker.safetensors", steps=4, loss="l2", device="cpu")
+    told, out = [], tmp_path / "tracker.safetensors"
+    trained = api.train(workspace, out=out, steps=4, loss="l2", device="cpu", on_step=told.append)
+    assert told[-1].step == 4 and told[-1].seconds_left > 0  # the check is still to come
     assert learnt[60] == [frame for frame in range(36) if frame not in (*OFFSETS, *GAP)]
     assert trained.steps == 4 and trained.figures["Precision at 20 px"] == 1 and trained.figures["Success AUC"] > 0.7
     assert load_model(trained.path, torch.device("cpu")).task == api.Task.TRACKS

@@ -18,6 +18,8 @@ from annotator.learning.keypoints.poses import Poses
 from annotator.learning.keypoints.prediction import Sightings
 from annotator.learning.model import Model
 
+_FAINT = -2.5  # a score; by shape alone nearly every joint has one a little below
+_MOST_FAINT = 16  # findings in an image, so that the queue does not hold every joint of a crowd
 _SETTLED = 200  # poses, from which more labels would change the norms little
 _GROWTH = 1.25  # below that, they are fitted again when the poses have grown by this factor
 
@@ -57,7 +59,8 @@ class PoseExaminer:
             verdicts = verdicts._replace(places=x.clip(0, width) + 1j * y.clip(0, height))
             for row in range(len(poses.places)):
                 findings += findings_on(row, poses, points, self.skeleton, verdicts, missing, trained=bool(self.finder))
-        return audit_of(findings, points)
+        findings.sort(key=lambda one: -one.score)
+        return audit_of(findings[: sum(one.score > _FAINT for one in findings) + _MOST_FAINT], points)
 
     def _current_norms(self) -> Norms:
         known = len(self._norms.poses.places) if self._norms else 0

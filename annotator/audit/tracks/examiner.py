@@ -22,6 +22,7 @@ _STRETCH = (40, 200)  # frames that are judged at once: fewer where there are ma
 _BOXES = 4000  # in a stretch
 _CONTEXT = 32  # boxes of a track on either side, which are looked at but judged with the next stretch
 _MARGIN = LONGEST + 1  # frames in which they are sought, so that a gap across the border has both its ends
+_AT_ONCE = 64  # tracks, whose maps are all in memory
 _KEPT_BYTES = 300e6
 _KEPT_STRETCHES = 16
 
@@ -87,8 +88,9 @@ class TrackExaminer:
         """Gives those of the `wanted` tracks that the stretch has. None stands for all."""
         numbers = [number for number in stretch.tracks if wanted is None or number in wanted]
         new = [number for number in numbers if number not in stretch.judged]
-        judged = judge(self._viewer, stretch.frames, [stretch.tracks[number] for number in new], should_stop)
-        stretch.judged.update(zip(new, judged, strict=True))
+        for group in (new[first : first + _AT_ONCE] for first in range(0, len(new), _AT_ONCE)):
+            judged = judge(self._viewer, stretch.frames, [stretch.tracks[number] for number in group], should_stop)
+            stretch.judged.update(zip(group, judged, strict=True))
         return numbers
 
     def _read(self, stretch: _Stretch, asked: str, its_points: Points | None) -> None:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -23,6 +24,8 @@ from annotator.learning.training import Budget, Step, train
 _FEWEST_TRIPLES = 4
 _HELD_OUT = (1, 6, 11, 16)  # places among the triples, in the order of reading
 _READING_SHARE = 0.55  # of the time
+_GAP_SHARE, _SCALE_SHARE = 0.3, 0.45  # of that, by when these are chosen; 4K frames are slow to search through
+_AMPLE = 200.0  # seconds on a CPU; with less the windows shrink, so that there are still enough of them
 _MOST_BYTES = 800_000_000
 _FEWEST_OBJECTS = 0.5  # in a frame, on average
 _CHECK_EVERY = 100  # steps with a frozen trunk; three times as many without, where a check costs more
@@ -53,6 +56,7 @@ def adapt(
     budget: Budget,
     *,
     seed: int = 0,
+    checkpoint: Path | None = None,
     on_step: Callable[[Step], None] | None = None,
     should_stop: Callable[[], bool] | None = None,
 ) -> Outcome:
@@ -68,11 +72,16 @@ def adapt(
     def time_used() -> float:
         return (time.monotonic() - began) / reading_time
 
-    sampler = Sampler(footage, usable, lambda: time_used() >= 1 or stopped())
-    gap = recipe.gap or sampler.chosen_gap()
-    start_at_scale, readings = _pinned(start, sampler, gap), []
+    def sampler_until(share: float) -> Sampler:
+        return Sampler(footage, usable, lambda: time_used() >= share or stopped())
+
+    if budget.seconds is not None and budget.seconds < _AMPLE and start.device.type == "cpu":
+        recipe = replace(recipe, window=max(int(recipe.window * (budget.seconds / _AMPLE) ** 0.5), recipe.side))
+    gap = recipe.gap or sampler_until(_GAP_SHARE).chosen_gap()
+    start_at_scale, readings = _pinned(start, sampler_until(_SCALE_SHARE), gap), []
+    triples = sampler_until(1).triples(gap, rng.random())
     ready = time.monotonic()  # choosing the gap and the scale tells nothing of the pace
-    for reading, fullness in _read(start_at_scale, footage, sampler.triples(gap, rng.random()), recipe, rng):
+    for reading, fullness in _read(start_at_scale, footage, triples, recipe, rng):
         readings.append(reading)
         now, done = time.monotonic(), _READING_SHARE * min(max(fullness, time_used()), 1)
         left = (now - ready) * (1 / (_READING_SHARE * min(fullness, 1)) - 1)
@@ -80,7 +89,7 @@ def adapt(
     if stopped():
         return Outcome(start, trouble="it was stopped while the footage was being read")
     if len(readings) < _FEWEST_TRIPLES and time_used() >= 1:
-        return Outcome(start, trouble="there was too little time to find frames in which something moves")
+        return Outcome(start, trouble="there was too little time to read enough frames in which something moves")
     if len(readings) < _FEWEST_TRIPLES:
         return Outcome(start, trouble="the footage is too short, nothing in it moves, or its images are not frames")
     looks = [seen for one in readings for seen in (one.start, one.second) if seen]
@@ -97,6 +106,7 @@ def adapt(
         recipe,
         replace(budget, steps=budget.steps or recipe.steps * len(readings) // recipe.triples),
         rng,
+        checkpoint,
         lambda step: tell(replace(step, fraction=_READING_SHARE + (1 - _READING_SHARE) * step.fraction)),
         stopped,
     )
@@ -109,6 +119,7 @@ def learn(
     recipe: Recipe,
     budget: Budget,
     rng: np.random.Generator,
+    checkpoint: Path | None,
     on_step: Callable[[Step], None],
     should_stop: Callable[[], bool],
 ) -> Outcome:
@@ -148,8 +159,10 @@ def learn(
 
     optimiser = objective.optimiser()
     optimiser.register_step_post_hook(stepped)
-    steps = train(objective, optimiser, batches(), budget, on_step=on_step, should_stop=should_stop)
-    if unchecked:
+    steps = train(
+        objective, optimiser, batches(), budget, checkpoint=checkpoint, on_step=on_step, should_stop=should_stop
+    )
+    if unchecked or (steps and best is None and not trouble):  # a run that was resumed at its end takes no step
         check()
     before = guard.start._replace(counted=guard.start.counted * one)
     if best is None:

@@ -17,7 +17,6 @@ from annotator.learning.counter import DEEPEST_STRIDE, DensityNet
 from annotator.learning.devices import mixed_precision
 from annotator.learning.resizing import padded, resized
 
-_LONGEST_SIDE = 1024  # px as the network takes them; of a larger frame, each triple keeps one window
 _CENTRED_SHARE = 0.75  # crops cut around an object, where the rest fall anywhere
 _FEWEST_LONE = 20  # objects by which to judge the mass of one
 _LONE_TOLERANCE = 0.12
@@ -66,7 +65,7 @@ def read(
     """`scale` brings the frames to the pixels that the counter takes."""
     device, stride = counter.unit.device, counter.stride
     whole = [footage.pixels(frame) for frame in frames]
-    span = np.minimum(whole[0].shape[:2], int(_LONGEST_SIDE / scale))
+    span = np.minimum(whole[0].shape[:2], int(recipe.window / scale))
     top, left = rng.integers(0, np.subtract(whole[0].shape[:2], span) + 1)
     window = np.s_[top : top + span[0], left : left + span[1]]
     pictures = [resized(pixels[window], scale) for pixels in whole]

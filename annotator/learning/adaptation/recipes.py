@@ -16,6 +16,7 @@ class Recipe:
     side: int  # of a crop, px as the network takes them
     triples: int  # that are read, at most
     steps: int  # at most; more only learn those triples by heart
+    window: int = 1024  # px as the network takes them; of a larger frame, each triple keeps a part this wide
     guarded: bool = True  # False only for measuring what the guard prevents
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.spatial import KDTree
 
 from annotator.labels.points import Points
 
@@ -61,15 +62,23 @@ def tracks_in(frames: Sequence[Points | None], trusted: Sequence[np.ndarray | No
         numbers, rows = np.unique(points.track, return_index=True)
         numbers, rows = numbers[numbers >= 0], rows[numbers >= 0]
         xy, size = points.xy[rows], sizes_of(points)[rows]
-        shares = shared_area(xy[:, None], size[:, None], xy, size) / sides(size).prod(1)[:, None]
-        np.fill_diagonal(shares, 0)
         sure = trusted[frame] if trusted else None
         sure = np.zeros(len(rows), bool) if sure is None else sure[rows]
-        parts.append((numbers, np.full(len(rows), frame), xy, size, sure, shares.max(1, initial=0)))
+        parts.append((numbers, np.full(len(rows), frame), xy, size, sure, _covered(xy, size)))
     if not parts:
         return {}
     numbers, *columns = map(np.concatenate, zip(*parts, strict=True))
-    return {number: Track(*columns).take(numbers == number) for number in np.unique(numbers).tolist()}
+    order = np.argsort(numbers, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+    return {int(numbers[rows[0]]): Track(*columns).take(rows) for rows in groups if len(rows)}
+
+
+def _covered(xy: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """The largest share of each box that another covers."""
+    pairs = KDTree(xy).query_pairs(sides(size).max(initial=0), p=np.inf, output_type="ndarray")
+    (one, other), areas = pairs.T, np.zeros(len(xy))
+    np.maximum.at(areas, pairs, shared_area(xy[one], size[one], xy[other], size[other])[:, None])
+    return areas / sides(size).prod(1)
 
 
 def sizes_of(points: Points) -> np.ndarray:
