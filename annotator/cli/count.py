@@ -19,7 +19,7 @@ def count(dataset: DatasetOptions, out: Path | None, **terms: Any) -> None:
     """Count the objects in each image. The labels are used only for the errors."""
     from annotator.workflows import counting
 
-    with dataset.open(keep_results=True) as opened:
+    with dataset.open(keep_results=True, keep_task=False) as opened:
         check_writable(out, opened)
         with image_progress("Counting") as show:
             counts = counting.count(opened, on_progress=show, **terms)
