@@ -6,7 +6,8 @@ import secrets
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import reduce
 from itertools import count
 from pathlib import Path
 
@@ -31,19 +32,18 @@ def locate(dataset: Dataset, *, writing: bool, video: str) -> Path:
     root = dataset.root.resolve()
     inside = _serving(root / FOLDER / _VIDEOS / video if video else root / FOLDER, dataset)
     away = _serving(_away_from(root / video), dataset)
+    writable = _writable(inside) and not (writing and _refuses(inside))
     # A data set that was read-only, or was moved while it was, has left copies of its project behind.
-    known = [folder for folder in (away, inside) if (folder / ORIGIN).exists() or (folder / LOG).exists()]
-    latest, *others = [*known, *_left_behind(dataset)] or [inside]
-    for other in others:
-        if _work_in(latest) < _work_in(other):
-            latest = other
-    if latest == away or (latest == inside and _writable(inside) and not (writing and _refuses(inside))):
-        return latest
-    if not latest.exists():
-        return away
-    if writing:
-        _carry_on(latest, away, dataset)
-    return away if writing else latest
+    copies = [folder for folder in (away, inside) if (folder / ORIGIN).exists() or (folder / LOG).exists()]
+    copies = list(dict.fromkeys(copies + _left_behind(dataset)))
+    if copies in ([], [inside if writable else away]):
+        return inside if writable else away
+    work = {folder: _work_in(folder) for folder in {*copies, inside}}
+    latest = reduce(lambda one, other: other if work[one] < work[other] else one, copies)
+    home = inside if writable and work[inside] <= work[latest] else away
+    if home in copies and work[home] == work[latest]:
+        return home
+    return home if writing and _carry_on(latest, home, dataset) else latest
 
 
 def edits_elsewhere(dataset: Dataset, own: Path) -> list[Problem]:
@@ -94,10 +94,11 @@ def _projects_away() -> Iterator[tuple[Path, Path]]:
 
 
 def _left_behind(dataset: Dataset) -> list[Path]:
-    """The projects of data sets with these very images that are no longer where they were."""
-    gone = [folder for root, folder in _projects_away() if _is_gone(root)]
-    images = origin.fingerprint(dataset) if gone else ""
-    return [folder for folder in gone if origin.read(folder).get("images") == images and origin.serves(folder, dataset)]
+    """The projects in the user's folder for these very images, unless those are still at another place."""
+    root = dataset.root.resolve()
+    free = [folder for theirs, folder in _projects_away() if theirs == root or _is_gone(theirs)]
+    images = origin.fingerprint(dataset) if free else ""
+    return [folder for folder in free if origin.read(folder).get("images") == images and origin.serves(folder, dataset)]
 
 
 def _is_gone(root: Path) -> bool:
@@ -121,21 +122,23 @@ def _work_in(folder: Path) -> set[object]:
     return {*log_file.moments(folder / LOG), *cards}
 
 
-def _carry_on(earlier: Path, folder: Path, dataset: Dataset) -> None:
-    """Copy a project over one that it goes on from. The log comes last, so that a copy cut short is made again."""
+def _carry_on(earlier: Path, folder: Path, dataset: Dataset) -> bool:
+    """Copy a project over one that it goes on from, unless someone is editing ours. Returns whether it did."""
     origin.check_version(earlier)
-    if not (folder / ORIGIN).exists():
-        origin.establish(folder, dataset, {})
-    if not (writer := claim(folder / WRITER)):
-        return
-    files = [*earlier.glob("models/*"), *earlier.glob("backups/**/*"), *earlier.glob("*")]
-    try:
-        for source in sorted(files, key=lambda path: path.name == LOG):
+    origin.check_version(folder)
+    with ExitStack() as claims:
+        if not (folder / ORIGIN).exists():
+            origin.establish(folder, dataset, {})
+        for ours in (folder, earlier) if earlier.is_relative_to(_projects()) else (folder,):
+            if not (writer := claim(ours / WRITER)):
+                return False
+            claims.callback(writer.release)
+        files = [*earlier.glob("models/*"), *earlier.glob("backups/**/*"), *earlier.glob("*")]
+        for source in sorted(files, key=lambda path: path.name == LOG):  # last, so that a copy cut short is made again
             if source.is_file() and source.suffix not in (".lock", ".partial"):
                 with replacing(folder / source.relative_to(earlier)) as draft:
                     shutil.copyfile(source, draft)
-    finally:
-        writer.release()
+    return True
 
 
 def _projects() -> Path:

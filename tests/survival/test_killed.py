@@ -60,10 +60,12 @@ def victim(job, folder):
 
 
 def after_kills(job, folder, share, *, reports, seconds):
-    """The workspace after each kill, which comes up to `seconds` after one of the work's first `reports`."""
+    """The workspace after each kill, which comes up to `seconds` after one of the first `reports` of the work."""
     rng, acknowledged = random.Random(), 0
     for _ in range(round(KILLS * share)):
         with victim(job, folder) as (listen, heard):
+            while listen() == WRITING:  # until its first edit
+                pass
             for _ in range(rng.randint(1, reports)):
                 listen()
             time.sleep(seconds * rng.random() ** 4)  # mostly very soon, when a file is half written
@@ -140,7 +142,7 @@ def test_killed_while_auditing(crowd_folder, tmp_path):
     with Workspace.open(crowd_folder, project=tmp_path / "undisturbed") as workspace:
         write_findings(audit(workspace, device="cpu"), whole := tmp_path / "whole.csv")
         sizes = {name: len(audited.table) for name, audited in workspace.queue.audits.items()}
-    for workspace in after_kills(victims.auditing, crowd_folder, 0.2, reports=9, seconds=1.0):
+    for workspace in after_kills(victims.auditing, crowd_folder, 0.2, reports=8, seconds=0.3):
         check_the_region(workspace)
         assert all(len(audited.table) == sizes[name] for name, audited in workspace.queue.audits.items())
         assert all(places(table) == places(whole) for table in (tmp_path / "out").glob("*.csv"))
@@ -150,7 +152,7 @@ def test_killed_while_auditing(crowd_folder, tmp_path):
 
 
 def test_killed_while_training(crowd_folder, tmp_path):
-    for workspace in after_kills(victims.retraining, crowd_folder, 0.15, reports=22, seconds=0.5):
+    for workspace in after_kills(victims.retraining, crowd_folder, 0.15, reports=16, seconds=0.3):
         check_the_region(workspace)
         listed = [workspace.models.active.path, workspace.models.all()[-1].path]
         for weights in {*listed, *(tmp_path / "out").glob("*.safetensors")}:

@@ -6,6 +6,7 @@ import pytest
 
 from annotator.errors import InputError
 from annotator.workflows.exporting import export, write_back
+from annotator.workflows.workspace import Workspace
 
 
 @pytest.fixture
@@ -104,6 +105,15 @@ def test_edits_follow_a_data_set_that_is_moved_to_and_fro(reopen, folder, protec
     assert reopen(here).edits_elsewhere == []
 
 
+def test_the_project_moves_into_a_data_set_that_has_become_writable(reopen, folder, protect, tmp_path):
+    protect(folder)
+    reopen().edit.delete("a.png", 0)
+    protect(folder, read_only=False)
+    reopen().edit.delete("a.png", 1)
+    assert reopen().edits_elsewhere == []
+    assert left(reopen(shutil.copytree(folder, tmp_path / "laptop"))) == [2, 3, 4, 5]
+
+
 def test_a_copied_data_set_keeps_its_edits_and_findings(reopen, folder, finder):
     workspace = reopen()
     workspace.edit.delete("a.png", 0)
@@ -139,6 +149,8 @@ def test_a_read_only_data_set_that_is_moved_while_open_loses_no_edit(reopen, fol
     workspace = reopen()
     workspace.edit.delete("a.png", 0)
     moved = folder.rename(tmp_path / "moved")
+    with Workspace.open(moved) as second:
+        assert second.read_only and left(second) == [1, 2, 3, 4, 5]
     workspace.edit.delete("a.png", 1)
     assert left(reopen(moved)) == [2, 3, 4, 5]
 

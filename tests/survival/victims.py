@@ -77,7 +77,7 @@ def exporting(workspace, out, saved):
 def auditing(workspace, out, saved):
     number_a_region(workspace)
     saved()
-    write_findings(audit(workspace, device="cpu"), out / "findings.csv")
+    write_findings(audit(workspace, device="cpu", on_progress=lambda _: saved()), out / "findings.csv")
     for name in workspace.names[len(workspace.log.steps) % 2 :: 2]:
         workspace.queue.forget(name)
 
@@ -86,9 +86,8 @@ def retraining(workspace, out, saved):
     training._SAVE_EVERY = 0
     number_a_region(workspace)
     saved()
-    train(
-        workspace, steps=2, device="cpu", out=out / "model.safetensors" if len(workspace.log.steps) % 3 == 0 else None
-    )
+    model = out / "model.safetensors" if len(workspace.log.steps) % 3 == 0 else None
+    train(workspace, steps=2, device="cpu", out=model, on_step=lambda _: saved())
 
 
 def window_that_trains(workspace, out, saved):
