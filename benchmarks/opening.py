@@ -76,7 +76,7 @@ def make_set(folder: Path, format: str, images: int, points: int) -> Path:
 
 def seconds(step: str, root: Path, format: str) -> float:
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, *map(str, STEPS[step](root, format, Path(scratch)))]
+        command = [sys.executable, "-Wignore", *map(str, STEPS[step](root, format, Path(scratch)))]
         start = time.perf_counter()
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return time.perf_counter() - start
@@ -94,6 +94,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for format in options.formats:
             root = make_set(options.keep or Path(scratch), format, options.images, options.points)
+            for path in root.rglob("*.*"):  # so that the disk's speed does not count
+                path.read_bytes()
             times = [f"{seconds(step, root, format):.2f} s" for step in options.steps]
             print(f"| {format} | " + " | ".join(times) + " |", flush=True)
 

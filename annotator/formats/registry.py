@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from annotator.errors import InputError
+from annotator.formats.bulk import fewer_collections
 from annotator.formats.catalogue import CONVERSIONS
 from annotator.formats.opening.assembly import assemble
 from annotator.formats.opening.stored import StoredDataset
@@ -28,7 +29,8 @@ def read_dataset(
     `exif` is "apply" or "ignore", to settle how rotated photos are shown.
     Raises InputError only if nothing can be opened; anything less is among the data set's problems.
     """
-    return assemble(_absolute(path), input_format, None if images is None else _absolute(images), exif)
+    with fewer_collections():
+        return assemble(_absolute(path), input_format, None if images is None else _absolute(images), exif)
 
 
 def write_dataset(

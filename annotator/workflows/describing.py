@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from annotator.errors import InputError
+from annotator.formats.bulk import going_through
 from annotator.imaging.decoding import image_size
 from annotator.labels.dataset import Problem
 from annotator.labels.findings import LabelNoise
@@ -32,6 +33,11 @@ class Description:
 
 def describe(workspace: Workspace) -> Description:
     """Reads every label file, and the header of every image."""
+    with going_through(workspace.dataset.samples):
+        return _described(workspace)
+
+
+def _described(workspace: Workspace) -> Description:
     counts, sizes, doubts, outside = [], [], [], 0
     source = size = None
     classes: Counter[str] = Counter()
@@ -46,8 +52,9 @@ def describe(workspace: Workspace) -> Description:
             if workspace.has_labels(sample.name):
                 points = workspace.points(sample.name)
                 counts.append(len(points))
-                classes.update(() if points.label is None else filter(None, points.label.tolist()))
+                classes.update(() if points.label is None else points.label.tolist())
                 outside += int(((points.xy < 0) | (points.xy > size)).any(axis=1).sum()) if size else 0
+    del classes[""]
     sizes.sort(key=lambda size: size[0] * size[1])
     return Description(
         workspace.dataset.format,

@@ -6,7 +6,9 @@ from itertools import count
 from pathlib import Path
 
 from annotator.errors import InputError
+from annotator.formats.bulk import going_through
 from annotator.formats.registry import EXPORT_FORMATS, write_dataset, write_in_place
+from annotator.formats.saving.common import listed
 from annotator.labels.dataset import Sample
 from annotator.labels.points import Points
 from annotator.project import files
@@ -38,7 +40,7 @@ def export(
     *,
     reload: bool = True,
 ) -> list[str]:
-    """Write every label into the folder `out`, or nothing. Returns what the format could not hold.
+    """Write every label into the folder `out`, or nothing. Returns notes, such as on what the format lost.
 
     `format` is one of EXPORT_FORMATS; the default is the one that was read. `kernel_width` is for density maps.
     With `reload`, changes made to the label files since they were read are merged first.
@@ -48,8 +50,9 @@ def export(
     if not any(map(workspace.has_labels, workspace.names)):
         raise nothing_usable(workspace, "export")
     points_of = Reviewed(workspace)
-    notes = write_dataset(workspace.dataset, points_of, out, format, overwrite, kernel_width, _edited(workspace))
-    return notes + _stranded(workspace)
+    with going_through(workspace.dataset.samples):
+        notes = write_dataset(workspace.dataset, points_of, out, format, overwrite, kernel_width, _edited(workspace))
+        return notes + _copied_broken(workspace) + _stranded(workspace)
 
 
 def write_back(workspace: Workspace) -> WriteBack:
@@ -86,6 +89,22 @@ def _edited(workspace: Workspace) -> list[Sample]:
         for sample in workspace.dataset.samples
         if sample.name in edited or (sample.label_file is None and workspace.has_labels(sample.name))
     ]
+
+
+def _copied_broken(workspace: Workspace) -> list[str]:
+    """An unedited file is copied whatever it holds. One that an audit has seen as it is need not be read again."""
+    audits, broken = workspace.queue.audits, []
+    for sample in workspace.dataset.samples:
+        try:
+            if sample.label_file and sample.source:
+                audit = audits.get(sample.name)
+                if not audit or audit.source.label_stamp != files.stamp(sample.label_file):
+                    workspace.points(sample.name)
+        except InputError as error:
+            workspace.note_problem(sample.name, error)
+            broken.append(workspace.broken[sample.name])
+    names = list(dict.fromkeys(problem.file for problem in broken))
+    return [*map(str, broken), f"Labels that cannot be read were copied as they are: {listed(names)}"] if broken else []
 
 
 def _stranded(workspace: Workspace) -> list[str]:

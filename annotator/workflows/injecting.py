@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annotator.errors import InputError
+from annotator.formats.bulk import going_through
 from annotator.formats.registry import write_dataset
 from annotator.formats.saving.common import size_of
 from annotator.labels.dataset import Sample
@@ -61,7 +62,8 @@ def inject(
         tallies[sample.name] = _tally(clean, spoiled)
         return spoiled
 
-    notes = write_dataset(workspace.dataset, points_of, out, format, overwrite)
+    with going_through(workspace.dataset.samples):
+        notes = write_dataset(workspace.dataset, points_of, out, format, overwrite)
     points, moved, removed, copied = np.sum([(0, 0, 0, 0), *tallies.values()], axis=0).tolist()
     return Injected(points, moved, removed, copied, notes)
 

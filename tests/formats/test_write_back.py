@@ -118,6 +118,16 @@ def test_edits_of_an_image_that_is_gone_are_pointed_out(tmp_path):
         assert "images/1.png: has edits" in export(workspace, tmp_path / "out")[0]
 
 
+@pytest.mark.parametrize("name", ["xy_text", "csv_for_all"])
+def test_a_broken_file_is_copied_and_pointed_out(name, tmp_path):
+    path = read_dataset(build(name, tmp_path / "set", [[[10, 20], [50, 60]], [[30, 40]]])).samples[0].label_file
+    path.write_bytes(path.read_bytes().replace(b"60", b"6O"))
+    with Workspace.open(tmp_path / "set") as workspace:
+        cause, note = export(workspace, tmp_path / "out")
+    assert f"{path.name}: line " in cause and "copied as they are" in note and note.endswith(path.name)
+    assert path.read_bytes() in contents(tmp_path / "out").values()
+
+
 def test_the_command(tmp_path, capsys):
     def status(*arguments):
         with pytest.raises(SystemExit) as caught:

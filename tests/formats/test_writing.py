@@ -200,15 +200,6 @@ def test_an_export_of_the_first_version_opens(tmp_path):
     assert places(tmp_path / "out") == {"a.png": [[1, 2]]}
 
 
-@pytest.mark.parametrize("name", ["xy_text", "csv_for_all"])
-def test_a_broken_file_is_copied_and_pointed_out(name, tmp_path):
-    path = read_dataset(build(name, tmp_path / "set", SETS)).samples[0].label_file
-    path.write_bytes(path.read_bytes().replace(b"60", b"6O"))
-    (note,) = write_dataset(read_dataset(tmp_path / "set"), lambda _: None, tmp_path / "out", edited=[])
-    assert f"{path.name}: was copied as it is, but cannot be read: line " in note
-    assert path.read_bytes() in contents(tmp_path / "out").values()
-
-
 @pytest.mark.parametrize("indent", [None, 2, "\t"])
 @pytest.mark.parametrize("note", ["é😀", float("nan")])
 @pytest.mark.parametrize("escaped", [True, False])

@@ -121,7 +121,7 @@ def open_and_export(root, rng):
     try:
         list(Native(dataset, lambda sample: edits.get(sample.name)).all_files(dataset.samples))
     except InputError as error:  # damage to HDF5's own records may show only once they are written to
-        assert Path(str(error).partition(": ")[0]).read_bytes().startswith(b"MATLAB 7.3"), error
+        assert b"\x89HDF" in Path(str(error).partition(": ")[0]).read_bytes(), error
 
 
 @pytest.mark.parametrize("name", SETS)

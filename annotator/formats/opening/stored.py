@@ -18,11 +18,11 @@ class StoredDataset(Dataset):
     placing: Placing
 
 
-def open_place(placing: Placing, place: Place, file: File | None = None) -> tuple[Document, Picture]:
+def open_place(placing: Placing, place: Place) -> tuple[Document, Picture]:
     """The parsed file of a sample, and its picture in that file. Not to be changed: others share it."""
     if place.document and place.picture:
         return place.document, place.picture
-    document = parse(placing.format, file or File(placing.listing.root / place.file))
+    document = parse(placing.format, File(placing.listing.root / place.file))
     return document, lone_picture(document, place.source)
 
 

@@ -63,6 +63,7 @@ class MatlabDocument(Document):
 
 
 def open_matlab(file: File) -> Matlab:
+    file = File(file.path, file.data)  # not the one that keeps this view: only the collector would free that circle
     with _damage_reported(file):
         return _Version73(file) if file.data[512:516] == b"\x89HDF" else _Version5(file)
 

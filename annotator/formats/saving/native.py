@@ -2,9 +2,8 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from operator import attrgetter
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -13,7 +12,7 @@ from annotator.errors import InputError
 from annotator.formats.opening.listing import folder_of, stem_of
 from annotator.formats.opening.naming import stem_like
 from annotator.formats.opening.placing import Place
-from annotator.formats.opening.recognition import cause_of, parse
+from annotator.formats.opening.recognition import parse
 from annotator.formats.opening.stored import StoredDataset, lone_picture, open_place, points_in
 from annotator.formats.parsing.changes import Changes, Point, each, labels_of
 from annotator.formats.parsing.document import Document, Picture
@@ -55,23 +54,10 @@ class Native:
                 files.update(self._edited(name, edits))
         return {name: data for name, data in files.items() if data != self.originals.get(name)}
 
-    def all_files(self, edited: Sequence[Sample]) -> Iterator[Output]:
-        changed, places = self.changed_files(edited), defaultdict[str, list[Place]](list)
-        known = {sample.name for sample in edited}
-        for place in (place for name, place in self._placing.places.items() if name not in known):
-            places[place.file].append(place)
+    def all_files(self, edited: Iterable[Sample]) -> Iterator[Output]:
+        changed = self.changed_files(edited)
         for name in dict.fromkeys([*self._placing.files, *changed, *self._companions()]):
-            file = File(self._root / name, changed.get(name))
-            yield name, file.data
-            self._note_damage(name, file, places[name])
-
-    def _note_damage(self, name: str, file: File, places: list[Place]) -> None:
-        """Whoever takes the export should know that it holds labels which nobody could review."""
-        try:
-            for place in filter(attrgetter("source"), places):
-                points_in(*open_place(self._placing, place, file))
-        except InputError as error:
-            self.notes.append(f"{name}: was copied as it is, but cannot be read: {cause_of(error, file.path)}")
+            yield name, changed[name] if name in changed else File(self._root / name).data
 
     def _companions(self) -> Iterator[str]:
         paths: dict[Path, None] = {}
