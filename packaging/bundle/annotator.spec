@@ -70,7 +70,7 @@ def source_modes() -> dict[str, str]:
     reading = (
         path for path in home.rglob("*.py") if re.search(rb"install_config_module|@\S*_overload", path.read_bytes())
     )
-    return {"torch": "pyz"} | {module_name(path, home.parent): "pyz+py" for path in reading}
+    return {module_name(path, home.parent): "pyz+py" for path in reading} | {"torch": "pyz"}
 
 
 def slimmed(files: list[Entry]) -> list[Entry]:
