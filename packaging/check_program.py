@@ -27,7 +27,7 @@ FURTHER = (
     "info matlab",
     "export crowds maps --format density-h5",
     "report crowds report.html",
-    "study crowds study --steps 1 --seeds 1 --loss l2 --noise clean",
+    "study crowds study --net mcnn --steps 1 --seeds 1 --loss l2 --noise clean",
     "train poses --steps 1",
     "train track --steps 1",
 )
