@@ -185,6 +185,17 @@ def test_a_failure_while_replacing_puts_back_what_was_there(tmp_path, monkeypatc
     assert contents(tmp_path / "out") == {"images/1.txt": b"mine"}
 
 
+def test_an_interrupted_export_does_not_open_until_it_is_made_again(tmp_path):
+    dataset = read_dataset(build("xy_text", tmp_path / "set", SETS))
+    export(dataset, tmp_path / "out")
+    put(tmp_path / "out" / "UNFINISHED_EXPORT", "")
+    for path in ("out", "out/images", "out/images/1.txt"):
+        with pytest.raises(InputError, match="out: an export into it was interrupted"):
+            read_dataset(tmp_path / path)
+    export(dataset, tmp_path / "out", overwrite=True)
+    assert places(tmp_path / "out") == places(tmp_path / "set")
+
+
 @pytest.mark.parametrize("together", [True, False])
 def test_an_export_finds_its_images_after_a_move(together, tmp_path):
     export(read_dataset(build("xy_text", tmp_path / "old" / "set", SETS)), tmp_path / "old" / "out")

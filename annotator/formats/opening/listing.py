@@ -69,6 +69,9 @@ def list_dataset(path: Path, images: Path | None) -> Listing:
     receipt = read_receipt(folder)
     if receipt and (not listing.images or receipt.format == "dot-map"):
         listing.receipt = receipt
+    unfinished = next((one for one in (folder, *folder.parents) if os.path.lexists(one / UNFINISHED)), None)
+    if unfinished and (listing.receipt or not (listing.images or listing.videos)):  # it is nothing but that export
+        raise InputError(f"{unfinished}: {_INTERRUPTED}")
     if images := images or (listing.receipt.images if listing.receipt else None):
         base = folder if images.is_relative_to(folder) else images
         elsewhere = _walk(base, images)

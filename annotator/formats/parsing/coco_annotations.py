@@ -13,7 +13,8 @@ from annotator.formats.parsing.coco_index import index_coco
 from annotator.formats.parsing.document import attributes, remove, whole_number
 from annotator.formats.parsing.files import File
 
-Annotation = Category = dict[str, Any]
+Annotation = dict[str, Any]
+Category = dict[str, Any]
 View = TypeVar("View")
 
 

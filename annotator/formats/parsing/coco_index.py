@@ -55,7 +55,7 @@ class CocoIndex:
         """Of these annotations, or of all."""
         rows = np.arange(len(self._texts)) if rows is None else rows
         for batch in set((self._firsts.searchsorted(rows, "right") - 1).tolist()) - self._split:
-            texts = _TEXTS.decode(b"[%b]" % self._batches[batch])
+            texts = _TEXTS.decode(_listed(self._batches[batch]))
             self._texts[self._firsts[batch] : self._firsts[batch + 1]] = np.fromiter(texts, object, len(texts))
             self._split.add(batch)
         return self._texts[rows].tolist()
@@ -64,7 +64,7 @@ class CocoIndex:
         """A JSON list of the image's annotations."""
         rows = self.rows.get(image_id, np.empty(0, int))
         self._file.limit(len(rows), MAX_POINTS, "annotations for one image")
-        return b"[%b]" % b",".join(self.texts(rows))
+        return _listed(b",".join(self.texts(rows)))
 
 
 def index_coco(file: File) -> CocoIndex | None:
@@ -88,5 +88,9 @@ def _batch_from(data: bytes, start: int) -> tuple[re.Match[bytes], np.ndarray] |
     return None
 
 
+def _listed(items: bytes | memoryview) -> bytes:
+    return b"".join([b"[", items, b"]"])
+
+
 def _owners_in(batch: memoryview) -> np.ndarray:
-    return np.array([owner.image_id for owner in _OWNERS.decode(b"[%b]" % batch)], np.int64)
+    return np.array([owner.image_id for owner in _OWNERS.decode(_listed(batch))], np.int64)
