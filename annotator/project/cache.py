@@ -17,7 +17,7 @@ from annotator.project.failures import hindrance
 from annotator.project.finding_table import RECORD, FindingTable
 
 CACHE = "cache.sqlite"
-VERSION = 3  # a cache of any other is started again
+VERSION = 4  # a cache of any other is started again
 KEPT_MAPS = 400  # the most recent ones; about 200 kB each for a photo of 1024×768
 GAMMA = np.dtype([("id", "<i8"), ("value", "<f4")])
 
@@ -112,17 +112,16 @@ class Cache:
 
     def _read(self, shelf: str, name: str | None = None) -> dict[str, Any]:
         """All that lies whole on a shelf, or only what has this name."""
-        rows = []
+        whole, damaged = {}, False
         with self._attempt():
             if not self._closed and self._path.exists() and (db := self._connect()):
                 query = (_SELECT, (shelf,)) if name is None else (f"{_SELECT} AND name = ?", (shelf, name))
-                rows = db.execute(*query).fetchall()
-        whole = {
-            key.decode(): msgpack.decode(content)
-            for key, checksum, content in rows
-            if key and content and checksum == _checksum(shelf, key, content)
-        }
-        if len(whole) < len(rows):
+                for key, checksum, content in db.execute(*query):
+                    if key and content and checksum == _checksum(shelf, key, content):
+                        whole[key.decode()] = msgpack.decode(content)
+                    else:
+                        damaged = True
+        if damaged:
             self._on_trouble(_DAMAGED)
         return whole
 
@@ -199,11 +198,11 @@ def _checksum(shelf: str, name: bytes, content: bytes) -> int:
 
 def _row(audit: Audited) -> tuple:
     table, gamma, *figures = vars(audit).values()
-    return (table.records.tobytes(), table.reasons, table.labels, table.details, gamma.tobytes(), *figures)
+    return (table.records.tobytes(), table.texts, table.labels, table.details, gamma.tobytes(), *figures)
 
 
 def _audited(
-    records: bytes, reasons: list, labels: list, details: list, gamma: bytes, source: list, *figures: Any
+    records: bytes, texts: bytes, labels: list, details: list, gamma: bytes, source: list, *figures: Any
 ) -> Audited:
-    table = FindingTable(np.frombuffer(records, RECORD), reasons, labels, details)
+    table = FindingTable(np.frombuffer(records, RECORD), texts, labels, details)
     return Audited(table, np.frombuffer(gamma, GAMMA), Source(*source), *figures)

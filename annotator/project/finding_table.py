@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from math import isnan, nan
 from typing import Any, Self
 
@@ -37,7 +38,7 @@ class State(IntEnum):
 @dataclass(frozen=True, eq=False)
 class FindingTable:
     records: np.ndarray  # (N,) RECORD
-    reasons: list[str]
+    texts: bytes  # the reasons, each ended by a zero; most are never shown, so they get no object each
     labels: list[str]
     details: list[dict | None]
 
@@ -45,28 +46,32 @@ class FindingTable:
     def of(cls, findings: Sequence[Finding], edit: int) -> Self:
         return cls(
             records_of(findings, edit),
-            [finding.reason for finding in findings],
+            _packed(finding.reason for finding in findings),
             [finding.label for finding in findings],
             list(map(_details, findings)),
         )
+
+    @cached_property
+    def _reasons(self) -> list[str]:
+        return self.texts.decode().split("\0")
 
     def __len__(self) -> int:
         return len(self.records)
 
     def take(self, mask: np.ndarray) -> Self:
         rows = np.flatnonzero(mask).tolist()
-        texts = ([column[row] for row in rows] for column in (self.reasons, self.labels, self.details))
-        return type(self)(self.records[mask], *texts)  # type: ignore[arg-type]
+        labels, details = [self.labels[row] for row in rows], [self.details[row] for row in rows]
+        return type(self)(self.records[mask], _packed(self._reasons[row] for row in rows), labels, details)
 
     def in_states(self, states: np.ndarray) -> Self:
         records = self.records.view(np.uint8).copy().view(RECORD)  # far quicker than field by field
         records["state"] = states
-        return type(self)(records, self.reasons, self.labels, self.details)
+        return type(self)(records, self.texts, self.labels, self.details)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
             np.concatenate([self.records, other.records]),
-            self.reasons + other.reasons,
+            self.texts + other.texts,
             self.labels + other.labels,
             self.details + other.details,
         )
@@ -80,7 +85,7 @@ class FindingTable:
             y,
             score,
             spacing,
-            self.reasons[row],
+            self._reasons[row],
             point_id=None if point_id < 0 else point_id,
             partner_id=None if partner_id < 0 else partner_id,
             fix=None if isnan(fix_x) else (fix_x, fix_y),
@@ -100,6 +105,10 @@ def slot_of(instance: int | None, label: str, track: int | None) -> int:
         return 0
     text = f"{track}" if instance is None else f"{instance} {label}"
     return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=7).digest()) + 1
+
+
+def _packed(reasons: Iterable[str]) -> bytes:
+    return "".join(reason.replace("\0", " ") + "\0" for reason in reasons).encode(errors="replace")
 
 
 def _as_tuples(value: object) -> Any:

@@ -40,8 +40,9 @@ class Address:
         return read_dataset(self.path, input_format=plain.input_format, images=self.images, exif=plain.exif)
 
     def plain(self) -> "Address":
-        """With "auto" for the format or the rotation left out, so that what is read the same way looks the same."""
-        return replace(self, **{option: None for option in ("input_format", "exif") if getattr(self, option) == "auto"})
+        """Without "auto" for the format or the rotation, which only keeps a remembered one from being used."""
+        input_format, exif = (None if value == "auto" else value for value in (self.input_format, self.exif))
+        return replace(self, input_format=input_format, exif=exif)
 
     def viewed(self, dataset: Dataset) -> Dataset:
         """As a sequence or not, if the user has said which. Tracks always are one."""

@@ -11,7 +11,6 @@ from cachetools import LRUCache, cached
 from annotator.imaging.decoding import image_size
 from annotator.labels.edits import MarkKind
 from annotator.labels.findings import Map
-from annotator.labels.regions import in_mask
 
 if TYPE_CHECKING:
     from annotator.workflows.workspace import Workspace
@@ -45,8 +44,9 @@ class Interest:
 def count_within(density: Map, mask: np.ndarray | None) -> float:
     if mask is None:
         return float(density.values.sum())
-    centres = (np.indices(density.values.shape).reshape(2, -1).T[:, ::-1] + 0.5) * density.cell
-    return float(density.values.ravel()[in_mask(centres, mask)].sum())
+    sides = zip(density.values.shape, mask.shape, strict=True)
+    centres = (np.minimum((np.arange(cells) + 0.5) * density.cell, pixels - 1).astype(int) for cells, pixels in sides)
+    return float(density.values[mask[np.ix_(*centres)]].sum())
 
 
 @cached(LRUCache(4), lock=threading.Lock())

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, overload
 
 import numpy as np
@@ -86,10 +87,8 @@ class Ranking:
             for item, size, end in zip(tables, sizes, ends, strict=True)
         ]
         if len(keys):
-            present = [item[2] for item in tables if item]
-            records = np.frombuffer(b"".join(table.records.tobytes() for table in present), present[0].records.dtype)
-            labels = [label for table in present for label in table.labels]
-            self._fill(keys, np.repeat(np.arange(len(tables)), sizes), records, labels)
+            images = np.repeat(np.arange(len(tables)), sizes)
+            self._fill(keys, images, [item[2] for item in tables if item])
         self._order, self._unsorted = keys[np.argsort(-self.columns["confidence"][keys])], [keys[:0]]
 
     def replace(self, image: int, name: str, labels: str, table: FindingTable | None) -> None:
@@ -106,7 +105,7 @@ class Ranking:
         self._unsorted.append(new)
         self.listings[image] = Listing(name, labels, table, keys, {}) if table else None
         if table:
-            self._fill(keys, image, table.records, table.labels)
+            self._fill(keys, image, [table])
 
     def restate(self, image: int, table: FindingTable, notes: Mapping[int, str]) -> None:
         """The same findings in other states."""
@@ -165,10 +164,11 @@ class Ranking:
             self.columns = {name: np.resize(column, 2 * self._size) for name, column in self.columns.items()}
         return keys
 
-    def _fill(self, keys: np.ndarray, image: np.ndarray | int, records: np.ndarray, labels: list[str]) -> None:
+    def _fill(self, keys: np.ndarray, image: np.ndarray | int, tables: Sequence[FindingTable]) -> None:
         self.columns["image"][keys] = image
         for name in ("kind", "state", "score"):
-            self.columns[name][keys] = records[name]
+            self.columns[name][keys] = np.concatenate([table.records[name] for table in tables])
+        labels = list(chain.from_iterable(table.labels for table in tables))
         codes = [self._labels.setdefault(label, len(self._labels)) for label in labels] if any(labels) else 0
         self.columns["label"][keys] = codes
         self.columns["confidence"][keys] = self._confidence(keys)
@@ -190,6 +190,7 @@ class View(Sequence[Entry]):
         self.confidence = confidence
         self._columns = ranking.columns
         self._listings = ranking.listings.copy()
+        self._orders: dict[int, np.ndarray] = {}  # by image: what sorts its listing's keys
         self._by_image = by_image
         self._model = model
 
@@ -228,9 +229,11 @@ class View(Sequence[Entry]):
         if isinstance(position, slice):
             return [self[one] for one in range(len(self))[position]]
         key = int(self.keys[position])
-        listing = self._listings[self._columns["image"][key]]
+        listing = self._listings[image := self._columns["image"].item(key)]
         assert listing
-        row = int((listing.keys == key).argmax())
+        if (order := self._orders.get(image)) is None:
+            order = self._orders[image] = listing.keys.argsort(kind="stable")
+        row = order.item(listing.keys.searchsorted(key, sorter=order))
         records, finding = listing.table.records, listing.table.finding(listing.name, row)
         unsure, note = records["state"].item(row) == State.UNSURE, listing.notes.get(row, "")
         origin = (records["edit"].item(row), self._model, listing.labels)
