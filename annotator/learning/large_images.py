@@ -3,10 +3,9 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -29,6 +28,7 @@ MOST_OWN_PIXELS = 25e6  # of an image that is seen at one scale: an ordinary cam
 _MOST_WORKING_PIXELS = 16e6
 _MARGIN = 96  # px at the working scale of context round a part
 _SNAP = 32  # px of the image; cuts for nearby windows then coincide
+_NOTHING_THERE = -20.0  # a logit of the heat map
 _KEPT_BYTES = 200_000_000  # of the latest cuts
 
 
@@ -42,6 +42,23 @@ class Part(NamedTuple):
     prediction: Prediction  # of the cut
 
 
+class _Maps(NamedTuple):
+    """What is kept of a part, in half precision."""
+
+    box: np.ndarray
+    corner: np.ndarray  # of the cut
+    scale: float
+    count: float
+    layers: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, part: Part) -> Self:
+        seen = part.prediction
+        maps = seen.sight._asdict() | {"features": None, "motion": seen.motion}
+        layers = {name: cells[0].half().numpy() for name, cells in maps.items() if cells is not None}
+        return cls(part.box, part.cut[0], seen.scale, seen.count, layers)
+
+
 class LargeImage:
     """Stands in for a `Prediction`, which would take minutes to make and gigabytes to keep. Any thread may call it."""
 
@@ -53,7 +70,7 @@ class LargeImage:
         self._scales = np.full([len(edges) - 1 for edges in self._edges], learnt)  # by column and row
         self._cuts: LRUCache[tuple, Prediction] = LRUCache(_KEPT_BYTES, lambda cut: min(cut.nbytes, _KEPT_BYTES))
         self._lock = threading.Lock()
-        self._maps: dict[_Cell, Part] = {}  # of whole parts, without their features, until they are joined
+        self._maps: dict[_Cell, _Maps] = {}  # of whole parts, until they are joined
         self._whole: Prediction | None = None
 
     @property
@@ -86,8 +103,7 @@ class LargeImage:
                 raise CancelledError
             part = self._part(cell, self._box(cell).clip(low, high), should_stop)
             if not self._whole and (part.box == self._box(cell)).all():
-                maps = part.prediction.sight._replace(features=torch.empty(0))
-                self._maps[cell] = part._replace(prediction=replace(part.prediction, sight=maps))
+                self._maps[cell] = _Maps.of(part)
             yield part
 
     def whole(self, watch: Watch = unwatched) -> Prediction:
@@ -103,15 +119,11 @@ class LargeImage:
     def _box(self, cell: _Cell) -> np.ndarray:
         return np.column_stack([edges[at : at + 2] for edges, at in zip(self._edges, cell, strict=True)])
 
-    def _within(self, corners: np.ndarray) -> np.ndarray:
-        (left, top), (right, bottom) = corners
-        return self._pixels[top:bottom, left:right]
-
     def _scale(self, cell: _Cell) -> float:
         if math.isnan(self._scales[cell]):
             box = self._box(cell)
             xy = None if self._xy is None else self._xy[within(self._xy, box)]
-            self._scales[cell] = working_scale(self._model.gauge, self._within(box), xy)
+            self._scales[cell] = working_scale(self._model.gauge, _crop(self._pixels, box), xy)
         return float(self._scales[cell])
 
     def _part(self, cell: _Cell, box: np.ndarray, should_stop: Callable[[], bool]) -> Part:
@@ -124,7 +136,7 @@ class LargeImage:
                     return Part(box, cut, self._cuts[key])
         snap = 1 if (box == self._box(cell)).all() else _SNAP
         cut = (np.array([np.floor(needed[0] / snap), np.ceil(needed[1] / snap)]) * snap).clip(0, self.size).astype(int)
-        prediction = predict_at(self._model, self._within(cut), scale, should_stop)
+        prediction = predict_at(self._model, _crop(self._pixels, cut), scale, should_stop)
         with self._lock:
             self._cuts[scale, *cut.ravel().tolist()] = prediction
         return Part(box, cut, prediction)
@@ -153,37 +165,33 @@ def within(xy: np.ndarray, corners: np.ndarray) -> np.ndarray:
     return np.asarray(((xy >= corners[0]) & (xy < corners[1])).all(1))
 
 
-def _joined(parts: list[Part], size: tuple[int, int]) -> Prediction:
+def _joined(parts: list[_Maps], size: tuple[int, int]) -> Prediction:
     """At the scale at which the median object was seen."""
-    ranked = sorted(parts, key=lambda part: part.prediction.scale)
-    counts = np.cumsum([part.prediction.count for part in ranked])
-    scale = capped(ranked[np.searchsorted(counts, counts[-1] / 2)].prediction.scale, size)
-    # The shape is even, as it is for any prediction.
-    shape = (1, *(2 * math.ceil(side * scale / STRIDE / 2) for side in size[::-1]))
-    density, heat, error = torch.zeros(shape), torch.full(shape, -20.0), torch.zeros(shape)
-    motion = None if parts[0].prediction.motion is None else torch.zeros(shape)
-    for part in parts:
-        seen = part.prediction
-        layers = [(density, seen.sight.density), (heat, seen.sight.heat), (error, seen.sight.error)]
-        for whole, own in [*layers, (motion, seen.motion)]:
-            if whole is not None and own is not None:
-                _paste(whole[0].numpy(), scale, own[0].numpy(), part, keep_sum=whole is not heat)
-    return Prediction(Sight(torch.empty(0), density, heat, error), scale, size, motion)
+    ranked = sorted(parts, key=lambda part: part.scale)
+    counts = np.cumsum([part.count for part in ranked])
+    scale = capped(ranked[np.searchsorted(counts, counts[-1] / 2)].scale, size)
+    shape = (1, *(math.ceil(side * scale / STRIDE) for side in size[::-1]))
+    maps = {name: torch.full(shape, _NOTHING_THERE if name == "heat" else 0.0) for name in parts[0].layers}
+    for part, (name, whole) in product(parts, maps.items()):
+        _paste(whole[0].numpy(), scale, part, name)
+    motion = maps.pop("motion", None)
+    return Prediction(Sight(torch.empty(0), **maps), scale, size, motion)
 
 
-def _paste(whole: np.ndarray, scale: float, own: np.ndarray, part: Part, *, keep_sum: bool) -> None:
-    def cells(grid: np.ndarray, corners: np.ndarray) -> np.ndarray:
-        (left, top), (right, bottom) = corners
-        return grid[top:bottom, left:right]
-
-    zoom = part.prediction.scale / scale
+def _paste(whole: np.ndarray, scale: float, part: _Maps, layer: str) -> None:
+    own, zoom = part.layers[layer].astype(np.float32), part.scale / scale
     corners = np.rint(part.box * scale / STRIDE).astype(int)
-    if not (target := cells(whole, corners)).size:
+    if not (target := _crop(whole, corners)).size:
         return
     # OpenCV puts the middle of the first cell at 0.
-    origin = (corners[0] + 0.5 - part.cut[0] * scale / STRIDE) * zoom - 0.5
+    origin = (corners[0] + 0.5 - part.corner * scale / STRIDE) * zoom - 0.5
     matrix, flags = np.column_stack([np.eye(2) * zoom, origin]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     target[:] = cv2.warpAffine(own, matrix, target.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    if keep_sum:
-        source = np.rint((part.box - part.cut[0]) * part.prediction.scale / STRIDE).astype(int)
-        target *= cells(own, source).sum() / max(target.sum(), 1e-9)
+    if layer != "heat":  # the others are amounts in a cell, whose sum must stay
+        source = np.rint((part.box - part.corner) * part.scale / STRIDE).astype(int)
+        target *= _crop(own, source).sum() / max(target.sum(), 1e-9)
+
+
+def _crop(grid: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    (left, top), (right, bottom) = corners
+    return grid[top:bottom, left:right]

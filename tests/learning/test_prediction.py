@@ -44,7 +44,8 @@ def test_an_enlarged_image_is_brought_back_to_size(model, scene):
 
 @pytest.mark.parametrize("zoom", [0.5, 1, 3])
 def test_a_thumbnail_gets_the_scale_that_a_look_of_its_own_would_give(model, scene, zoom):
-    small = cv2.resize(scene.pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)[-150:, :170]
+    head = scene.xy[np.linalg.norm(scene.xy - (256, 220), axis=1).argmin()]
+    small = cv2.getRectSubPix(cv2.resize(scene.pixels, None, fx=zoom, fy=zoom), (170, 150), tuple(head * zoom))
     seen, scale = predict(model, small), working_scale(model, small)
     assert seen.scale == scale
     assert np.array_equal(seen.density.values, predict_at(model, small, scale).density.values)
