@@ -31,7 +31,9 @@ MOST_PLAIN_PASSES = 300  # the others start from much less
 # Of the way to the starting weights, which had learnt none of these labels' habits. The trunk and the critic's point
 # layers stay as trained, or fewer duplicates would be found.
 DRAWN_BACK = {"counter.trunk": 0.0, "counter": 0.55, "critic.maps": 0.6}
-CLEAR_GAIN = 0.01  # in average precision; a new model does a little worse on the images that it saw than on others
+# In average precision, beyond what chance explains. The audit is mostly of images that the new model has seen, and
+# there it does worse than on held-out ones.
+CLEAR_GAIN = 0.01
 _READING_SHARE = 0.15  # of the time, for decoding the images and finding their scales
 _LOOKING_SHARE = 0.1  # of the time, that the counter's look at all the chosen images may take
 _PLANTINGS = 0.3  # in the check: as many as this share of the time has looks for; each costs a quarter of one
@@ -141,7 +143,7 @@ def _focused(model: Model, lessons: Sequence[Lesson]) -> Model:
 def _judged(before: Trial, after: Trial, images: int) -> tuple[bool, str]:
     """Whether the new model is better beyond doubt, and that in words."""
     old, new = before.mean_ap(), after.mean_ap()
-    better = new > old + CLEAR_GAIN and after.least_gain(before) > 0
+    better = after.least_gain(before) > CLEAR_GAIN
     where = f"{images} held-out image{'s' * (images > 1)}"
     figures = f"average precision {new:.2f} against {old:.2f} on mistakes planted in {where}"
     return better, verdict(figures, better=better, worse=new < old - CLEAR_GAIN)

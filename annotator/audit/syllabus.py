@@ -63,9 +63,7 @@ def syllabus(
     if not (labelled := sum(len(example.xy) > 0 for example in examples)):
         raise InputError(_NO_POINTS)
     # By name, so that every retraining holds out the same images and no earlier model has seen them.
-    ranked = sorted(
-        examples, key=lambda example: (not len(example.xy), zlib.crc32(example.name.encode(errors="replace")))
-    )
+    ranked = sorted(examples, key=lambda one: (not len(one.xy), zlib.crc32(one.name.encode(errors="replace"))))
     held = math.ceil(HELD_OUT_SHARE * labelled) if labelled >= _FEWEST_IMAGES else 0
     enough = int(np.searchsorted(np.cumsum([len(example.xy) for example in ranked[:held]]), TRIAL_POINTS)) + 1
     rest = sorted(_mixed(ranked[held:labelled], ranked[labelled:]), key=lambda example: not reviewed(example))
@@ -80,9 +78,8 @@ def syllabus(
 
     if held_out and lessons:
         more = trained if trained.taken < len(rest) else None
-        return Syllabus(
-            scales.pieces(lessons, 1), _some(scales.pieces(held_out, 1), checked_area), scales.settings(), more
-        )
+        aside = _some(scales.pieces(held_out, 1), checked_area)
+        return Syllabus(scales.pieces(lessons, 1), aside, scales.settings(), more)
     # The most crowded piece is trained on; with one point in all, it must serve for the check too.
     every = sorted(scales.pieces(lessons + held_out, 2), key=lambda piece: -len(piece.xy))
     aside = [piece for piece in every[1::8] if len(piece.xy)]

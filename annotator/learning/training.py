@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -160,7 +161,8 @@ class _Schedule:
         return due
 
     def seconds_left(self, now: Reached) -> float:
-        gone, gained = now.seconds - self.first.seconds - (self.lost or 0.0), now.fraction - self.first.fraction
-        if now.step > self.first.step + 1 and gained > 0:
-            return gone * (1 - now.fraction) / gained
-        return max((self.budget.seconds or 0.0) - (self.lost or 0.0), 0.0) * (1 - now.fraction)
+        first, budget, lost = self.first, self.budget, self.lost or 0.0
+        if now.step > first.step + 1 and now.fraction > first.fraction:
+            return (now.seconds - first.seconds - lost) * (1 - now.fraction) / (now.fraction - first.fraction)
+        by_steps = lost * budget.steps if budget.steps else math.inf  # the others will be no slower than the first
+        return max(min((budget.seconds or 0.0) - lost, by_steps), 0.0) * (1 - now.fraction)

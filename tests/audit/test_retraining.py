@@ -96,7 +96,7 @@ def tried(skill, seed):
 def test_a_lucky_model_fails_the_check_and_a_better_one_passes():
     pairs = [(tried(1.5, seed), tried(1.45, 100 + seed)) for seed in range(20)]
     assert sum(new.mean_ap() > old.mean_ap() + 0.01 for old, new in pairs) >= 4
-    assert sum(_judged(old, new, 10)[0] for old, new in pairs) <= 1
+    assert sum(_judged(old, new, 10)[0] for old, new in pairs) == 0
     assert all(_judged(tried(1.5, seed), tried(2.0, 100 + seed), 10)[0] for seed in range(3))
 
 

@@ -109,15 +109,20 @@ def kept(workspace):
 
 
 @pytest.mark.parametrize("kind", ["counting", "poses", "tracks", "adapting", "studying"])
-def test_every_kind_of_training_refuses_nan_for_good_and_gets_over_it_once(kind, request, mishap, tmp_path):
+def test_every_kind_of_training_refuses_nan_for_good_gets_over_it_once_and_resumes(kind, request, mishap, tmp_path):
     run = request.getfixturevalue(kind)
     mishap(math.nan, lambda attempt: attempt > 1)
     with pytest.raises(InputError, match="step 2, where its loss was not a number"):
         run()
     assert not [*tmp_path.rglob("models/*.safetensors"), *tmp_path.rglob("*.checkpoint")]
 
-    mishap(math.nan, lambda attempt: attempt == 2)
+    mishap(KeyboardInterrupt(), lambda attempt: attempt == 2)
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    attempts = []
+    mishap(math.nan, lambda attempt: attempts.append(attempt) or attempt == 1)
     done = run()
+    assert attempts == [1, 2, 3]  # one fails, and two steps were left
     if kind == "studying":
         assert math.isfinite(done.results[0].outcome.figures["MAE"])
     else:
