@@ -31,7 +31,8 @@ class History:
         self.next_id = max(self.next_id, change.point_id + 1)
         if not merged:
             self.changes.append((step, change))
-            self.altered.update([change.point_id] * change.alters_columns)
+            if change.alters_columns:
+                self.altered.add(change.point_id)
 
     def adopt(self, imported: Import) -> None:
         self.imported = imported

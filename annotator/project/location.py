@@ -13,10 +13,11 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from annotator.errors import InputError
 from annotator.labels.dataset import Dataset, Problem
 from annotator.project import log_file, origin
 from annotator.project.locking import WRITER, claim
-from annotator.project.log_file import LOG
+from annotator.project.log_file import BACKUP, LOG
 from annotator.project.origin import ORIGIN
 from annotator.saving import replacing
 
@@ -59,12 +60,18 @@ def edits_elsewhere(dataset: Dataset, own: Path) -> list[Problem]:
         ours = {root / sample.name for sample in dataset.samples}
         # With --images, a name is no path from `base`, and the label files alone must tell.
         shared = (base / name in ours or (theirs and not (base / name.partition("#")[0]).exists()) for name in edited)
-        if any(shared) and not log_file.moments(folder / LOG) <= log_file.moments(own / LOG):
+        if any(shared) and not _is_part_of(folder, own):
             opened = (next(iter(theirs)) if len(theirs) == 1 else folder) if base == root else base
             opened = base / record["video"] if record.get("video") else opened
             message = "has edits in a project of its own, which count here only once they are written back from there"
             problems.append(Problem(str(opened), message))
     return problems
+
+
+def _is_part_of(folder: Path, own: Path) -> bool:
+    with suppress(InputError):  # damage in another project keeps nobody from this one
+        return log_file.moments(folder / LOG) <= log_file.moments(own / LOG)
+    return False
 
 
 def _projects_around(root: Path, names: set[str]) -> Iterator[tuple[Path, Path]]:
@@ -134,7 +141,8 @@ def _carry_on(earlier: Path, folder: Path, dataset: Dataset) -> bool:
                 return False
             claims.callback(writer.release)
         files = [*earlier.glob("models/*"), *earlier.glob("backups/**/*"), *earlier.glob("*")]
-        for source in sorted(files, key=lambda path: path.name == LOG):  # last, so that a copy cut short is made again
+        # The log late, so that a copy cut short is made again; and never a backup without its log.
+        for source in sorted(files, key=lambda path: (path.name == BACKUP, path.name == LOG)):
             if source.is_file() and source.suffix not in (".lock", ".partial"):
                 with replacing(folder / source.relative_to(earlier)) as draft:
                     shutil.copyfile(source, draft)

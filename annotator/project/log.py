@@ -95,7 +95,7 @@ class EditLog:
         with suppress(InputError), self._transaction():  # at worst the bookmark is lost
             pass
         if self._needs_backup and not self._snapshot:
-            log_file.back_up(self._db, self.path)
+            log_file.back_up(self._db, self.path, len(self.steps))
         self._db.close()
 
     def append(self, edit: Edit, imports: Mapping[str, Import], action: Action) -> None:

@@ -51,6 +51,7 @@ _FROM_FORMAT_1 = "BEGIN; ALTER TABLE changes ADD COLUMN new_rest TEXT; PRAGMA us
 
 def connect(path: Path, *, snapshot: bool) -> sqlite3.Connection:
     """Open the log for its one writer, or else a private copy of it in memory."""
+    _refuse_emptied(path)
     connection = sqlite3.connect(":memory:" if snapshot else path, timeout=30, check_same_thread=False)
     try:
         if snapshot and path.exists():
@@ -58,8 +59,6 @@ def connect(path: Path, *, snapshot: bool) -> sqlite3.Connection:
                 source.backup(connection)
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         refuse_newer(path, version, VERSION)
-        if not version and path.with_name(BACKUP).exists() and path.exists():
-            raise sqlite3.DatabaseError("it is empty")
         if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise sqlite3.DatabaseError("some of its pages are broken")
         # A rollback journal, because write-ahead logging does not work on network drives.
@@ -72,10 +71,10 @@ def connect(path: Path, *, snapshot: bool) -> sqlite3.Connection:
     return connection
 
 
-def back_up(connection: sqlite3.Connection, path: Path) -> None:
-    """VACUUM reads every row, so a log that was damaged while it was open does not take a sound copy's place."""
+def back_up(connection: sqlite3.Connection, path: Path, steps: int) -> None:
+    """A log that was damaged while it was open never takes a sound copy's place: VACUUM reads every row."""
     with suppress(sqlite3.Error, UnicodeError, InputError):
-        if path.exists():
+        if path.exists() and connection.execute("SELECT count() FROM steps").fetchone() == (steps,):
             with replacing(path.with_name(BACKUP)) as draft:
                 connection.execute("VACUUM INTO ?", (str(draft),))
 
@@ -91,8 +90,17 @@ def edited_images(path: Path) -> list[str]:
 
 
 def moments(path: Path) -> set[float]:
-    """When a person did something. Copies of a log share these up to where they parted."""
-    return set(_glance(path, "SELECT at FROM steps WHERE action != 'merge' UNION ALL SELECT at FROM notes"))
+    """When a person did something. Copies of a log share these up to where they parted.
+
+    One that cannot be read raises InputError, or it would seem to have nothing that an older copy lacks.
+    """
+    try:
+        _refuse_emptied(path)
+        if _column(path, "PRAGMA user_version") in ([], [0]):
+            return set()
+        return set(_column(path, "SELECT at FROM steps WHERE action != 'merge' UNION ALL SELECT at FROM notes"))
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        raise unusable(path, error) from error
 
 
 def unusable(path: Path, error: Exception) -> InputError:
@@ -101,14 +109,26 @@ def unusable(path: Path, error: Exception) -> InputError:
     advice = "Restore it from a backup, or start a new project with --project."
     with suppress(OSError):
         saved = datetime.fromtimestamp(path.with_name(BACKUP).stat().st_mtime)
-        advice = f"{BACKUP} beside it has your work up to {saved:%Y-%m-%d %H:%M}: copy that over it to go on."
+        advice = f"{BACKUP} beside it has your work up to {saved:%Y-%m-%d %H:%M}. "
+        advice += "Copy that over it to go on, or delete both to start again."
     return InputError(f"{path}: the edit log is damaged ({error}), and has been left as it is. {advice}")
 
 
+def _refuse_emptied(path: Path) -> None:
+    """SQLite would take it for a new one, and the edits would be gone without a word."""
+    if path.with_name(BACKUP).exists() and not (path.exists() and path.stat().st_size):
+        raise sqlite3.DatabaseError("it is missing or empty")
+
+
 def _glance(path: Path, query: str) -> list:
-    """One column; empty where there is no log, or it cannot be read now."""
+    """Empty where the log cannot be read now."""
     with suppress(sqlite3.Error, UnicodeDecodeError, OSError):
-        if path.exists():
-            with closing(sqlite3.connect(path, timeout=30)) as log:
-                return [value for (value,) in log.execute(query)]
+        return _column(path, query)
     return []
+
+
+def _column(path: Path, query: str) -> list:
+    if not path.exists():
+        return []
+    with closing(sqlite3.connect(path, timeout=30)) as log:
+        return [value for (value,) in log.execute(query)]

@@ -99,7 +99,8 @@ class Images(Announcer):
         gone = self._lacks_file(name)
         with self.lock:
             known, self.broken[name] = self.broken.get(name), problem
-            self.missing.update([name] * gone)
+            if gone:
+                self.missing.add(name)
         if known != problem:
             self.announce(Topic.PROBLEMS, [name])
 
@@ -109,7 +110,7 @@ class Images(Announcer):
         if message:
             self._notices[file] = Problem(file, message)
         if known != self._notices.get(file):
-            self.announce(Topic.PROBLEMS, [file] * self.has_image(file))
+            self.announce(Topic.PROBLEMS, [file] if self.has_image(file) else [])
 
     def _lacks_file(self, name: str) -> bool:
         sample = self.sample(name)

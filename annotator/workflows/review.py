@@ -41,6 +41,10 @@ class Review:
         """Whether no edit or decision has settled it yet."""
         return bool(self._standing([entry]))
 
+    def standing(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Those that stand, image by image."""
+        return [entry for group in by_image(entries).values() for entry in self._standing(group)]
+
     def accept(self, entry: Entry, at: ArrayLike | None = None) -> bool:
         """`at` is where a missing or shifted point should go, if not where the finding says."""
         return bool(self._decide(f"Accept a {_noun(entry)}", accept=[entry], at=at))
@@ -117,8 +121,7 @@ class Review:
                 accepted = self._standing(group) if bulk else compatible(self._standing(group))
                 changes += self._fixes(accepted, at)
                 decisions += [Decision(e.finding, Verdict.ACCEPTED, e.confidence, e.model, bulk=bulk) for e in accepted]
-            for group in by_image(others).values():
-                decisions += [Decision(e.finding, verdict, e.confidence, e.model, note) for e in self._standing(group)]
+            decisions += [Decision(e.finding, verdict, e.confidence, e.model, note) for e in self.standing(others)]
             return Edit(title, changes, decisions)
 
         return len(self._workspace.edit.commit(draft).decisions)

@@ -108,13 +108,30 @@ def test_a_damaged_log_is_left_alone_and_its_backup_has_every_edit(reopen, folde
     assert workspace.edit.undo().title == "Delete a point"
 
 
-def test_a_log_that_is_damaged_while_open_hides_no_edit_and_spoils_no_backup(reopen):
+def test_a_log_that_is_gone_is_not_started_again_while_its_backup_is_there(reopen):
+    workspace = reopen()
+    workspace.edit.delete("a.png", 0)
+    workspace.close()
+    workspace.log.path.unlink()
+    for read_only in (True, False):
+        with pytest.raises(InputError, match=r"missing or empty.*delete both to start again"):
+            reopen(read_only=read_only)
+    workspace.log.path.with_name("edits-backup.sqlite").unlink()
+    assert len(reopen().points("a.png")) == 6
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [DAMAGE["emptied"], lambda data: overwritten(overwritten(data, 20 * PAGE, 4 * PAGE), 24, 4)],
+    ids=["emptied", "rubbish in its rows"],  # byte 24 counts the writes, so SQLite reads the file again
+)
+def test_a_log_that_is_damaged_while_open_hides_no_edit_and_spoils_no_backup(reopen, damage):
     reopen().edit.add("a.png", np.ones((500, 2)))
     workspace = reopen()
     workspace.edit.delete("b.png", 0)
     backup = workspace.log.path.with_name("edits-backup.sqlite")
     sound = backup.read_bytes()
-    spoil(workspace.log.path, lambda data: overwritten(overwritten(data, 20 * PAGE, 4 * PAGE), 24, 4))
+    spoil(workspace.log.path, damage)
     for _ in range(2):
         with pytest.raises(InputError, match="edit log is damaged"):
             workspace.points("a.png")

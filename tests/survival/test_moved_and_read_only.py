@@ -114,6 +114,19 @@ def test_the_project_moves_into_a_data_set_that_has_become_writable(reopen, fold
     assert left(reopen(shutil.copytree(folder, tmp_path / "laptop"))) == [2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("damaged", [b"", b"rubbish" * 999])
+def test_an_older_copy_never_takes_the_place_of_a_damaged_log(reopen, folder, protect, damaged):
+    for point in (0, 1):
+        protect(folder, read_only=point == 0)
+        reopen().edit.delete("a.png", point)
+    reopen(read_only=True)
+    (log := folder / ".annotator" / "edits.sqlite").write_bytes(damaged)
+    with pytest.raises(InputError, match="damaged"):
+        reopen()
+    shutil.copyfile(log.with_name("edits-backup.sqlite"), log)
+    assert left(reopen()) == [2, 3, 4, 5]
+
+
 def test_a_copied_data_set_keeps_its_edits_and_findings(reopen, folder, finder):
     workspace = reopen()
     workspace.edit.delete("a.png", 0)
