@@ -19,6 +19,7 @@ _PROBE = 480  # px a side at most
 _LEAP = 1.7  # octaves; a larger estimate lies at the end of what the network was taught, and is checked again
 TOLERANCE = 0.55  # octaves within which the model's usual scale is kept
 _CROWDED = 20.0  # px at the working scale; labels closer than this gain from more pixels
+_TIGHT = 12.0
 _MOST_FOR_CROWDING = 1.35
 
 
@@ -37,8 +38,10 @@ def working_scale(model: Model, pixels: np.ndarray, xy: np.ndarray | None = None
         if _is_usual(model, scale):
             scale = model.settings.usual_scale
         if xy is not None and len(xy) >= 20:
-            roomy = _CROWDED / max(float(np.median(spacing(xy))), 0.1)
-            scale = max(scale, min(roomy, scale * _MOST_FOR_CROWDING), min(roomy / 2, 1.0))
+            apart = max(float(np.median(spacing(xy))), 0.1)
+            # Objects this close together cannot be large, whatever others the look fell on.
+            scale = max(scale, min(_TIGHT / apart, model.settings.usual_scale))
+            scale = max(scale, min(_CROWDED / apart, scale * _MOST_FOR_CROWDING))
     return capped(scale, pixels.shape[:2])
 
 

@@ -74,7 +74,10 @@ def write_findings(findings: View, out: Path | str) -> None:
 
 
 def _rows(findings: View) -> Iterator[tuple]:
-    for entry in findings:
+    # Ties in the queue are in the order in which they were found, which an interruption changes.
+    tie = np.cumsum(np.diff(findings.confidence, prepend=np.nan) != 0)
+    for position in np.lexsort((*findings.xy.T, findings.images, tie)).tolist():
+        entry = findings[position]
         found = entry.finding
         # Every digit of a labelled point's place, so that a script can find it again; and of the confidence, for ties.
         x, y = (found.x, found.y) if found.point_id is not None else (round(found.x, 2), round(found.y, 2))

@@ -51,6 +51,12 @@ def test_a_thumbnail_gets_the_scale_that_a_look_of_its_own_would_give(model, sce
     assert np.array_equal(seen.density.values, predict_at(model, small, scale).density.values)
 
 
+def test_labels_that_are_close_together_overrule_a_look_at_large_objects(model, scene):
+    large = cv2.resize(scene.pixels, None, fx=3, fy=3)
+    tight = np.mgrid[:100:6, :100:6].reshape(2, -1).T.astype(float)
+    assert working_scale(model, large) < 1 < model.settings.usual_scale < working_scale(model, large, tight)
+
+
 def test_a_large_image_of_small_objects_is_not_shrunk(model, scene):
     assert working_scale(model, np.tile(scene.pixels, (12, 12, 1))) > 1
 

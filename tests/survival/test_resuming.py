@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from annotator.errors import CancelledError
-from annotator.workflows.auditing import audit
-from annotator.workflows.counting import count
+from annotator.workflows.auditing import audit, write_findings
+from annotator.workflows.counting import count, write_counts
 
 pytestmark = pytest.mark.parametrize("work", [audit, count])
 
@@ -36,8 +36,11 @@ def test_it_resumes_with_the_same_results(reopen, crops, tmp_path, work):
             raise CancelledError
 
     def results(workspace):
-        return [(one.finding, one.confidence) if work is audit else one for one in work(workspace)]
+        (write_findings if work is audit else write_counts)(work(workspace), tmp_path / "out.csv")
+        return (tmp_path / "out.csv").read_text(encoding="utf-8").splitlines()[1:]
 
+    for path in crops.glob("*.txt"):  # points outside their images tie in confidence
+        np.savetxt(path, [*np.loadtxt(path, ndmin=2), *((-50 - step, 9) for step in range(20))])
     with pytest.raises(CancelledError):
         work(reopen(crops), on_progress=stop_after_one)
     assert looked_at(work, reopen(crops)) == 3
