@@ -1,6 +1,5 @@
 """The arithmetic behind the findings and figures for tracks."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -18,10 +17,10 @@ from annotator.learning.tracks.track import Track, overlap, tracks_in
 from annotator.learning.tracks.tracker import STRIDE, as_tracker
 
 
-def steady(frames):
+def steady(frames, side=20.0):
     frames, count = np.array(frames), len(frames)
-    return Track(
-        frames, np.outer(frames, [3.0, 1.0]), np.full((count, 2), 20.0), np.zeros(count, bool), np.zeros(count)
+    return Track.of(
+        frames, np.outer(frames, [3.0, 1.0]), np.full((count, 2), side), np.zeros(count, bool), np.zeros(count)
     )
 
 
@@ -63,9 +62,11 @@ def test_a_jump_is_what_the_steps_round_it_do_not_explain():
     np.testing.assert_allclose(Motion.of(track).jump, expected, atol=1e-9)
 
 
-def test_of_a_large_target_only_the_middle_is_matched():
-    extents = [replace(steady([0]), size=np.full((1, 2), side)).extent[0] for side in (2.0, 40, 80, 200)]
-    assert extents == [8, 40, 64, 130]
+def test_of_a_mostly_large_target_only_the_middle_is_matched_in_every_frame_and_gap():
+    growing = steady(range(5), np.array([[60.0], [60], [60], [200], [200]]))
+    assert growing.extent.tolist() == [60, 60, 60, 200, 200]
+    large = steady([0, 1, 2, 4, 5], 200.0)
+    assert {*large.extent, *bridged(large).extent} == {140}
 
 
 def test_gaps_are_bridged_unless_they_are_long_or_the_rule():

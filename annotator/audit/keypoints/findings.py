@@ -13,6 +13,7 @@ from annotator.labels.skeleton import Skeleton
 from annotator.learning.keypoints.poses import Poses, extents
 
 _LISTED = -5.0  # the lowest score that makes a finding
+_DIGITS = 2  # of what goes into a label file
 
 
 def findings_on(
@@ -31,7 +32,7 @@ def findings_on(
     spacing = float(extents(np.where(rows < 0, places, poses.places[row])[None])[0]) / 4
     finding = partial(Finding, poses.image[row], spacing=spacing, instance=instance if instance >= 0 else None)
     for joint, other in enumerate(skeleton.opposites):
-        name, place = names[joint], complex(places[joint])
+        name, place = names[joint], complex(places[joint].round(_DIGITS))
         if rows[joint] < 0:
             if (score := float(missing[row, joint])) > _LISTED:
                 reason = _missing(name, sighted[joint])

@@ -1,5 +1,6 @@
 """The frames in which a track breaks off, and whether its target can be seen in them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,8 @@ def bridged(track: Track) -> Track:
     short = np.flatnonzero((steps > 1) & (steps <= LONGEST + 1) & (2 * (steps == 1).sum() >= len(steps)))
     frames = np.array([frame for at in short for frame in range(track.frames[at] + 1, track.frames[at + 1])], np.int64)
     xy, size = (track.between(frames, column) for column in (track.xy, track.size))
-    return Track(frames, xy, size, np.zeros(len(frames), bool), np.zeros(len(frames)))
+    matched = np.full(len(frames), track.matched[0])
+    return Track(frames, xy, size, np.zeros(len(frames), bool), np.zeros(len(frames)), matched)
 
 
 def judged_gaps(
@@ -47,5 +49,5 @@ def judged_gaps(
     place = grid.centre_of(np.exp(2 * _SLOPE * (fit - best[:, None])))
     length = last - first - 1
     odds = _SLIP - np.log(length) / 2 + _SLOPE * (best.clip(max=1) - FAINT)
-    moved = Track(boxes.frames, boxes.xy + place * boxes.extent[:, None], boxes.size, boxes.trusted, boxes.covered)
+    moved = replace(boxes, xy=boxes.xy + place * boxes.extent[:, None])
     return Gaps(odds, moved, match[np.arange(len(fit)), fit.argmax(1)], length)

@@ -12,8 +12,8 @@ from annotator.labels.points import Points
 
 POINT_BOX = 24.0  # px a side, for a target that is marked by a point with no box
 _SMALLEST = 8.0  # px; a smaller target is looked at with its surroundings
-_LARGE = 64.0  # px; of a larger target only the middle is matched, or a plain offset would be lost within one cell
-_CORE = 0.65  # of its side, at least
+_LARGE = 90.0  # px; of a target that is mostly larger, a plain offset would be lost within one cell of the maps
+_CORE = 0.7  # of its side is matched, in every frame alike, so that its looks do not change with its size
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,12 @@ class Track:
     size: np.ndarray  # (T, 2) width and height, NaN for a point
     trusted: np.ndarray  # (T,) bool: a person placed or confirmed it
     covered: np.ndarray  # (T,) the largest share of it that another target's box covers
+    matched: np.ndarray  # (T,) the share of its side that is matched, about its centre
+
+    @classmethod
+    def of(cls, frames: np.ndarray, xy: np.ndarray, size: np.ndarray, trusted: np.ndarray, covered: np.ndarray) -> Self:
+        large = np.median(_square_sides(size)) > _LARGE
+        return cls(frames, xy, size, trusted, covered, np.full(len(frames), _CORE if large else 1.0))
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -34,9 +40,8 @@ class Track:
 
     @property
     def extent(self) -> np.ndarray:
-        """(T,) px: the side of the square that is matched, steadied over a few frames. Mostly as large as the box."""
-        whole = median_filter(np.sqrt(sides(self.size).prod(1)), 5, mode="nearest").clip(_SMALLEST)
-        return whole.clip(max=np.maximum(_LARGE, _CORE * whole))
+        """(T,) px: the side of the square that is matched, steadied over a few frames."""
+        return self.matched * median_filter(_square_sides(self.size), 5, mode="nearest").clip(_SMALLEST)
 
     def between(self, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
         """(T, K) values of its boxes, drawn in straight lines to other frames."""
@@ -70,7 +75,7 @@ def tracks_in(frames: Sequence[Points | None], trusted: Sequence[np.ndarray | No
     numbers, *columns = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(numbers, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-    return {int(numbers[rows[0]]): Track(*columns).take(rows) for rows in groups if len(rows)}
+    return {int(numbers[rows[0]]): Track.of(*(column[rows] for column in columns)) for rows in groups if len(rows)}
 
 
 def _covered(xy: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -88,6 +93,10 @@ def sizes_of(points: Points) -> np.ndarray:
 def sides(size: np.ndarray) -> np.ndarray:
     """Widths and heights that can be reckoned with, whatever the file said."""
     return np.abs(np.nan_to_num(size, nan=POINT_BOX)).clip(1)
+
+
+def _square_sides(size: np.ndarray) -> np.ndarray:
+    return np.sqrt(sides(size).prod(1))
 
 
 def shared_area(xy: np.ndarray, size: np.ndarray, other_xy: np.ndarray, other_size: np.ndarray) -> np.ndarray:
