@@ -71,7 +71,10 @@ class Stranger:
         self.where = {"cwd": home, "env": kept | {"HOME": str(home), "PATH": str(home), "HF_HUB_OFFLINE": "1"}}
 
     def run(self, command: str) -> str:
-        return subprocess.check_output([self.program, *command.split()], encoding="utf-8", **self.where)
+        ended = subprocess.run([self.program, *command.split()], capture_output=True, errors="replace", **self.where)
+        if ended.returncode or "Warning: " in ended.stderr:
+            raise SystemExit(f"`annotator {command}` ended with status {ended.returncode}, and said:\n{ended.stderr}")
+        return ended.stdout
 
     def review(self, screenshot: Path) -> None:
         """In the demo: accept a finding, then retrain until there is a checkpoint."""

@@ -68,7 +68,7 @@ def source_modes() -> dict[str, str]:
     """Some of torch's modules read their own source as they load. Only its compilers need that of the rest."""
     home = Path(find_spec("torch").origin).parent
     reading = (
-        path for path in home.rglob("*.py") if re.search(rb"install_config_module|@\S*_overload", path.read_bytes())
+        path for path in home.rglob("*.py") if re.search(rb"install_config_module|\b_overload", path.read_bytes())
     )
     return {module_name(path, home.parent): "pyz+py" for path in reading} | {"torch": "pyz"}
 
