@@ -66,6 +66,7 @@ def measured(tracker: Tracker, tracks: Sequence[tuple[Frames, Track]]) -> dict[s
     figures = []
     for frames, track in tracks:
         pixels = map(frames.pixels, range(track.frames[0], track.frames[-1] + 1))
-        found = np.array(list(follow(tracker, pixels, track.xy[0], track.extent[0])))[track.frames - track.frames[0]]
+        whole = track.extent[0] / track.matched[0]  # from one box alone, a target is told by all of it
+        found = np.array(list(follow(tracker, pixels, track.xy[0], whole)))[track.frames - track.frames[0]]
         figures.append((precision(found, track.xy), success(overlap(found, track.size[0], track.xy, track.size))))
     return dict(zip((PRECISION, SUCCESS), np.mean(figures, 0).tolist(), strict=True))
