@@ -178,7 +178,9 @@ class Cvat(Document):
             return None if picture.key is None else picture
         width, height = picture.size or (0, 0)
         values = {"id": next(self._ids), "name": picture.image, "width": width, "height": height}
-        return replace(picture, key=self._index.add({key: str(value) for key, value in values.items()}))
+        return replace(
+            picture, key=self._index.add({key: _NOT_IN_XML.sub("", str(value)) for key, value in values.items()})
+        )
 
     def _tracked_points(self, tracks: Tracks, frame: int) -> Points:
         found = []

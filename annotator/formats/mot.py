@@ -52,6 +52,8 @@ class Mot(PointTable):
 
     def points(self, picture: Picture) -> Points:
         points = super().points(picture)
+        if points.track is not None and (points.track < 0).any():
+            self.table.numbers(self.rows(picture), [1])  # -1 is no track, but an empty cell is a fault
         if points.label is None:
             return points
         names = {cell: str(number) if (number := whole_number(cell)) >= 0 else cell for cell in set(points.label)}

@@ -1,6 +1,7 @@
 """YOLO: `class cx cy w h`, then for a pose `x y` or `x y visibility` for each joint, as fractions of the image."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from math import isnan
 from pathlib import Path
@@ -56,9 +57,9 @@ class Yolo(Document):
         self.table = number_table(file, _BOX)
         self._rows = self.table.rows()
         self._values = self.table.numbers(self._rows, range(self.table.width))
-        self._settings = settings = _settings_near(file.path.parent, _stamps(file.path.parent))
+        self._settings = settings = _settings_near(folders := tuple(file.path.parents[:3]), _stamps(folders))
         self._classes, tail = settings.classes, self._values[:, _BOX:]
-        flagged = tail.shape[1] % 3 == 0 and np.isin(tail[:, 2::3], (0, 1, 2)).all()
+        flagged = tail.shape[1] % 3 == 0 and {*tail[:, 2::3].ravel().tolist()} <= {0, 1, 2}
         # Joints with no visibility look just like a polygon's corners, so the settings must vouch for them.
         self._step = 2 if tail.shape[1] == 2 * len(settings.joints) > 0 else 3
         if self.table.width < _BOX or not (self._step == 2 or flagged or tail.shape[1] == 3 * len(settings.joints)):
@@ -199,14 +200,18 @@ class Yolo(Document):
         return str(known[0]) if known else label if whole_number(label) >= 0 else ""
 
 
-def _stamps(folder: Path) -> tuple[int, ...]:
-    return tuple(parent.stat().st_mtime_ns for parent in [folder, *folder.parents[:2]] if parent.exists())
+def _stamps(folders: Sequence[Path]) -> tuple[int, ...]:
+    stamps = []
+    for folder in folders:
+        with suppress(OSError):  # that of a new file need not be there yet
+            stamps.append(folder.stat().st_mtime_ns)
+    return tuple(stamps)
 
 
 @lru_cache(maxsize=64)
-def _settings_near(folder: Path, _changed: tuple[int, ...]) -> Settings:
-    """From YAML or classes.txt, here or up to two folders above."""
-    for parent in [folder, *folder.parents[:2]]:
+def _settings_near(folders: tuple[Path, ...], _changed: tuple[int, ...]) -> Settings:
+    """From the first YAML file or classes.txt in these folders that has any."""
+    for parent in folders:
         for path in [*sorted(parent.glob("*.y*ml")), parent / "classes.txt"]:
             try:
                 found = {"names": File(path).text.splitlines()} if path.suffix == ".txt" else read_settings(path)

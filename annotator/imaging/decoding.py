@@ -1,6 +1,7 @@
 """Image files as arrays that can be shown."""
 
 import io
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ IMAGE_SUFFIXES = frozenset(_DECODERS)
 VIDEO_SUFFIXES = frozenset({".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v"})
 MAX_PIXELS = 300_000_000
 Image.MAX_IMAGE_PIXELS = None  # its limit is below a 100-megapixel photo; MAX_PIXELS takes its place
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # of odd tags, which many photos have
 
 _CLIPPED_PERCENT = 0.02  # of a deep image at each end of its range, so that a hot pixel does not darken the rest
 _BACKDROP = (128, 128, 128)  # behind transparent pixels; both dark and light objects show on it

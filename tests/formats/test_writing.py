@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.io import loadmat
+from scipy.io import loadmat, savemat
 
 from annotator.errors import InputError
 from annotator.formats.registry import read_dataset, write_dataset
@@ -42,6 +42,14 @@ def test_shanghaitech_loads_as_training_code_loads_it(tmp_path):
     assert content["image_info"][0, 0][0, 0][0].tolist() == AFTER
     assert content["image_info"][0, 0][0, 0][1].tolist() == [[3]]
     assert content["note"][0] == "KEPT"
+
+
+def test_complex_variables_beside_the_points_are_kept(tmp_path):
+    picture(tmp_path / "set" / "a.png")
+    savemat(tmp_path / "set" / "a.mat", {"annPoints": [[1.0, 2.0]], "spectrum": 1 + 2j})
+    dataset = read_dataset(tmp_path / "set")
+    export(dataset, tmp_path / "out", {"a.png": added(all_points(dataset)["a.png"], (3, 4))})
+    assert loadmat(tmp_path / "out" / "a.mat")["spectrum"] == 1 + 2j
 
 
 def test_matlab_73_stays_73(tmp_path):

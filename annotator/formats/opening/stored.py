@@ -39,12 +39,12 @@ def points_in(document: Document, picture: Picture) -> Points:
     with document.file.read_as(document.title):
         points = document.points(picture)
     for words, column in (("position", points.xy), ("box size", points.size), ("visibility", points.visibility)):
-        if column is not None and (bad := (np.abs(column) > MAX_COORDINATE) | _half_missing(column)).any():
-            row = np.argwhere(bad)[0, 0]
+        if column is None or np.abs(column).max(initial=0) <= MAX_COORDINATE:
+            continue
+        values = column.reshape(len(points), -1)
+        missing = np.isnan(values)  # which a point's whole size or its visibility may be
+        if (bad := (np.abs(values) > MAX_COORDINATE) | (missing != missing[:, ::-1])).any():
+            row = bad.any(axis=1).argmax()
             where = ", ".join(filter(None, [picture.image, f"point {row + 1}"]))
             raise document.file.error(f"{where}: its {words} is {column[row].tolist()}, which is out of range")
     return points
-
-
-def _half_missing(column: np.ndarray) -> np.ndarray | bool:
-    return column.ndim == 2 and np.isnan(column) != np.isnan(column[:, ::-1])

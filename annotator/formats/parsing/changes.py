@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from math import isnan, nan
 from typing import Any, NamedTuple, Self
 
@@ -62,7 +62,7 @@ def from_columns(file: File, where: Callable[[int], str], **columns: Sequence[An
 
 def _as_floats(xs: Sequence[Any], ys: Sequence[Any]) -> np.ndarray | None:
     try:
-        return np.array([xs, ys], np.float64).T.copy()
+        return np.fromiter(map(float, chain(xs, ys)), np.float64, 2 * len(xs)).reshape(2, -1).T.copy()
     except (TypeError, ValueError, OverflowError):
         return None
 

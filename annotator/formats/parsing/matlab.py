@@ -101,9 +101,9 @@ class _Version5(Matlab):
         from scipy.io import loadmat
 
         self._file = file
-        if 0 not in file.data[:4]:  # as SciPy tells it from version 4
-            check_elements(file)
-        found = loadmat(io.BytesIO(file.data), mat_dtype=True)
+        is_complex = 0 not in file.data[:4] and check_elements(file)  # a zero there means version 4
+        # MATLAB stores whole doubles as integers. Having SciPy undo that would drop imaginary parts.
+        found = loadmat(io.BytesIO(file.data), mat_dtype=not is_complex)
         self._variables = {name: value for name, value in found.items() if not name.startswith("__")}
         self._has_objects = "__function_workspace__" in found
         self.names = list(self._variables)

@@ -14,8 +14,9 @@ _PARTS = {1: 0, 2: 2, 3: 3, _SPARSE: 3, 16: 0, _OPAQUE: 1}  # plain elements aft
 _COMPLEX = 1 << 11
 
 
-def check_elements(file: File) -> None:
-    data, at, unpacked = memoryview(file.data), _HEADER_BYTES, 0
+def check_elements(file: File) -> bool:
+    """Returns whether it holds complex numbers."""
+    data, at, unpacked, flags = memoryview(file.data), _HEADER_BYTES, 0, 0
     if not (order := {b"IM": "<", b"MI": ">"}.get(file.data[126:128])):
         raise ValueError("it lacks the header")
     while at < len(data):
@@ -26,12 +27,13 @@ def check_elements(file: File) -> None:
         if kind == _COMPRESSED:
             variable = memoryview(zlib.decompressobj().decompress(variable[8:], MAX_BYTES + 1 - unpacked))
             file.limit(unpacked := unpacked + len(variable), MAX_BYTES, "or more bytes once unpacked")
-        _check_matrices(variable, order)
+        flags |= _check_matrices(variable, order)
+    return bool(flags & _COMPLEX)
 
 
-def _check_matrices(data: memoryview, order: str) -> None:
-    """One after the other, as SciPy goes: some writers miscount the bytes of those that hold others."""
-    at, ends = 0, list[int]()
+def _check_matrices(data: memoryview, order: str) -> int:
+    """In turn, as SciPy goes, since some writers miscount the bytes of those that hold others. Returns all flags."""
+    at, ends, all_flags = 0, list[int](), 0
 
     def plain() -> memoryview:
         nonlocal at
@@ -52,8 +54,10 @@ def _check_matrices(data: memoryview, order: str) -> None:
         if not length:
             continue
         flags, _ = struct.unpack(f"{order}II", plain())
+        all_flags |= flags
         sides, _name, kind = plain(), plain(), flags & 0xFF
         if kind not in (_SPARSE, _OPAQUE) and math.prod(struct.unpack(f"{order}{len(sides) // 4}I", sides)) > len(data):
             raise ValueError("an array claims more values than it has")
         for _ in range(_PARTS.get(kind, 1) + (_SPARSE <= kind < 16 and bool(flags & _COMPLEX))):
             plain()
+    return all_flags

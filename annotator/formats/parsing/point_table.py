@@ -133,12 +133,10 @@ class PointTable(Document):
         for role in {"instance", "track"} & roles.keys():
             found[role] = np.array([whole_number(cell) for cell in rows.column(roles[role])], np.int64)
         extra = {name: _texts(rows, column) for name, column in self.extra_columns.items()}
-        for column in (
-            () if self.table.header else set(range(self.table.width)) - {roles.get(role) for role in _NUMBERS}
-        ):
-            # A row with text would be taken for a title, should an edit make it the first.
-            if not all(map(is_number, set(rows.column(column)) - {""})):
-                self.table.numbers(rows, [column], gaps=True)
+        if not self.table.header:  # a row with text would be taken for a title, should an edit make it the first
+            for column in set(range(self.table.width)) - {roles.get(role) for role in _NUMBERS}:
+                if not all(map(is_number, set(rows.column(column)) - {""})):
+                    self.table.numbers(rows, [column], gaps=True)
         return replace(Points.at(xy / pixel), **found, extra=extra)
 
     @cached_property

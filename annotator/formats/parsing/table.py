@@ -143,7 +143,7 @@ class Table:
             block = self.text[start:end].removesuffix("\n")
             if '"' in block:
                 lines = [match[0].removesuffix("\n") for match in self._record.finditer(block + "\n")]
-                cells += [self._split(line, start) for line in lines]
+                cells += self._split_all(lines, start)
             else:
                 lines, separator = block.split("\n"), None if self.separator == SPACES else self.separator
                 if len(block) > _MAX_LINE:
@@ -194,7 +194,7 @@ class Table:
             return self.error(rows.spans[row][0], f"{name} is {cells[at].strip()!r:.40}, which {cause}")
 
         try:
-            values = np.array(cells, np.float64)
+            values = np.fromiter(map(float, cells), np.float64, len(cells))
         except ValueError:
             values = self._local_numbers(cells, error)
         bad = np.abs(values) > MAX_COORDINATE if gaps else ~(np.abs(values) <= MAX_COORDINATE)
@@ -283,6 +283,14 @@ class Table:
             return split(line, self.separator)
         except csv.Error:
             raise self.error(offset, "a cell in quotes here or just below is too long to be one") from None
+
+    def _split_all(self, lines: list[str], offset: int) -> list[list[str]]:
+        """With one reader, which is three times as fast, unless a quote that is left open joins lines."""
+        with suppress(csv.Error):
+            rows = [*csv.reader(lines, delimiter=self.separator, skipinitialspace=True)]
+            if len(rows) == len(lines) and self.separator != SPACES:
+                return rows
+        return [self._split(line, offset) for line in lines]
 
     def _tidy(self, cells: list[str], span: Span) -> bool:
         """Bring a row to the table's width. False if it is no row of data."""
