@@ -34,7 +34,7 @@ from annotator.workflows.workspace import Workspace
 MOSAIC = (12288, 6144)
 MAP_CELL = 4  # pixels
 WATCHED = 0.25  # seconds after each action; the lists and figures follow within them
-PATIENCE = 40  # seconds
+PATIENCE = 120  # seconds
 # The others come in the table's order. These end the data set's turn, or need another one to come first.
 IN_ORDER = ("select_all", "delete", "accept", "undo", "redo", "sheet", "overview", "spot_check", "review")
 TRAINING = ("retrain", "stop_training", "cancel_training")

@@ -49,7 +49,7 @@ def launch(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) 
         courier.send(lambda: window.notices.post("unexpected", message, trouble=True))
 
     sys.excepthook = report
-    threading.excepthook = lambda failure: report(*failure[:3])
+    threading.excepthook = lambda failure: failure.exc_value and report(failure[0], failure.exc_value, failure[2])
     window.show()
     window.windowHandle().installEventFilter(HeldKeys(window))
     window.activateWindow()

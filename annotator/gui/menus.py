@@ -29,6 +29,7 @@ class Menus:
     def __init__(self, window: "MainWindow") -> None:
         self._window = window
         self._fitted: tuple = ()
+        self._offered: tuple = ()
         self.actions = {name: self._action(command) for name, command in COMMANDS.items()}
         menus: dict[str, QMenu] = {}
         self._menus = menus
@@ -78,16 +79,23 @@ class Menus:
 
     def refresh(self) -> None:
         window, met = self._window, self._window.met()
-        if Needs.DATASET in met and window.desk.session.busy:
+        if window.has_dataset and window.desk.session.busy:
             return
-        unready = self._unready() if Needs.DATASET in met else set()
-        offered = window.review.overlays.offered() if Needs.DATASET in met else []
-        absent = {f"map_{layer}" for layer in MAPS if layer not in offered}
+        for name, command in COMMANDS.items():
+            if command.checked:
+                self.actions[name].setChecked(window.has_dataset and command.checked(window))
+        state: tuple = (met, set(), [], None)
+        if window.has_dataset:
+            state = (met, self._unready(), window.review.overlays.offered(), window.review.editing.chosen_class)
+        if state != self._offered:  # seldom, though this is asked after every key
+            self._offered = state
+            self._offer(*state)
+
+    def _offer(self, met: Needs, unready: set[str], maps: list[str], chosen_class: str | None) -> None:
+        absent = {f"map_{layer}" for layer in MAPS if layer not in maps}
         for name, command in COMMANDS.items():
             self.actions[name].setVisible(command.needs & Needs.NATURE in met and name not in absent)
             self.actions[name].setEnabled(command.needs in met and name not in unready)
-            if command.checked:
-                self.actions[name].setChecked(Needs.DATASET in met and command.checked(window))
         self.toolbar.setVisible(Needs.DATASET in met)
         self._menus["V&ideo"].menuAction().setVisible(Needs.FRAMES in met)
         self._menus["M&aps"].menuAction().setVisible(Needs.MAPS in met)
@@ -95,9 +103,9 @@ class Menus:
         self._maps_button.setEnabled(Needs.IMAGE in met)
         self._class_button.setEnabled(Needs.EDITING in met)
         self.classes.setEnabled(Needs.EDITING in met)
-        chosen = window.review.editing.chosen_class if Needs.DATASET in met else None
         self.classes.setTitle("Joint" if Needs.JOINTS in met else "Class")
-        words = self.toolbar.fontMetrics().elidedText(chosen or self.classes.title(), Qt.TextElideMode.ElideRight, 110)
+        name = chosen_class or self.classes.title()
+        words = self.toolbar.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, 110)
         self._class_button.setText(f" {menu_text(words)}")
         self.fit_toolbar()
 
@@ -118,11 +126,6 @@ class Menus:
 
     def _buttons(self, *names: str) -> list[QToolButton]:
         return [cast(QToolButton, self.toolbar.widgetForAction(self.actions[name])) for name in names]
-
-    def refresh_undo(self) -> None:
-        workspace = self._window.desk.session.workspace
-        for name, title in (("undo", workspace.edit.undo_title), ("redo", workspace.edit.redo_title)):
-            self.actions[name].setEnabled(title is not None and not workspace.read_only)
 
     def _unready(self) -> set[str]:
         """The commands that have nothing to do just now."""

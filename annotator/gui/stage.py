@@ -64,7 +64,8 @@ class Stage(QObject):
                 self.trouble = ""
                 self.view.show_picture(None, self._fresh_scene(), f"Opening {name}…")
                 self.arrived.emit()
-                job.add_done_callback(lambda _: self._courier.send(lambda: self._arrive(job)))
+                # A callback that named `job` would tie its pixels into a cycle, long after they are dropped.
+                job.add_done_callback(lambda done: self._courier.send(lambda: self._arrive(done)))
         self.expect(upcoming)
 
     def prepare(self, names: Sequence[str]) -> Future[Loaded]:

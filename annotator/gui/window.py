@@ -67,6 +67,10 @@ class MainWindow(QMainWindow):
         return self._desk
 
     @property
+    def has_dataset(self) -> bool:
+        return self._desk is not None
+
+    @property
     def review(self) -> ReviewPage:
         return self.desk.review
 
@@ -115,7 +119,7 @@ class MainWindow(QMainWindow):
             desk.changed.connect(self._refresh)
             desk.troubled.connect(self._look_for_dataset)
             self._offer_reopening(workspace)
-            desk.session.edited.connect(self.menus.refresh_undo)  # at once; the rest can follow
+            desk.session.edited.connect(self.menus.refresh)  # so that Undo is ready at once
             desk.session.said.connect(self.say)
         self._refresh()
 

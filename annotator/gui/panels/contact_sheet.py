@@ -118,8 +118,9 @@ class ContactSheet(JudgingPanel):
 
     def _recheck(self) -> None:
         self._checked = len(self.workspace.log.steps)
+        standing = {entry.key for entry in self.workspace.review.standing([tile.entry for tile in self.grid.tiles])}
         for tile in self.grid.tiles:
-            tile.stands = self.workspace.review.stands(tile.entry)
+            tile.stands = tile.entry.key in standing
             if tile.stands and tile.crop:
                 tile.points = self.workspace.points(tile.entry.finding.image)
         self.grid.update()
