@@ -25,6 +25,7 @@ from PIL import Image
 
 from annotator.formats.registry import read_dataset
 from annotator.imaging.decoding import read_image
+from annotator.workflows.auditing import write_findings
 from annotator.workflows.background import Background
 from annotator.workflows.checking import is_current
 from annotator.workflows.workspace import Workspace
@@ -120,9 +121,12 @@ def run(verb: str, dataset: Path, *options: object, stop: tuple[float, signal.Si
     return Ran(time.monotonic() - began, usage.ru_maxrss * 1024 // 10**6, along, used_torch)
 
 
+def score(folder: Path) -> str:
+    return python(YARDSTICK, "score", folder, folder / "audit.csv").strip()
+
+
 def audit_and_score(folder: Path) -> None:
-    ran = run("audit", folder / "data")
-    print(f"{folder.name}: {ran}\n  {python(YARDSTICK, 'score', folder, folder / 'audit.csv').strip()}")
+    print(f"{folder.name}: {run('audit', folder / 'data')}\n  {score(folder)}")
 
 
 def count(folder: Path) -> None:
@@ -168,13 +172,16 @@ def window(folder: Path) -> None:
         print(f"background audit: {seconds_until(partial(is_current, workspace, name)):.1f} s, {own_peak()}")
         for kind in workspace.maps():
             print(f"  {kind}: {seconds_until(partial(background.map, name, kind)):.1f} s, {own_peak()}")
+        seconds_until(lambda: not background.status.running)
         background.close()
+        write_findings(workspace.queue.view(), folder / "audit.csv")
+    print(f"  {score(folder)}")
 
 
-def make_many(folder: Path, images: int) -> None:
+def make_many(images: int, work: Path) -> None:
     """Crops of many sizes round people in part B."""
     rng, dataset = np.random.default_rng(0), read_dataset(PART["B"])
-    folder.mkdir(parents=True)
+    (folder := work / "data").mkdir(parents=True)
     for sample, numbers in zip(dataset.samples, np.array_split(range(images), len(dataset.samples)), strict=True):
         pixels, xy = read_image(sample.source), dataset.read_points(sample).xy
         for number in numbers:
@@ -234,7 +241,8 @@ def main() -> None:
         for step in args.steps:
             folder = work / (args.mosaic if step in ON_MOSAIC else f"{args.images}-images")
             if not folder.exists():
-                make_mosaic(args.mosaic, folder) if step in ON_MOSAIC else make_many(folder / "data", args.images)
+                make = partial(make_mosaic, args.mosaic) if step in ON_MOSAIC else partial(make_many, args.images)
+                make(folder)
             (ON_MOSAIC | ON_MANY)[step](folder)
             sys.stdout.flush()
 
