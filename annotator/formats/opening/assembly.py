@@ -152,7 +152,7 @@ def _in_order(samples: list[Sample], videos: dict[str, tuple[Path, int]]) -> lis
     others, runs = {sample.name: sample for sample in samples}, []
     for video, (source, count) in videos.items():
         names = enumerate(f"{video}#{frame}" for frame in range(count))
-        frames = [others.pop(name, None) or Sample(name, source, None, frame) for frame, name in names]
+        frames = [others.pop(name) if name in others else Sample(name, source, None, at) for at, name in names]
         runs.append((natural_key(video), -1, frames))
     runs += [(natural_key(name.removesuffix(f"#{one.frame}")), one.frame or 0, [one]) for name, one in others.items()]
     return [sample for _, _, run in sorted(runs, key=itemgetter(0, 1)) for sample in run]

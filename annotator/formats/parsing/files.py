@@ -90,10 +90,10 @@ class File:
     def xml(self) -> ElementTree.Element:
         return self.view(_parse_xml)
 
-    def text_bytes(self, text: str) -> bytes:
+    def text_bytes(self, text: str | bytes) -> bytes:
         """Text with this file's line endings and byte order mark."""
         ending = re.search(rb"\r\n?|\n", self.data[:_HEAD])
-        data = text.encode(errors="backslashreplace")
+        data = text.encode(errors="backslashreplace") if isinstance(text, str) else text
         if ending and ending[0] != b"\n":
             data = data.replace(b"\n", ending[0])
         return codecs.BOM_UTF8 + data if self.data.startswith(codecs.BOM_UTF8) else data
@@ -105,13 +105,15 @@ class File:
         compact = not indent and b'":' in head[:200] and b'": ' not in head[:200]
         if self.strict and "\t" not in (indent or ""):  # several times as fast
             data = msgspec.json.encode(content, enc_hook=float)
-            text = (data if compact else msgspec.json.format(data, indent=len(indent or ""))).decode()
+            data = data if compact else msgspec.json.format(data, indent=len(indent or ""))
         else:
             separators, parsed = (",", ":") if compact else None, lambda raw: json.loads(bytes(raw))
-            text = json.dumps(content, indent=indent, separators=separators, ensure_ascii=False, default=parsed)
-        if not text.isascii() and self.data.isascii():
-            text = re.sub(r"[^\0-\x7f]+", lambda letters: json.dumps(letters[0])[1:-1], text)
-        return self.text_bytes(text + "\n" * self.data.endswith((b"\n", b"\r")))
+            data = json.dumps(
+                content, indent=indent, separators=separators, ensure_ascii=False, default=parsed
+            ).encode()
+        if not data.isascii() and self.data.isascii():
+            data = re.sub(rb"[\x80-\xff]+", lambda letters: json.dumps(letters[0].decode())[1:-1].encode(), data)
+        return self.text_bytes(data + b"\n" * self.data.endswith((b"\n", b"\r")))
 
     def xml_text(self) -> str:
         """The XML as it stands now, after the file's own declaration and comments."""
