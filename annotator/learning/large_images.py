@@ -48,7 +48,7 @@ class _Maps(NamedTuple):
     box: np.ndarray
     corner: np.ndarray  # of the cut
     scale: float
-    count: float
+    objects: float
     layers: dict[str, np.ndarray]
 
     @classmethod
@@ -168,7 +168,7 @@ def within(xy: np.ndarray, corners: np.ndarray) -> np.ndarray:
 def _joined(parts: list[_Maps], size: tuple[int, int]) -> Prediction:
     """At the scale at which the median object was seen."""
     ranked = sorted(parts, key=lambda part: part.scale)
-    counts = np.cumsum([part.count for part in ranked])
+    counts = np.cumsum([part.objects for part in ranked])
     scale = capped(ranked[np.searchsorted(counts, counts[-1] / 2)].scale, size)
     shape = (1, *(math.ceil(side * scale / STRIDE) for side in size[::-1]))
     maps = {name: torch.full(shape, _NOTHING_THERE if name == "heat" else 0.0) for name in parts[0].layers}
