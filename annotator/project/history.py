@@ -25,8 +25,11 @@ class History:
     decisions: list[tuple[int, Decision]] = field(default_factory=list)  # with their steps, undone ones among them
     altered: set[int] = field(default_factory=set)  # the points of which more was changed than place and class
     next_id: int = FIRST_ADDED_ID
+    revised: int = 0  # the last step that changed a point once more, and so may have taken an earlier change back
 
     def record(self, step: int, change: Change, *, merged: bool) -> None:
+        if change.point_id in self.states:
+            self.revised = step
         self.states[change.point_id] = change.after
         self.next_id = max(self.next_id, change.point_id + 1)
         if not merged:

@@ -193,13 +193,14 @@ class Queue:
                 if not (audit := self.audits.get(name)):
                     continue
                 made, records = decisions.get(name, []), audit.table.records
+                in_turn = (audit.stated, workspace.edit_number(name)) == (before.get(name), step)
                 if not workspace.has_labels(name):
                     self.forget(name)
                 elif undone:
                     self._reopen(name, [one.finding for one in made if one.model == self.model])
-                elif edit.marks or (audit.stated, workspace.edit_number(name)) != (before[name], step):
+                elif edit.marks or not in_turn or workspace.log.history(name).revised == step:
                     self._restate(name)
-                else:
+                else:  # it can only close findings
                     states = np.maximum(records["state"], settling.decided(records, made))
                     states[settling.settled(records, changes.get(name, []))] = State.CLOSED
                     self._set_states(name, states)

@@ -11,7 +11,7 @@ from math import dist
 from pathlib import Path
 
 import numpy as np
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from PIL import Image
@@ -246,6 +246,7 @@ TestRandomSessions.settings = settings(
     stateful_step_count=50,
     deadline=None,
     database=None,
+    phases=[Phase.generate],  # shrinking a session takes many minutes
     derandomize=not SESSIONS,
     suppress_health_check=list(HealthCheck),
 )

@@ -115,6 +115,12 @@ def test_an_edit_by_hand_retires_what_it_settles_and_no_more(workspace, finder):
     assert shown(workspace) == list(findings)
 
 
+def test_a_finding_is_open_again_when_the_point_that_settled_it_is_taken_away_by_hand(workspace, finder):
+    finder.put(workspace, finding := finder.missing(40, 40))
+    workspace.edit.delete("a.png", workspace.edit.add("a.png", (41, 41)))
+    assert shown(workspace) == [finding]
+
+
 def test_a_rejection_outlives_a_restart_the_cache_and_another_model(reopen, finder, folder):
     workspace = reopen()
     for entry in finder.put(workspace, finder.missing(40, 40), finder.on("duplicate", 0, partner_id=1)):
