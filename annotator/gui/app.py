@@ -6,7 +6,6 @@ import logging
 import signal
 import sys
 import threading
-from types import TracebackType
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
@@ -43,13 +42,14 @@ def launch(workspace: Workspace | None, *, device: str = "auto", seed: int = 0) 
     window = MainWindow(workspace, device, seed)
     courier = Courier(window)
 
-    def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        sys.__excepthook__(kind, error, trace)
-        message = explain(error)
-        courier.send(lambda: window.notices.post("unexpected", message, trouble=True))
+    def report(error: BaseException | None) -> None:
+        if error:
+            sys.__excepthook__(type(error), error, error.__traceback__)
+            message = explain(error)
+            courier.send(lambda: window.notices.post("unexpected", message, trouble=True))
 
-    sys.excepthook = report
-    threading.excepthook = lambda failure: failure.exc_value and report(failure[0], failure.exc_value, failure[2])
+    sys.excepthook = lambda _, error, __: report(error)
+    threading.excepthook = lambda failure: report(failure.exc_value)
     window.show()
     window.windowHandle().installEventFilter(HeldKeys(window))
     window.activateWindow()

@@ -1,6 +1,8 @@
 """What is around the review: opening, problems with files, the menus, and what is remembered."""
 
+import gc
 import threading
+import weakref
 from collections import Counter
 from unittest.mock import Mock
 
@@ -221,6 +223,19 @@ def test_a_held_key_neither_passes_for_a_new_press_nor_runs_on_behind_the_user(w
     assert not dropped(release, 1560, 9900)
     assert dropped(press, 1560, 9900)
     assert not dropped(press, 1600, 9999)
+
+
+def test_a_picture_is_no_larger_than_its_pixels_and_is_freed_without_the_collector(window, hand, monkeypatch, qtbot):
+    monkeypatch.setattr("annotator.gui.stage.wait", lambda *_: Mock(done=False))  # as for a large image
+    hand.press("PgDown")
+    assert hand.view.picture.nbytes == window.session.workspace.pixels("crowd_2.jpg").nbytes
+    picture = weakref.ref(hand.view.picture)
+    gc.disable()  # as the program has it
+    try:
+        window.show_workspace(None)
+        qtbot.waitUntil(lambda: picture() is None)
+    finally:
+        gc.enable()
 
 
 def test_about_says_which_device_is_used_and_does_not_wait_for_it(window, qtbot, monkeypatch):
