@@ -120,17 +120,15 @@ def taught(readings: Sequence[Reading], stride: int, one: float) -> list[Reading
                 for seen, at in [(reading.start, side + 1), (reading.second, side)]
             )
             best = teacher.better_of(first, second, stride)
-            pair.append(torch.stack([teacher.completed(best, reading.changed, stride), best.heat, first.heat]))
+            pair.append(torch.stack([teacher.completed(best, reading.changed, stride), best.heat]))
             found, before = found + float(pair[-1][0].sum()), before + float(first.density.sum())
         maps.append(torch.stack(pair))
     gain = found / max(before, 1e-6)
-    belief = float(np.interp(gain, (_DOUBTED_GAIN, _BELIEVED_GAIN), (0, 1)))
-    level = belief + (1 - belief) / gain
-    # The higher of two looks would also make the critic surer of whatever merely resembles an object.
-    wanted = [torch.stack([pair[:, 0] * level, pair[:, 2].lerp(pair[:, 1], belief)], 1) for pair in maps]
+    believed = 1 + (gain - 1) * np.interp(gain, (_DOUBTED_GAIN, _BELIEVED_GAIN), (0, 1))
+    level = torch.tensor([believed / gain, 1], dtype=torch.float32)[:, None, None]
     return [
-        replace(reading, triple=reading.triple._replace(wanted=own))
-        for reading, own in zip(readings, wanted, strict=True)
+        replace(reading, triple=reading.triple._replace(wanted=wanted * level))
+        for reading, wanted in zip(readings, maps, strict=True)
     ]
 
 
