@@ -180,7 +180,7 @@ def time_everything(folder: Path) -> None:
 
 
 def demo(scratch: Path) -> None:
-    folder = make_demo()
+    folder = make_demo(scratch / "demo")
     subprocess.run([sys.executable, "-m", "annotator", "audit", folder], check=True, capture_output=True)
     time_everything(folder)
 
