@@ -91,7 +91,7 @@ class Jobs:
                 identity = workspace.image_identity(name)
                 pixels = workspace.pixels(name) if wanted else workspace.decode(name)
                 seen = inspector.look(name, pixels, identity, self._stop_for(name, inspector))
-            if seen.is_large:  # at once, so that edits are followed while the rest is worked on
+            if seen.is_large and inspector.is_far_behind(name):  # at once, so that others can tell a long job
                 self._keep(predictions, name, seen, wanted)
             if needs_audit(workspace, name):
                 inspector.catch_up(name, seen, watch)

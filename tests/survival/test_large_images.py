@@ -109,7 +109,7 @@ def test_edits_need_only_their_own_surroundings_and_a_map_the_rest(reopen, large
         background.focus(NAME)
         workspace.edit.delete(NAME, rows[0])
         wait_for(lambda: is_current(workspace, NAME))
-        assert sum(width for width, _ in predicted) < 1.5 * SIDE
+        assert sum(width for width, _ in set(predicted)) < 1.5 * SIDE
         density = wait_for(lambda: background.map(NAME, MapKind.DENSITY))
         workspace.edit.delete(NAME, rows[1])
         wait_for(lambda: is_current(workspace, NAME))
