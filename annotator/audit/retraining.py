@@ -34,6 +34,10 @@ DRAWN_BACK = {"counter.trunk": 0.0, "counter": 0.55, "critic.maps": 0.6}
 # In average precision, beyond what chance explains. The audit is mostly of images that the new model has seen, and
 # there it does worse than on held-out ones.
 CLEAR_GAIN = 0.01
+# The share of redraws that may fall short of that. On a new kind of object, refusing the new model in error costs far
+# more than taking it. The signs of one, in a first retraining, are a large lead or a count error that has halved.
+_UNLUCKY, _UNLUCKY_ON_NEW_OBJECTS = 0.05, 0.2
+_LARGE_LEAD = 0.05
 _READING_SHARE = 0.15  # of the time, for decoding the images and finding their scales
 _LOOKING_SHARE = 0.1  # of the time, that the counter's look at all the chosen images may take
 _PLANTINGS = 0.3  # in the check: as many as this share of the time has looks for; each costs a quarter of one
@@ -76,7 +80,8 @@ def retrain(start: Model, examples: Sequence[Example], run: Run) -> Retrained:
         predictions = _recounted(network.counter.unit, held_out, predictions)
     after = trial(model, held_out, predictions, rounds)
     model = Model(network, replace(model.settings, lines=after.lines(fresh.settings.lines)))
-    return Retrained(model, steps, *_judged(before, after, len(held_out)), after.figures(), before.figures())
+    judgement = _judged(before, after, len(held_out), first_time="loss" not in start.settings.notes)
+    return Retrained(model, steps, *judgement, after.figures(), before.figures())
 
 
 def _trained(fresh: Model, plan: Syllabus, noise: Noise, run: Run, timed: TimedRun, closing: float) -> int:
@@ -140,10 +145,11 @@ def _focused(model: Model, lessons: Sequence[Lesson]) -> Model:
     return Model(model.network, replace(model.settings, notes=model.settings.notes | {"blur": blur}))
 
 
-def _judged(before: Trial, after: Trial, images: int) -> tuple[bool, str]:
+def _judged(before: Trial, after: Trial, images: int, *, first_time: bool = False) -> tuple[bool, str]:
     """Whether the new model is better beyond doubt, and that in words."""
     old, new = before.mean_ap(), after.mean_ap()
-    better = after.least_gain(before) > CLEAR_GAIN
+    new_objects = first_time and (new - old > _LARGE_LEAD or after.count_error < before.count_error / 2)
+    better = after.least_gain(before, _UNLUCKY_ON_NEW_OBJECTS if new_objects else _UNLUCKY) > CLEAR_GAIN
     where = f"{images} held-out image{'s' * (images > 1)}"
     figures = f"average precision {new:.2f} against {old:.2f} on mistakes planted in {where}"
     return better, verdict(figures, better=better, worse=new < old - CLEAR_GAIN)

@@ -100,6 +100,21 @@ def test_a_lucky_model_fails_the_check_and_a_better_one_passes():
     assert all(_judged(tried(1.5, seed), tried(2.0, 100 + seed), 10)[0] for seed in range(3))
 
 
+def test_a_first_retraining_gets_the_benefit_of_the_doubt_only_with_signs_of_new_objects():
+    pairs = [(tried(1.5, seed), tried(1.6, 100 + seed)) for seed in range(20)]
+
+    def passing(pairs, **when):
+        return {number for number, (old, new) in enumerate(pairs) if _judged(old, new, 10, **when)[0]}
+
+    miscounted = [(old._replace(count_error=9), new) for old, new in pairs]
+    assert (
+        passing(miscounted) == passing(pairs) < passing(pairs, first_time=True) < passing(miscounted, first_time=True)
+    )
+    assert all(
+        pairs[number][1].mean_ap() > pairs[number][0].mean_ap() for number in passing(miscounted, first_time=True)
+    )
+
+
 def test_with_no_time_nothing_is_checked_or_trained(model, monkeypatch):
     monkeypatch.setattr("annotator.audit.retraining.trial", None)
     outcome = retrain(model, [example(0)], Run(Budget(seconds=0.01)))

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from annotator.audit.chance import least_gain
 from annotator.audit.keypoints.appearance import Accuracy
 from annotator.audit.keypoints.finder import Finder
 from annotator.audit.keypoints.norms import Norms
@@ -31,8 +32,10 @@ class Result(NamedTuple):
     located: dict[str, float]  # how close its joints come to the labels
     poses: int
 
-    def mean_ap(self, rival: "Result") -> float:
-        precisions = [own.average_precision(rival.ranked[kind]) for kind, own in self.ranked.items()]
+    def mean_ap(self, rival: "Result", counts: np.ndarray | None = None) -> float:
+        """`counts` says how many times each pose is taken; once by default."""
+        counts = np.ones(self.poses) if counts is None else counts
+        precisions = [own.average_precision(rival.ranked[kind], counts) for kind, own in self.ranked.items()]
         return float(np.mean(precisions)) if precisions else 0.0
 
     def figures(self, rival: "Result") -> dict[str, float]:
@@ -82,7 +85,7 @@ class Check:
 
 
 def judged(before: Result, after: Result, steps: int) -> tuple[bool, str]:
-    """Whether the new model is the better, and that in words."""
+    """Whether the new model is the better, and that in words. A trained one gives way only beyond chance."""
     if not steps:
         return False, NO_TIME
     old, new = before.mean_ap(after), after.mean_ap(before)
@@ -92,4 +95,9 @@ def judged(before: Result, after: Result, steps: int) -> tuple[bool, str]:
     assert after.finder and after.finder.accuracy
     if np.median(after.finder.accuracy.errors) > _BLIND:
         return False, f"The new model has not learnt to find the joints, so the one in use stays: {figures}."
-    return new > old, verdict(figures, better=new > old, worse=new < old)
+    better = new > old
+    if better and before.finder:
+        better = (
+            least_gain(lambda counts: after.mean_ap(before, counts) - before.mean_ap(after, counts), after.poses) > 0
+        )
+    return better, verdict(figures, better=better, worse=new < old)

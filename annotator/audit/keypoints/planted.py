@@ -23,13 +23,16 @@ class Ranked(NamedTuple):
     scores: np.ndarray
     planted: np.ndarray
     doubted: np.ndarray  # it was found wrong before anything was planted
+    pose: np.ndarray  # the row of the pose that it is in
     repeats: int  # how often each label came up
 
-    def average_precision(self, rival: "Ranked") -> float:
-        """What both took for a mistake of the labels' own is no false alarm."""
+    def average_precision(self, rival: "Ranked", counts: np.ndarray) -> float:
+        """Each pose is taken `counts` times. What both took for a mistake of the labels' own is no false alarm."""
         fair = self.planted | ~(self.doubted & rival.doubted)
-        hits = self.planted[fair][np.argsort(-self.scores[fair], kind="stable")]
-        return float((hits.cumsum() / np.arange(1, len(hits) + 1))[hits].mean())
+        order = np.argsort(-self.scores, kind="stable")
+        listed = (counts[self.pose] * fair)[order]
+        hits = listed * self.planted[order]
+        return float(hits @ (hits.cumsum() / listed.cumsum().clip(1)) / max(hits.sum(), 1))
 
     def line(self) -> Line:
         """From raw scores to honest ones. The labels' own mistakes are true cases that nobody planted."""
@@ -68,5 +71,6 @@ def trial(judge: Judge, poses: Poses, looks: Looks | None) -> dict[Kind, Ranked]
         (Kind.SWAPPED, verdicts.swapped, swapped, before.swapped, np.isfinite(verdicts.swapped) & first),
     ]:
         if planted.any():
-            results[kind] = Ranked(scores[candidates], planted[candidates], unplanted[rows][candidates] > 0, repeats)
+            doubted, pose = unplanted[rows][candidates] > 0, rows[np.nonzero(candidates)[0]]
+            results[kind] = Ranked(scores[candidates], planted[candidates], doubted, pose, repeats)
     return results

@@ -67,7 +67,8 @@ def retrain(start: Model, examples: Sequence[Example], data: Survey, run: Run) -
         return Retrained(old, 0, False, NO_TIME, before.figures())
     new = Model(tracker, Settings(NET, notes={"loss": method.loss or LOSSES[0]}))
     after = check(new.frozen, held, plantings)
-    return Retrained(new, steps, *judged(before, after, checked), after.figures(), before.figures())
+    better, message = judged(before, after, checked, trained=old is start)
+    return Retrained(new, steps, better, message, after.figures(), before.figures())
 
 
 def _cleaned(
