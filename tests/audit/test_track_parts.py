@@ -111,11 +111,23 @@ def test_the_benchmarks_figures():
     assert success(np.array([0, 1 / 3])) == pytest.approx(7 / 42)
 
 
+def checked(skill, seed=0):
+    hit = np.arange(180) % 3 == 0
+    score = skill * (hit - 0.5) + np.random.default_rng(seed).normal(size=180)
+    return Result(score, hit, np.arange(180) // 12, {PRECISION: 1.0, SUCCESS: 0.5})
+
+
+@pytest.mark.parametrize("trained", [False, True])
 @pytest.mark.parametrize(
-    ("after", "words"),
-    [((0.95, 0.3), "passed"), ((0.9, 0.1), "passed"), ((0.9, 0.3), "not clearly"), ((0.8, 0.1), "worse")],
+    ("before", "after", "words"),
+    [(1, 4, "passed"), (8, 12, "passed"), (12, 8, "not clearly"), (4, 1, "worse")],
 )
-def test_the_check_goes_by_the_ranking_and_then_by_the_confidences(after, words):
-    following = {PRECISION: 1.0, SUCCESS: 0.5}
-    better, message = judged(Result(0.9, 0.2, following), Result(*after, following), 30)
+def test_the_check_goes_by_the_ranking_and_then_by_the_confidences(before, after, words, trained):
+    better, message = judged(checked(before), checked(after, 1), 60, trained=trained)
     assert words in message and better == (words == "passed")
+
+
+def test_luck_does_not_replace_a_trained_tracker():
+    pairs = [(checked(8, seed), checked(8, seed + 10)) for seed in range(10)]
+    first, again = (sum(judged(*pair, 60, trained=trained)[0] for pair in pairs) for trained in (False, True))
+    assert first >= 3 and again <= 1
