@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 _REDRAWS = 200
-_UNLUCKY = 0.05  # the share of the redraws that may fall below the least gain
+UNLUCKY = 0.05  # the share of the redraws that may fall below the least gain
 _FEWEST_PARTS = 5  # fewer agree by chance too often
 
 
-def least_gain(gain: Callable[[np.ndarray], float], parts: int) -> float:
+def least_gain(gain: Callable[[np.ndarray], float], parts: int, unlucky: float = UNLUCKY) -> float:
     """The gain that chance does not explain, by a paired bootstrap. `gain` is told how often to take each part."""
     if parts < _FEWEST_PARTS:
         return -math.inf
     redraws = np.random.default_rng(0).multinomial(parts, np.full(parts, 1 / parts), _REDRAWS)
-    return float(np.quantile([gain(counts) for counts in redraws], _UNLUCKY))
+    return float(np.quantile([gain(counts) for counts in redraws], unlucky))

@@ -20,7 +20,6 @@ RATES = Rates(*(REFERENCE_RATES[kind] for kind in KINDS))
 _RANKED = (MISSING, DUPLICATE, SHIFTED)  # strays are too few to rank
 _HIT = 0.5  # in spacings
 _FEWEST_PARTS = 10  # that the check's noise is told from; fewer images are cut into strips
-_REDRAWS = 200
 
 
 class Trial(NamedTuple):
@@ -48,12 +47,6 @@ class Trial(NamedTuple):
             hits = listed * self.hit[own]
             precisions.append(hits @ (hits.cumsum() / listed.cumsum().clip(1)) / max(counts @ self.planted[:, kind], 1))
         return float(np.mean(precisions))
-
-    def least_gain(self, rival: "Trial", unlucky: float) -> float:
-        """The gain in average precision that all but an `unlucky` share of paired redraws of the parts reach."""
-        parts = len(self.planted)
-        redraws = np.random.default_rng(0).multinomial(parts, np.full(parts, 1 / parts), _REDRAWS)
-        return float(np.quantile([self.mean_ap(counts) - rival.mean_ap(counts) for counts in redraws], unlucky))
 
     def lines(self, start: Lines) -> dict[str, tuple[float, ...]]:
         """For the model that was tried, which must have had none. With little to go on they stay near `start`."""

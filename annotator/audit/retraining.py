@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import torch
 
+from annotator.audit.chance import UNLUCKY, least_gain
 from annotator.audit.course import Course
 from annotator.audit.held_out import Trial, trial
 from annotator.audit.syllabus import TRIAL_POINTS, Syllabus, syllabus
@@ -36,7 +37,7 @@ DRAWN_BACK = {"counter.trunk": 0.0, "counter": 0.55, "critic.maps": 0.6}
 CLEAR_GAIN = 0.01
 # The share of redraws that may fall short of that. On a new kind of object, refusing the new model in error costs far
 # more than taking it. The signs of one, in a first retraining, are a large lead or a count error that has halved.
-_UNLUCKY, _UNLUCKY_ON_NEW_OBJECTS = 0.05, 0.2
+_UNLUCKY_ON_NEW_OBJECTS = 0.2
 _LARGE_LEAD = 0.05
 _READING_SHARE = 0.15  # of the time, for decoding the images and finding their scales
 _LOOKING_SHARE = 0.1  # of the time, that the counter's look at all the chosen images may take
@@ -149,7 +150,9 @@ def _judged(before: Trial, after: Trial, images: int, *, first_time: bool = Fals
     """Whether the new model is better beyond doubt, and that in words."""
     old, new = before.mean_ap(), after.mean_ap()
     new_objects = first_time and (new - old > _LARGE_LEAD or after.count_error < before.count_error / 2)
-    better = after.least_gain(before, _UNLUCKY_ON_NEW_OBJECTS if new_objects else _UNLUCKY) > CLEAR_GAIN
+    unlucky = _UNLUCKY_ON_NEW_OBJECTS if new_objects else UNLUCKY
+    gain = least_gain(lambda counts: after.mean_ap(counts) - before.mean_ap(counts), len(after.planted), unlucky)
+    better = gain > CLEAR_GAIN
     where = f"{images} held-out image{'s' * (images > 1)}"
     figures = f"average precision {new:.2f} against {old:.2f} on mistakes planted in {where}"
     return better, verdict(figures, better=better, worse=new < old - CLEAR_GAIN)

@@ -155,7 +155,8 @@ class _Schedule:
     def report_due(self, steps: int) -> bool:
         """Asked after each step."""
         now = time.monotonic()
-        self.lost = now - self.began if self.lost is None else self.lost
+        if self.lost is None:  # one slow step says little of the time left
+            self.lost, self.reported = now - self.began, now
         if due := now - self.reported >= _REPORT_EVERY or self.reached(steps).fraction >= 1:
             self.reported = now
         return due
