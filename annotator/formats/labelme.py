@@ -6,7 +6,7 @@ from operator import itemgetter
 from pathlib import PurePosixPath
 from typing import Any
 
-from annotator.formats.parsing.changes import NO_EXTRA, UNNAMED, Point, each, from_columns
+from annotator.formats.parsing.changes import NO_EXTRA, UNNAMED, Changes, Point, each, from_columns
 from annotator.formats.parsing.document import (
     Fit,
     Mark,
@@ -30,6 +30,10 @@ def _is_point(shape: dict[str, Any]) -> bool:
 
 def _is_one_pair(pairs: Any) -> bool:
     return isinstance(pairs, list) and len(pairs) == 1 and isinstance(pairs[0], list) and len(pairs[0]) == 2
+
+
+def _group(point: Point) -> int | None:
+    return point.instance if point.instance >= 0 else None
 
 
 def _extra(shape: dict[str, Any]) -> Mapping[str, str]:
@@ -79,6 +83,11 @@ class LabelMe(ShapeList):
             extra=[*map(_extra, shapes)],
         )
 
+    def change(self, picture: Picture, changes: Changes) -> None:
+        for at, point in changes.altered.items():
+            self.file.json["shapes"][self._rows[at]]["group_id"] = _group(point)
+        super().change(picture, changes)
+
     def move(self, mark: Mark, point: Point) -> None:
         mark.shape["points"] = [[point.x, point.y]]
 
@@ -89,7 +98,7 @@ class LabelMe(ShapeList):
         shape: dict[str, Any] = {
             "label": point.label or UNNAMED,
             "points": [[point.x, point.y]],
-            "group_id": point.instance if point.instance >= 0 else None,
+            "group_id": _group(point),
             "description": "",
             "shape_type": "point",
             "flags": {},

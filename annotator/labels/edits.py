@@ -61,6 +61,18 @@ class Change(NamedTuple):
         """Whether it changes more of a point than its place and its class."""
         return bool(self.before and self.after and self.before.rest != self.after.rest)
 
+    def taken_back(self, now: PointState | None) -> "Change":
+        """The columns that it left alone stay as they now are: a write-back may have filled them in since."""
+        back = self.before
+        if back and now and self.after:
+            rest = now.rest
+            if self.alters_columns:
+                old, new = back.columns, self.after.columns
+                alone = {name for name in now.columns if repr(old.get(name)) == repr(new.get(name))}  # NaN is NaN
+                rest = _as_rest(old | {name: now.columns[name] for name in alone})
+            back = back._replace(rest=rest)
+        return self._replace(before=now, after=back)
+
 
 class Verdict(StrEnum):
     ACCEPTED = "accepted"

@@ -14,7 +14,7 @@ class Import(NamedTuple):
     """The points that an image's edits refer to: its label file as last seen."""
 
     points: Points  # in the file's order, with our ids
-    digest: str  # changes only with news from outside, so that findings outlive our own write-back
+    digest: str  # stays through our own write-back, unless that renumbers a pose, so that findings outlive it
 
 
 @dataclass(eq=False)

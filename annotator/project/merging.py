@@ -1,6 +1,6 @@
 """Merging a label file that changed outside the program with the edits made inside it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,7 @@ class Merge:
     changes: list[Change]  # to the points that we have edited; the others simply follow the file
     news: int  # points that the file adds, moves, renames or deletes, our own write-back aside
     conflicts: int  # points that both sides changed, in different ways
+    renumbered: bool  # whether the file has one of our poses under another number
 
 
 def by_id(points: Points) -> Points:
@@ -39,18 +40,33 @@ def merge(image: str, history: History, last_seen: Points, file: Points) -> Merg
     imported = replace(file, ids=_identify(file, ours, base, history.next_id))
     ids = np.union1d(np.union1d(base.ids, imported.ids), ours.ids)
     sides = (states_of(points, ids) for points in (base, ours, by_id(imported)))
-    changes, news, conflicts = [], 0, 0
+    changes, news, conflicts, numbers = [], 0, 0, _pose_numbers(history, base, imported)
     for point_id, old, our, their in zip(ids.tolist(), *sides, strict=True):
         # A write-back gives a class to a new point that has none, where the format needs one.
         written = our._replace(label=their.label) if our and their and not old and not our.label else our
         if not _alike(their, old) and not _alike(their, written):
             news += 1
             conflicts += not _alike(our, old)
-        if point_id in history.states and _core(result := _resolve(old, our, their)) != _core(our):
-            if result and our and point_id in history.altered and (own := history.states[point_id]):
-                result = result._replace(rest=own.rest)
-            changes.append(Change(image, point_id, our, result, OUTSIDE))
-    return Merge(imported, changes, news, conflicts)
+        if point_id in history.states:
+            result, number = _resolve(old, our, their), None
+            if result and point_id in history.altered and (own := history.states[point_id]):
+                number = numbers.get(own.columns.get("instance", -1))
+                result = result._replace(rest=own.rest).having(instance=number)
+            if number is not None or _core(result) != _core(our):
+                changes.append(Change(image, point_id, our, result, OUTSIDE))
+    return Merge(imported, changes, news, conflicts, bool(numbers))
+
+
+def _pose_numbers(history: History, base: Points, file: Points) -> dict[int, int]:
+    """The file's number for each of our poses that has the same joints there: a write-back numbers new ones itself."""
+    if file.instance is None:
+        return {}
+    pairs, known = set(), set(base.ids.tolist())
+    for point_id, their in zip(file.ids.tolist(), file.instance.tolist(), strict=True):
+        own = history.states.get(point_id) if point_id in history.altered or point_id not in known else None
+        pairs.add((own.columns.get("instance", -1) if own else their, their))
+    ours, theirs = (Counter(pair[side] for pair in pairs) for side in (0, 1))
+    return {our: their for our, their in pairs if -1 != our != their != -1 and ours[our] == theirs[their] == 1}
 
 
 def _resolve(old: PointState | None, our: PointState | None, their: PointState | None) -> PointState | None:

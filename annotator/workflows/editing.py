@@ -203,7 +203,8 @@ class Editor:
             raise InputError(f"{gone[0]}: is no longer in the data set. Put it back to {action} “{edit.title}”.")
         changes = []
         for name, own in by_image(made).items():
-            changes += net(map(_opposite, own, states_of(workspace.points(name), [change.point_id for change in own])))
+            now = states_of(workspace.points(name), [change.point_id for change in own])
+            changes += net(map(Change.taken_back, own, now))
         return replace(edit, changes=changes)
 
     def _add(self, name: str, states: Iterable[PointState]) -> np.ndarray:
@@ -265,14 +266,6 @@ def _columns(count: int, **given: ArrayLike | None) -> list[dict[str, Any]]:
         raise InputError("A box's width and height must be finite, and not below zero")
     lists = {name: column.tolist() for name, column in columns.items()}
     return [{name: values[row] for name, values in lists.items()} for row in range(count)]
-
-
-def _opposite(change: Change, now: PointState | None) -> Change:
-    """The columns that the change left alone stay as they now are: a write-back may have filled them in since."""
-    back = change.before
-    if back and now and change.after and not change.alters_columns:
-        back = back._replace(rest=now.rest)
-    return change._replace(before=now, after=back)
 
 
 def _points(changes: Sequence[Change]) -> str:

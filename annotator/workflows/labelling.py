@@ -129,7 +129,7 @@ class Labelling:
         if same_points(last_seen, read):
             return LabelFile(replace(read, ids=last_seen.ids), read.ids, stamp, digest)
         merged = merge(name, history, last_seen, read)
-        imported = Import(merged.imported, _digest(merged.imported) if merged.news else digest)
+        imported = Import(merged.imported, _digest(merged.imported) if merged.news or merged.renumbered else digest)
         try:
             workspace.log.append(Edit("Merge a changed label file", merged.changes), {name: imported}, "merge")
         except InputError as error:

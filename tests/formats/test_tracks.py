@@ -186,7 +186,7 @@ def test_a_flag_that_the_format_cannot_hold_is_listed(tmp_path):
     dataset = read_dataset(sequence(tmp_path / "data", otb))
     name, points = next(iter(all_points(dataset).items()))
     (note,) = export(dataset, tmp_path / "out", {name: replace(points, track=np.array([2]))})
-    assert "has no place for the new sizes, flags or tracks in img/0001.png" in note
+    assert "has no place for the new sizes, flags, tracks or instances in img/0001.png" in note
 
 
 def test_mot_as_numpy_saves_it_and_with_an_empty_box(tmp_path):

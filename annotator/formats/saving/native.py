@@ -22,7 +22,7 @@ from annotator.labels.dataset import Sample
 from annotator.labels.points import Points
 
 Edit = tuple[Sample, Points]
-_ROUNDING = (1.0, 1.0, 1e-3, 0.0)  # of a width, a height, a visibility and a track
+_ROUNDING = (1.0, 1.0, 1e-3, 0.0, 0.0)  # of each of `_alterable`
 
 
 class Native:
@@ -174,9 +174,8 @@ class Native:
             elif _lacks_alterations(got, altered):
                 unaltered.append(sample.name)
         if unaltered:
-            self.lost.append(
-                f"{name}: {document.title} has no place for the new sizes, flags or tracks in {listed(unaltered)}"
-            )
+            what = "the new sizes, flags, tracks or instances"
+            self.lost.append(f"{name}: {document.title} has no place for {what} in {listed(unaltered)}")
         if short:
             self.lost.append(
                 f"{name}: {document.title} has no place for some added points or classes of {listed(short)}"
@@ -184,15 +183,20 @@ class Native:
 
 
 def _lacks_alterations(got: Points, altered: list[Point]) -> bool:
-    """Whether a point whose size, visibility or track was changed reads back without the new one."""
+    """Whether a point whose size, visibility, track or instance was changed reads back without the new one."""
     rows = each(got) if altered else []
     for point in altered:
-        wanted = np.array([*point.size, point.visibility, point.track])
+        wanted = np.array(_alterable(point))
         near = [row for row in rows if max(abs(row.x - point.x), abs(row.y - point.y)) <= 1]
-        gaps = np.abs(np.reshape([[*row.size, row.visibility, row.track] for row in near], (-1, 4)) - wanted)
+        gaps = np.abs(np.reshape([*map(_alterable, near)], (-1, len(wanted))) - wanted)
         if not (np.isnan(wanted) | (gaps <= _ROUNDING)).all(1).any():
             return True
     return False
+
+
+def _alterable(point: Point) -> list[float]:
+    """A file may number its instances anew, so it only counts whether the point is in one."""
+    return [*point.size, point.visibility, point.track, 1.0 if point.instance >= 0 else np.nan]
 
 
 def _labels_many(document: Document, model: Sample, place: Place) -> bool:

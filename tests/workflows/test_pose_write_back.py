@@ -1,0 +1,70 @@
+"""Joints stay with the poses that they were given to, in the window and in the files."""
+
+import json
+
+import pytest
+
+from annotator.errors import InputError
+from annotator.workflows.exporting import write_back
+
+NEW = 3  # the file will give this pose another number
+
+
+def poses(points):
+    return sorted(sorted(points.xy[points.instance == own, 0].tolist()) for own in set(points.instance.tolist()))
+
+
+def in_file(workspace):
+    return workspace.dataset.read_points(workspace.sample("a.png"))
+
+
+def draw_pose(workspace):
+    joints = {"nose": (100, 90), "left_eye": (110, 80)}
+    return [workspace.edit.add("a.png", xy, name, instance=NEW, visibility=2)[0] for name, xy in joints.items()]
+
+
+def test_a_new_pose_stays_whole_when_the_file_numbers_it(reopen, pose_folder):
+    workspace = reopen(pose_folder)
+    workspace.edit.change("a.png", draw_pose(workspace)[0], visibility=1)
+    expected = poses(workspace.points("a.png"))
+    write_back(workspace)
+    workspace = reopen(pose_folder)
+    assert poses(workspace.points("a.png")) == poses(in_file(workspace)) == expected
+    assert not write_back(workspace).files
+    workspace.edit.undo()
+    assert poses(workspace.points("a.png")) == expected
+    assert workspace.points("a.png").visibility[-2:].tolist() == [2, 2]
+
+
+def test_joints_that_were_given_to_a_new_pose_are_written_once(reopen, pose_folder):
+    workspace = reopen(pose_folder)
+    workspace.edit.change("a.png", [0, 1], instance=NEW)
+    assert write_back(workspace).files
+    assert not write_back(workspace).files
+    workspace.edit.undo()
+    assert poses(workspace.points("a.png")) == [[45, 50, 55], [58]]
+
+
+def test_a_finding_does_not_outlive_the_number_of_its_pose(reopen, pose_folder, finder):
+    workspace = reopen(pose_folder)
+    draw_pose(workspace)
+    (entry,) = finder.put(workspace, finder.missing(90, 80, label="right_eye", instance=NEW))
+    write_back(workspace)
+    assert not workspace.review.accept(entry)
+
+
+def test_labelme_takes_a_joint_to_its_new_pose(reopen, pose_folder):
+    joints = [("nose", 10, 1), ("eye", 20, 1), ("nose", 30, 2)]
+    shapes = [{"label": name, "points": [[x, 5]], "group_id": own, "shape_type": "point"} for name, x, own in joints]
+    (pose_folder / "poses.json").unlink()
+    (pose_folder / "a.json").write_text(json.dumps({"imagePath": "a.png", "shapes": shapes}))
+    workspace = reopen(pose_folder)
+    workspace.edit.change("a.png", 1, instance=2)
+    write_back(workspace)
+    assert poses(in_file(workspace)) == [[10], [20, 30]]
+
+
+def test_a_format_with_no_poses_says_that_it_would_lose_one(workspace):
+    workspace.edit.change("a.png", [0, 1], instance=1)
+    with pytest.raises(InputError, match="instances"):
+        write_back(workspace)
