@@ -73,7 +73,7 @@ class FindingBar(QFrame):
 
     def refresh(self) -> None:
         entry, stands = self._reviewing.entry, self._reviewing.stands
-        if self._noted and (entry is None or entry.key != self._noted.key):
+        if self._noted and (entry is None or entry.finding != self._noted.finding):  # a new model gives it a new key
             self.drop_note()
         title, reason = self._about_finding(entry, stands) if entry else self._about_image()
         kind = entry.finding.kind if entry else None

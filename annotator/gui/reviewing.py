@@ -159,11 +159,14 @@ class Reviewing(QObject):
         self._draw()
 
     def _decide(self, verdict: str, decide: Callable[[Entry], object]) -> bool:
-        """False if it could not be saved, and the finding is still on screen."""
+        """False if it has not been seen or could not be saved, and the finding is still on screen."""
         entry = self.entry
         if entry and self._stage.unreadable:
             self._session.say("Its image cannot be shown, so that finding was skipped")
             self._skipped.add(entry.key)
+        elif entry and self._view.picture is None:
+            self._session.say("Its image is still opening, so nothing was decided")
+            return False
         elif entry and self._review.stands(entry):
             self._view.let_go()
             self._view.select()

@@ -78,8 +78,9 @@ def test_going_back_to_an_earlier_model_brings_back_its_findings(panel, window, 
     assert len(window.session.queue) == 16
 
 
-def test_a_new_model_takes_over_the_queue_and_the_finding_on_screen_stays(window, hand, qtbot):
+def test_a_new_model_takes_over_the_queue_and_the_finding_on_screen_stays_with_its_note(window, hand, qtbot):
     workspace, shown = window.session.workspace, window.review.reviewing.entry.finding
+    hand.press("U")
     weights = workspace.models.next_path()
     weights.parent.mkdir(exist_ok=True)
     weights.write_bytes(b"weights")
@@ -88,7 +89,8 @@ def test_a_new_model_takes_over_the_queue_and_the_finding_on_screen_stays(window
     workspace.queue.put(shown.image, ImageAudit(findings, np.ones(25, np.float32), 24, 0.9))
     qtbot.waitUntil(lambda: window.review.findings.rows.current == 1)
     assert (hand.view.scene.current, window.review.bar.title.text()) == (shown, "Missing, 50% sure")
-    hand.press("A")
+    assert window.review.bar.note.hasFocus()  # or the rest of the note would be taken for commands
+    hand.press("Esc", "A")
     assert [entry.finding.x for entry in window.session.queue] == [300] == [hand.view.scene.current.x]
 
 

@@ -1,5 +1,7 @@
 """The one-key review loop."""
 
+import threading
+
 import numpy as np
 import pytest
 from PySide6.QtCore import QEvent, Qt
@@ -7,6 +9,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from annotator.gui import pictures
 from annotator.gui.accept_all import AcceptAll
 from annotator.labels.findings import Finding, ImageAudit, Kind
 
@@ -92,6 +95,19 @@ def test_unsure_keeps_a_note_whose_letters_are_not_commands(window, hand, qtbot)
     assert "a mask? x" in window.review.bar.reason.text()
     hand.press("A")
     assert len(places(window, 1)) == 26
+
+
+def test_nothing_is_decided_before_its_image_is_on_screen(window, hand, qtbot, monkeypatch):
+    slow, load = threading.Event(), pictures.load
+    monkeypatch.setattr(pictures, "load", lambda *given: slow.wait(30) and load(*given))
+    window.review.stage._pictures._jobs.clear()
+    window.menus.actions["skip"].trigger()
+    window.menus.actions["accept"].trigger()
+    slow.set()
+    assert not window.session.workspace.log.steps
+    qtbot.waitUntil(lambda: hand.view.picture is not None)
+    hand.press("A")
+    assert len(places(window, 2)) == 26
 
 
 def test_escape_leaves_the_note_and_decides_nothing(window, hand):
