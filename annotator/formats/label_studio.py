@@ -39,6 +39,7 @@ class LabelStudio(ShapeList):
     blank = b"[]"
     # By id, in the image that is being changed. A region's choices and notes repeat its id and its position.
     _parts: dict[str | None, list[dict[str, Any]]]
+    _parents: dict[int, dict[str, str]]  # by instance: what puts a result in it
 
     @classmethod
     def fit(cls, file: File) -> Fit:
@@ -103,15 +104,20 @@ class LabelStudio(ShapeList):
                 "image_rotation": 0,
                 "original_width": size[0],
                 "original_height": size[1],
+                **self._parents.get(point.instance, {}),
             }
         )
 
     def change(self, picture: Picture, changes: Changes) -> None:
-        marks, results = self.marks(picture) if changes.deleted else [], self._results(picture)
+        marks, results = self.marks(picture), self._results(picture)
         gone = {_id_of(marks[at].shape) for at in changes.deleted} - {None}
         self._parts = defaultdict(list)
         for result in filter(_id_of, results):
             self._parts[_id_of(result)].append(result)
+        joints = (mark for mark in marks if mark.point.instance >= 0)
+        self._parents = {mark.point.instance: {"parentID": mark.shape["parentID"]} for mark in joints}
+        for at, point in changes.altered.items():
+            marks[at].shape.update(self._parents.get(point.instance, {}))
         super().change(picture, changes)
         remove((results, one) for one in results if gone and gone & {_id_of(one, key) for key in _REFERENCES})
         recount(self._submitted(self.file.json[picture.key])[0], "result_count", changes.gained)

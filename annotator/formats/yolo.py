@@ -119,11 +119,10 @@ class Yolo(Document):
             touched |= self._add_joints(changes, set(filled) - {filled[at] for at in changes.deleted}, scale)
         else:
             usual = commonest([row[0] for row in cells if row], "0")
-            size = self._texts((NEW_BOX if isnan(changes.usual_size[0]) else changes.usual_size) / scale)
-            self.table.append(
-                [self._class_number(point.label) or usual, *self._texts(point[:2] / scale), *size]
-                for point in changes.added
-            )
+            size = NEW_BOX if isnan(changes.usual_size[0]) else changes.usual_size
+            for point in changes.added:
+                box = np.array([point[:2], point.size if point.has_size else size]) / scale
+                self.table.append([[self._class_number(point.label) or usual, *self._texts(box.ravel())]])
         for row in touched:
             self.table.put(self._rows.spans[row], [cells[row]] if cells[row] else [])
 

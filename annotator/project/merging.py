@@ -59,14 +59,13 @@ def merge(image: str, history: History, last_seen: Points, file: Points) -> Merg
 
 def _pose_numbers(history: History, base: Points, file: Points) -> dict[int, int]:
     """The file's number for each of our poses that has the same joints there: a write-back numbers new ones itself."""
-    if file.instance is None:
-        return {}
     pairs, known = set(), set(base.ids.tolist())
-    for point_id, their in zip(file.ids.tolist(), file.instance.tolist(), strict=True):
+    numbers = [-1] * len(file) if file.instance is None else file.instance.tolist()
+    for point_id, their in zip(file.ids.tolist(), numbers, strict=True):
         own = history.states.get(point_id) if point_id in history.altered or point_id not in known else None
         pairs.add((own.columns.get("instance", -1) if own else their, their))
     ours, theirs = (Counter(pair[side] for pair in pairs) for side in (0, 1))
-    return {our: their for our, their in pairs if -1 != our != their != -1 and ours[our] == theirs[their] == 1}
+    return {our: their for our, their in pairs if our not in (-1, their) and ours[our] == theirs[their] == 1}
 
 
 def _resolve(old: PointState | None, our: PointState | None, their: PointState | None) -> PointState | None:

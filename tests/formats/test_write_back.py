@@ -199,3 +199,23 @@ def test_a_new_file_follows_the_order_that_its_neighbour_describes(tmp_path):
         write_back(workspace)
     assert (tmp_path / "b.txt").read_text() == "# heads as (y, x)\n6 5\n"
     assert places(tmp_path) == {"a.png": [[2, 1]], "b.png": [[5, 6]]}
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("1.txt", "0 0.25 0.25 0.1 0.1\n0 0.75 0.75 0.3 0.2\n0 0.5 0.5 0.1 0.1\n"),
+        ("1.json", '{"points": [[5, 5], [60, 60], [30, 30]], "boxes": [[4,4,6,6], [50,55,70,65], [29,29,31,31]]}'),
+    ],
+    ids=["yolo", "nwpu"],
+)
+def test_a_deleted_box_is_written_again_with_its_own_size(file, content, tmp_path):
+    picture(tmp_path / "1.png")
+    (tmp_path / file).write_text(content)
+    with Workspace.open(tmp_path) as workspace:
+        size = workspace.points("1.png").size[1]
+        workspace.edit.delete("1.png", 1)
+        write_back(workspace)
+        workspace.edit.undo()
+        write_back(workspace)
+        assert workspace.dataset.read_points(workspace.sample("1.png")).size[-1] == pytest.approx(size)

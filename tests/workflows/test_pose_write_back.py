@@ -68,3 +68,31 @@ def test_a_format_with_no_poses_says_that_it_would_lose_one(workspace):
     workspace.edit.change("a.png", [0, 1], instance=1)
     with pytest.raises(InputError, match="instances"):
         write_back(workspace)
+
+
+def test_a_lone_pose_stays_whole_in_a_table_that_does_not_number_it(reopen, pose_folder):
+    (pose_folder / "poses.json").unlink()
+    (pose_folder / "a.csv").write_text("x,y,label,visibility\n")
+    workspace = reopen(pose_folder)
+    workspace.edit.change("a.png", draw_pose(workspace)[0], visibility=1)
+    write_back(workspace)
+    assert poses(workspace.points("a.png")) == [[100, 110]]
+    assert not write_back(workspace).files
+
+
+def test_label_studio_gives_joints_to_their_poses_and_has_no_place_for_a_new_pose(reopen, pose_folder):
+    shared = {"type": "keypointlabels", "original_width": 100, "original_height": 100}
+    results = [
+        shared | {"parentID": parent, "value": {"x": x, "y": 5, "keypointlabels": [name]}}
+        for name, x, parent in [("nose", 10, "one"), ("eye", 20, "one"), ("nose", 30, "two")]
+    ]
+    tasks = [{"data": {"image": "a.png"}, "annotations": [{"result": results}]}]
+    (pose_folder / "poses.json").write_text(json.dumps(tasks))
+    workspace = reopen(pose_folder)
+    workspace.edit.change("a.png", 1, instance=1)
+    workspace.edit.add("a.png", (15, 5), "eye", instance=0)
+    write_back(workspace)
+    assert poses(in_file(workspace)) == [[10, 15], [20, 30]]
+    draw_pose(workspace)
+    with pytest.raises(InputError, match="instances"):
+        write_back(workspace)

@@ -197,7 +197,8 @@ class Changes:
         for at, point in self.altered.items():
             if point.has_size:
                 corners[at] = np.tile(point[:2], 2) + np.outer([-0.5, 0.5], point.size).ravel()
-        half = np.array(self.usual_size) / 2
+        usual = self.usual_size
+        half = np.reshape([point.size if point.has_size else usual for point in self.added], (-1, 2)) / 2
         centres = _places(self.added)
         added = np.hstack([centres - half, centres + half])
         return np.concatenate([np.delete(corners, np.array(self.deleted, int), axis=0), added])

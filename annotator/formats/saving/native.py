@@ -171,7 +171,7 @@ class Native:
             names = Counter(labels_of(points).tolist()) - Counter(labels_of(got).tolist())
             if len(got) != len(points) or names.keys() - {""}:
                 short.append(sample.name)
-            elif _lacks_alterations(got, altered):
+            elif _lacks_alterations(got, altered) or _poses(got) < _poses(points):
                 unaltered.append(sample.name)
         if unaltered:
             what = "the new sizes, flags, tracks or instances"
@@ -197,6 +197,11 @@ def _lacks_alterations(got: Points, altered: list[Point]) -> bool:
 def _alterable(point: Point) -> list[float]:
     """A file may number its instances anew, so it only counts whether the point is in one."""
     return [*point.size, point.visibility, point.track, 1.0 if point.instance >= 0 else np.nan]
+
+
+def _poses(points: Points) -> int:
+    """At least one, which needs no number."""
+    return 1 if points.instance is None else max(len(set(points.instance.tolist()) - {-1}), 1)
 
 
 def _labels_many(document: Document, model: Sample, place: Place) -> bool:
