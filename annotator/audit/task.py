@@ -44,8 +44,11 @@ class Survey(Protocol):
     def trusted(self, name: str) -> np.ndarray:
         """(N,) bool: a person put the point where it is, or said that it is right."""
 
-    def last_audit(self, name: str) -> tuple[list[Finding], set[int]] | None:
-        """Its saved findings, and the tracks that were edited within reach since. None if all must be found anew."""
+    def last_audit(self, name: str) -> tuple[list[Finding], set[int], bool] | None:
+        """Its saved findings, the tracks that were edited within reach since, and whether a point here changed or went.
+
+        None if all must be found anew.
+        """
 
     def pixels(self, name: str) -> np.ndarray:
         """(H, W, 3) uint8 RGB, not to be changed. Raises InputError for a missing or broken image."""

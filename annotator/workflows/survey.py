@@ -64,12 +64,13 @@ class Survey:
             trusted += [made.finding.point_id, made.finding.partner_id] * (made.verdict == Verdict.REJECTED)
         return np.isin(points.ids, [point_id for point_id in trusted if point_id is not None])
 
-    def last_audit(self, name: str) -> tuple[list[Finding], set[int]] | None:
+    def last_audit(self, name: str) -> tuple[list[Finding], set[int], bool] | None:
         with self._workspace.lock:
             if not (audit := self._workspace.queue.audits.get(name)) or audit.step < 0:
                 return None
             edited = edited_tracks(self._workspace, name)
-        return [audit.table.finding(name, row) for row in range(len(audit.table))], edited
+            vacated = any(change.before for change in self._workspace.log.history(name).since(audit.step))
+        return [audit.table.finding(name, row) for row in range(len(audit.table))], edited, vacated
 
     def pixels(self, name: str) -> np.ndarray:
         kept = self._workspace.cached_pixels(name)

@@ -111,6 +111,19 @@ def test_a_later_audit_judges_only_the_track_that_was_edited_or_vouched_for(work
     assert asked[1:] == [FRAMES - len(GAP)]
 
 
+def test_a_gap_is_found_as_soon_as_the_box_that_lay_in_it_is_deleted(film, tmp_path, monkeypatch):
+    shutil.copytree(film, tmp_path / "data")
+    with (tmp_path / "data" / "gt.txt").open("a") as file:
+        np.savetxt(file, [(34, 8, *(walker(33) - (10, 14)), *SIZE, 1, 1, 1)], fmt="%d", delimiter=",")
+    with api.Workspace.open(tmp_path / "data") as workspace:
+        before, asked, judge = sure(workspace), [], examiner.judge
+        assert (1, 33) not in before
+        monkeypatch.setattr(examiner, "judge", lambda *given: asked.extend(map(len, given[2])) or judge(*given))
+        workspace.edit.delete(name := workspace.names[33], workspace.points(name).ids.tolist())
+        assert sure(workspace).keys() == {*before, (1, 33)}
+        assert asked == [FRAMES - len(GAP)]
+
+
 def test_stretches_join_without_a_seam_and_a_broken_frame_spoils_no_other(film, tmp_path, monkeypatch):
     monkeypatch.setattr(examiner, "_STRETCH", (22, 22))  # the seam lies inside the lasting offset
     monkeypatch.setattr(examiner, "_CONTEXT", 16)

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 from annotator.audit.task import ShouldStop, Survey, audit_of
 from annotator.audit.tracks.findings import missing, shifted, vacant
-from annotator.audit.tracks.gaps import LONGEST
+from annotator.audit.tracks.gaps import LONGEST, bridged
 from annotator.audit.tracks.track_odds import Judgement, judge
 from annotator.labels.findings import ImageAudit, Kind
 from annotator.labels.points import Points
@@ -46,7 +46,7 @@ class _Stretch:
 
 
 class TrackExaminer:
-    """Memory does not grow with the length of a sequence. After an edit only the track that changed is judged again."""
+    """Memory does not grow with the length of a sequence. After an edit only the tracks that it bears on are judged."""
 
     def __init__(self, model: Model, data: Survey) -> None:
         self._data, self._viewer = data, Viewer(as_tracker(model).frozen, _KEPT_BYTES)
@@ -54,17 +54,18 @@ class TrackExaminer:
         self._lengths: dict[str, int] = {}  # by a clip's first frame, so that an edit does not move the stretches
 
     def look(self, name: str, pixels: np.ndarray, should_stop: ShouldStop) -> Shape:
-        _, edited = self._data.last_audit(name) or ([], None)
-        if edited is None or edited:
+        _, edited, vacated = self._data.last_audit(name) or ([], None, False)
+        if edited is None or edited or vacated:
             self._read(stretch := self._stretch_of(name), name, self._data.points(name))
-            self._judge(stretch, edited, should_stop)
+            self._judge(stretch, _stale(stretch, name, edited, vacated), should_stop)
         return Shape(*pixels.shape[:2])
 
     def find(self, name: str, sight: Shape, points: Points) -> ImageAudit:
-        saved, edited = self._data.last_audit(name) or ([], None)
-        findings = [one for one in saved if one.track not in (edited or ())]
+        saved, edited, vacated = self._data.last_audit(name) or ([], None, False)
         self._read(stretch := self._stretch_of(name), name, points)
-        for number in self._judge(stretch, edited, None):
+        stale = _stale(stretch, name, edited, vacated)
+        findings = [one for one in saved if one.track not in (stale or ())]
+        for number in self._judge(stretch, stale, None):
             frame, judged = stretch.own[name], stretch.judged[number]
             findings += shifted(name, points, number, stretch.tracks[number], judged, frame)
             findings += missing(name, number, stretch.labels.get(number, ""), judged, frame)
@@ -123,6 +124,13 @@ class TrackExaminer:
     def _trusted(self, name: str, points: Points | None) -> np.ndarray | None:
         trusted = self._data.trusted(name) if points else None
         return trusted if trusted is not None and points and len(trusted) == len(points) else None
+
+
+def _stale(stretch: _Stretch, name: str, edited: set[int] | None, vacated: bool) -> set[int] | None:
+    """The edited tracks and, where a box has left its place in this frame, those whose gap it may have filled."""
+    if edited is None or not vacated:
+        return edited
+    return edited | {number for number, track in stretch.tracks.items() if stretch.own[name] in bridged(track).frames}
 
 
 def _around(track: Track, first: int, last: int) -> Track:
