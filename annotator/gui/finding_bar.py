@@ -63,6 +63,7 @@ class FindingBar(QFrame):
             self.reason.hide()
             self.note.show()
             self.note.setFocus()
+            self._reviewing.hold_for_note(True)
 
     def drop_note(self) -> None:
         self._noted = None
@@ -70,6 +71,7 @@ class FindingBar(QFrame):
             self._stage.view.setFocus()
             self.note.hide()
             self.reason.show()
+            self._reviewing.hold_for_note(False)
 
     def refresh(self) -> None:
         entry, stands = self._reviewing.entry, self._reviewing.stands

@@ -34,11 +34,7 @@ class Opening(QObject):
             self.open(chosen)
 
     def open(self, path: Path | str, **options: Any) -> None:
-        def fail(message: str) -> None:
-            if not self.offer_finding({"path": path, **options}):
-                self._notices.error(message)
-
-        self._load(f"Opening {Path(path).name}…", lambda: Workspace.open(path, **options), fail)
+        self._open({"path": path, **options}, self.opened.emit)
 
     def open_dropped(self, paths: list[str]) -> None:
         """Several files dropped together stand for the folder that holds them."""
@@ -55,7 +51,7 @@ class Opening(QObject):
 
             return Workspace.open(make_demo())
 
-        self._load("Drawing the demo's crowds…", make, self._notices.error)
+        self._load("Drawing the demo's crowds…", make, self.opened.emit, self._notices.error)
 
     def remember(self, workspace: Workspace) -> None:
         # The project itself remembers how its images are viewed.
@@ -81,16 +77,33 @@ class Opening(QObject):
 
     def _find(self, address: Mapping[str, Any]) -> None:
         old = Path(address["path"])
-        if chosen := QFileDialog.getExistingDirectory(self._window, f"Where is {old.name} now?", str(old.parent)):
+
+        def found(workspace: Workspace) -> None:
             self._settings.forget_recent(str(old))
+            self.opened.emit(workspace)
+
+        if chosen := QFileDialog.getExistingDirectory(self._window, f"Where is {old.name} now?", str(old.parent)):
             inside = Path(chosen, old.name)  # a label file or a video is found by its folder
             # The project knows where the images lie from there.
-            self.open(**{**address, "path": inside if inside.is_file() else chosen, "images": None})
+            self._open({**address, "path": inside if inside.is_file() else chosen, "images": None}, found)
 
-    def _load(self, words: str, load: Callable[[], Workspace], fail: Callable[[str], object]) -> None:
+    def _open(self, address: Mapping[str, Any], done: Callable[[Workspace], object]) -> None:
+        def fail(message: str) -> None:
+            if not self.offer_finding(address):
+                self._notices.error(message)
+
+        self._load(f"Opening {Path(address['path']).name}…", lambda: Workspace.open(**address), done, fail)
+
+    def _load(
+        self,
+        words: str,
+        load: Callable[[], Workspace],
+        done: Callable[[Workspace], object],
+        fail: Callable[[str], object],
+    ) -> None:
         self._notices.withdraw("error", "lost")
         self.starting.emit()
-        while_busy(self._window, words, load, self.opened.emit, fail, unwanted=Workspace.close)
+        while_busy(self._window, words, load, done, fail, unwanted=Workspace.close)
 
     def _start(self) -> str:
         recent = self._settings.recent()

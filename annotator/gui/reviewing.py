@@ -39,6 +39,7 @@ class Reviewing(QObject):
         self._seen: deque[Entry] = deque(maxlen=REMEMBERED)
         self._from_the_top = True  # rather than on from a row that the user picked
         self._waiting = False
+        self._noting = False
         self._session.changed.connect(self._follow)
         self._view.nudge_asked.connect(self.nudge_to)
         self._view.touched.connect(self.stop_waiting)
@@ -100,6 +101,12 @@ class Reviewing(QObject):
         if self.entry and self._session.filter.unsure:  # it stays in this list
             self._skipped.add(self.entry.key)
         return self._decide("Set aside", lambda entry: self._review.unsure(entry, note))
+
+    def hold_for_note(self, noting: bool) -> None:
+        """The finding stays while a note on it is typed, or the note's last letters would be taken for commands."""
+        self._noting = noting
+        if not noting:
+            self._session.note_move()
 
     def skip(self) -> None:
         if self.entry and self.stands:
@@ -257,8 +264,8 @@ class Reviewing(QObject):
             self._view.centre_on(*undone.place)
 
     def _follow(self) -> None:
-        if self.entry and self._workspace.queue.retrain_first:  # it came from a model that has proved no judge here
-            self._leave()
+        if self.entry and self._workspace.queue.retrain_first and not self._noting:
+            self._leave()  # it came from a model that has proved no judge here
             self._waiting = True
         if self._waiting and self.entry is None and len(rows := self._unskipped(1)):
             entry = self._session.queue[int(rows[0])]

@@ -92,6 +92,13 @@ def test_a_recent_data_set_that_was_moved_is_found(window, hand, audited_folder,
     moved = audited_folder.rename(audited_folder.with_name("moved"))
     hand.click_on(window.content.recent[0])
     qtbot.waitUntil(lambda: "lost" in window.notices.texts)
+    (wrong := moved.with_name("empty")).mkdir()
+    choose(monkeypatch, wrong)
+    hand.take_offer(window, "Find it…")
+    qtbot.waitUntil(lambda: "error" in window.notices.texts)
+    assert window.settings.recent() == [{"path": str(audited_folder)}]
+    hand.click_on(window.content.recent[0])
+    qtbot.waitUntil(lambda: "lost" in window.notices.texts)
     choose(monkeypatch, moved)
     hand.take_offer(window, "Find it…")
     hand.wait_for_data_set(window)
