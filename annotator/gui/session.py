@@ -97,6 +97,14 @@ class Session(QObject):
         """The indices of the frames that the image on screen is one of; for a still, its own alone."""
         return self.workspace.footage.clip(self.index)
 
+    @property
+    def rate(self) -> float | None:
+        """Frames a second of that clip. None for images, and for a video that has vanished or is broken."""
+        try:
+            return self.workspace.footage.rate(self.index)
+        except InputError:
+            return None
+
     def readable_points(self, name: str) -> Points:
         """No points where the label file is broken, which is then listed among the problems. Safe on any thread."""
         try:

@@ -159,3 +159,29 @@ def test_a_spike_of_one_frame_shows_in_an_hour():
     assert len(x) <= 1010
     assert (values.min(), x[values.argmin()]) == (2, pytest.approx(503, abs=2))
     assert clock(3599.96, tenths=True) == "1:00:00.0"
+
+
+def test_the_film_strip_follows_its_finding_when_frames_before_it_have_gone(window, folder, qtbot):
+    strip = window.review.film_strip
+    qtbot.waitUntil(lambda: strip.strip is not None and strip.strip.index == 5)
+    for file in folder.glob("0.*"):
+        file.unlink()
+    window.session.workspace.reload()
+    qtbot.waitUntil(lambda: strip.strip is not None and strip.strip.index == 4)
+
+
+def test_the_timeline_and_the_player_outlast_a_video_that_has_vanished(open_window, no_workers, tmp_path):
+    (folder := tmp_path / "film").mkdir()
+    writer = cv2.VideoWriter(str(folder / "a.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 25, (320, 240))
+    for frame in range(3):
+        writer.write(picture(frame))
+    writer.release()
+    window = open_window(folder)
+    try:
+        (folder / "a.avi").unlink()
+    except PermissionError:
+        pytest.skip("this system does not delete an open file")
+    window.session.note_edit()
+    window.review.timeline.refresh()
+    window.review.player.set_speed(2)
+    assert window.review.timeline.position.text() == "Frame 0 of 2"

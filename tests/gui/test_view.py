@@ -1,5 +1,7 @@
 """What the image view draws."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
@@ -151,3 +153,11 @@ def test_gamma_is_shown_under_the_mouse_and_as_colour(window, hand):
     assert window.review.overlays.legend.gamma_bar.value == 0.5
     drawn = pixels(hand.view)
     assert drawn[hand.at(220, 40).y(), hand.at(220, 40).x()].tolist() == [244, 244, 244]
+
+
+def test_the_whole_image_stays_fitted_on_another_screen(window, hand):
+    view = hand.view
+    view.fit()
+    view.camera = replace(view.camera, density=2 * view.camera.density)
+    view.repaint()
+    assert view.fitted and view.camera.density == view.devicePixelRatioF()

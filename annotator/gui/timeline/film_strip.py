@@ -45,6 +45,7 @@ class FilmStrip(QWidget):
         self.setToolTip("The frames around the finding. Click one to see it whole")
         self.hide()
         reviewing.moved.connect(self._follow)
+        self._session.dataset_changed.connect(self._drop)  # the frames have other positions now
         self._view.moved.connect(self._place)
         self._view.bared.connect(self.update)
 
@@ -57,12 +58,16 @@ class FilmStrip(QWidget):
         shown = entry and self.wanted and entry.finding.kind is not Kind.MISMATCH and len(self._session.clip) > 1
         finding = entry.finding if entry and shown else None
         if finding != self._finding:
-            self._finding, self.strip = finding, None
-            self._worker.forget()
+            self._drop()
+            self._finding = finding
             if finding:
                 self._worker.run(partial(self._cut, finding), self._arrive)
         self._place()
         self.update()
+
+    def _drop(self) -> None:
+        self._finding = self.strip = None
+        self._worker.forget()
 
     def _cut(self, finding: Finding) -> _Strip:
         session, workspace = self._session, self._session.workspace

@@ -86,7 +86,7 @@ class Timeline(QFrame):
         course = Course(
             clip,
             1 if first is None else first,
-            self._workspace.footage.rate(clip.start),
+            session.rate,
             self._curves(clip),
             queue.images[rows],
             queue.kinds[rows],

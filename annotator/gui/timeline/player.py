@@ -54,7 +54,7 @@ class Player(QObject):
 
     def set_speed(self, speed: float) -> None:
         self._speed = speed
-        rate = speed * (self._session.workspace.footage.rate(self.index) or USUAL_RATE)
+        rate = speed * (self._session.rate or USUAL_RATE)
         self._stride = math.ceil(round(rate / _MOST_RATE, 1)) or 1
         self._clock.setInterval(round(1000 * self._stride / rate))
 

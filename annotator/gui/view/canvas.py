@@ -140,7 +140,7 @@ class Canvas(QWidget):
         if self.devicePixelRatioF() != self.camera.density:  # the window went to another screen
             centre, zoom = self._centre(self.size()), self.camera.zoom
             self.camera = replace(self.camera, density=self.devicePixelRatioF())
-            self.centre_on(*centre, zoom)
+            self._look(self.camera.placing(*centre, QRectF(self.rect()).center(), zoom), self.fitted)
         with QPainter(self) as painter:
             self._backdrop.paint(painter, self.camera, self._device_size())
             if self.picture is None:
