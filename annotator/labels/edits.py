@@ -43,6 +43,10 @@ class PointState(NamedTuple):
         """What `rest` holds."""
         return json.loads(self.rest) if self.rest else {}
 
+    @property
+    def instance(self) -> int:
+        return self.columns.get("instance", -1)
+
     def having(self, **columns: Any) -> "PointState":
         """With another instance, track, size or visibility. None leaves one as it is."""
         rest = self.columns | {name: value for name, value in columns.items() if value is not None}

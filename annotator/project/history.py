@@ -9,6 +9,8 @@ from typing import NamedTuple
 from annotator.labels.edits import FIRST_ADDED_ID, Change, Decision, PointState
 from annotator.labels.points import Points
 
+RENUMBERED = "renumbered"  # the cause of a merged change that gives a joint the file's number for its pose
+
 
 class Import(NamedTuple):
     """The points that an image's edits refer to: its label file as last seen."""
@@ -24,6 +26,7 @@ class History:
     changes: list[tuple[int, Change]] = field(default_factory=list)  # with their steps, undos and redos among them
     decisions: list[tuple[int, Decision]] = field(default_factory=list)  # with their steps, undone ones among them
     altered: set[int] = field(default_factory=set)  # the points of which more was changed than place and class
+    renumberings: dict[int, dict[int, int]] = field(default_factory=dict)  # by step: poses' old numbers to their new
     next_id: int = FIRST_ADDED_ID
     revised: int = 0  # the last step that changed a point once more, and so may have taken an earlier change back
 
@@ -36,6 +39,20 @@ class History:
             self.changes.append((step, change))
             if change.alters_columns:
                 self.altered.add(change.point_id)
+        elif change.cause == RENUMBERED and change.before and change.after:
+            self.renumberings.setdefault(step, {})[change.before.instance] = change.after.instance
+
+    def as_numbered_now(self, step: int, change: Change) -> Change:
+        """A change of that step, with the numbers that write-backs have given its poses since."""
+        for numbers in (numbers for later, numbers in self.renumberings.items() if later > step):
+            # A pose that was absent, and whose number went to another, takes one that fell free.
+            old, new = set(numbers), set(numbers.values()) - {-1}
+            moved = numbers | dict(zip(sorted(new - old), sorted(old - new), strict=False))
+            before, after = (
+                state and state.having(instance=moved.get(state.instance)) for state in (change.before, change.after)
+            )
+            change = change._replace(before=before, after=after)
+        return change
 
     def adopt(self, imported: Import) -> None:
         self.imported = imported

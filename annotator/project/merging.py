@@ -7,7 +7,7 @@ import numpy as np
 
 from annotator.labels.edits import Change, PointState, states_of, with_states
 from annotator.labels.points import Points
-from annotator.project.history import History
+from annotator.project.history import RENUMBERED, History
 
 ROUNDING = 1.0  # px in x and in y: as far as saving a file with whole numbers moves a point
 REACH = 16.0  # px: a point that moved farther than this counts as one deleted and one added
@@ -33,6 +33,19 @@ def same_points(one: Points, other: Points) -> bool:
     return np.array_equal(one.xy, other.xy) and _labels(one) == _labels(other)
 
 
+def renumbers(history: History, file: Points) -> bool:
+    """Whether a file with the points last seen has joints, whose owner we changed, under a number new to them.
+
+    Under one that they have had, our change is still to be written.
+    """
+    if not history.altered or file.instance is None:
+        return False
+    had = {(change.point_id, change.before.instance) for _, change in history.changes if change.before}
+    fresh = set(zip(file.ids.tolist(), file.instance.tolist(), strict=True)) - had
+    ours = {own.instance for point_id, _ in fresh if point_id in history.altered and (own := history.states[point_id])}
+    return bool(ours and ours & _pose_numbers(history, file, file).keys())
+
+
 def merge(image: str, history: History, last_seen: Points, file: Points) -> Merge:
     """A three-way merge, point by point. Where both sides changed a point, it is kept: at our place if we moved it."""
     base = by_id(last_seen)
@@ -48,11 +61,12 @@ def merge(image: str, history: History, last_seen: Points, file: Points) -> Merg
             news += 1
             conflicts += not _alike(our, old)
         if point_id in history.states:
-            result, number = _resolve(old, our, their), None
-            if result and point_id in history.altered and (own := history.states[point_id]):
-                number = numbers.get(own.columns.get("instance", -1))
-                result = result._replace(rest=own.rest).having(instance=number)
-            if number is not None or _core(result) != _core(our):
+            result, own, altered = _resolve(old, our, their), history.states[point_id], point_id in history.altered
+            if result and own and altered:
+                result = result._replace(rest=own.rest)
+            if result and own and (altered or not old) and own.instance in numbers:
+                changes.append(Change(image, point_id, own, result.having(instance=numbers[own.instance]), RENUMBERED))
+            elif _core(result) != _core(our):
                 changes.append(Change(image, point_id, our, result, OUTSIDE))
     return Merge(imported, changes, news, conflicts, bool(numbers))
 
@@ -63,7 +77,7 @@ def _pose_numbers(history: History, base: Points, file: Points) -> dict[int, int
     numbers = [-1] * len(file) if file.instance is None else file.instance.tolist()
     for point_id, their in zip(file.ids.tolist(), numbers, strict=True):
         own = history.states.get(point_id) if point_id in history.altered or point_id not in known else None
-        pairs.add((own.columns.get("instance", -1) if own else their, their))
+        pairs.add((own.instance if own else their, their))
     ours, theirs = (Counter(pair[side] for pair in pairs) for side in (0, 1))
     return {our: their for our, their in pairs if our not in (-1, their) and ours[our] == theirs[their] == 1}
 

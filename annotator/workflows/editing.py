@@ -198,13 +198,16 @@ class Editor:
             if not steps:
                 raise InputError(f"There is nothing left to {action}.")
             edit = log.edit_of(steps[-1])
-            made = edit.changes if action == "undo" else log.edit_of(log.undo_of(steps[-1])).changes
+            step = steps[-1] if action == "undo" else log.undo_of(steps[-1])
+            made = edit.changes if action == "undo" else log.edit_of(step).changes
         if gone := [name for name in edit.images() if not workspace.has_image(name)]:
             raise InputError(f"{gone[0]}: is no longer in the data set. Put it back to {action} “{edit.title}”.")
         changes = []
         for name, own in by_image(made).items():
             now = states_of(workspace.points(name), [change.point_id for change in own])
-            changes += net(map(Change.taken_back, own, now))
+            with workspace.lock:  # after reading the points, which may merge their file
+                current = [log.history(name).as_numbered_now(step, change) for change in own]
+            changes += net(map(Change.taken_back, current, now))
         return replace(edit, changes=changes)
 
     def _add(self, name: str, states: Iterable[PointState]) -> np.ndarray:

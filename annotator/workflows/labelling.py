@@ -15,7 +15,7 @@ from annotator.labels.edits import FIRST_ADDED_ID, Change, Edit, MarkKind, rows_
 from annotator.labels.points import Points
 from annotator.project import files
 from annotator.project.history import Import
-from annotator.project.merging import Merge, by_id, merge, same_points
+from annotator.project.merging import Merge, by_id, merge, renumbers, same_points
 from annotator.workflows.events import Topic
 
 if TYPE_CHECKING:
@@ -126,8 +126,8 @@ class Labelling:
             if any(history.states.get(point_id, True) for point_id in last_seen.ids.tolist()):
                 workspace.notice(name, "its label file is gone; these are the points that it last had, with your edits")
             return LabelFile(last_seen, FIRST_ADDED_ID * 2 + np.arange(len(last_seen)), stamp, digest)
-        if same_points(last_seen, read):
-            return LabelFile(replace(read, ids=last_seen.ids), read.ids, stamp, digest)
+        if same_points(last_seen, read) and not renumbers(history, same := replace(read, ids=last_seen.ids)):
+            return LabelFile(same, read.ids, stamp, digest)
         merged = merge(name, history, last_seen, read)
         imported = Import(merged.imported, _digest(merged.imported) if merged.news or merged.renumbered else digest)
         try:

@@ -96,3 +96,53 @@ def test_label_studio_gives_joints_to_their_poses_and_has_no_place_for_a_new_pos
     draw_pose(workspace)
     with pytest.raises(InputError, match="instances"):
         write_back(workspace)
+
+
+@pytest.mark.parametrize("leave", ["delete", "change"])
+def test_a_joint_that_left_a_new_pose_returns_to_it_after_a_write_back(leave, reopen, pose_folder):
+    workspace = reopen(pose_folder)
+    nose, _ = draw_pose(workspace)
+    expected = poses(workspace.points("a.png"))
+    getattr(workspace.edit, leave)("a.png", nose, **({"instance": 8} if leave == "change" else {}))
+    write_back(workspace)
+    workspace = reopen(pose_folder)
+    workspace.edit.undo()
+    assert poses(workspace.points("a.png")) == expected
+    write_back(workspace)
+    assert poses(in_file(workspace)) == expected
+
+
+def test_a_joint_that_is_redone_after_a_write_back_joins_its_pose(reopen, pose_folder):
+    workspace = reopen(pose_folder)
+    draw_pose(workspace)
+    expected = poses(workspace.points("a.png"))
+    workspace.edit.undo()
+    write_back(workspace)
+    workspace.edit.redo()
+    assert poses(workspace.points("a.png")) == expected
+
+
+@pytest.mark.parametrize("number", [9, NEW], ids=["its number in the file", "its earlier number"])
+def test_a_restored_pose_stays_apart_from_a_written_one(number, reopen, pose_folder):
+    workspace = reopen(pose_folder)
+    draw_pose(workspace)
+    if number == NEW:
+        write_back(workspace)
+    ids = workspace.edit.add("a.png", (10, 10), "right_eye", instance=number)
+    expected = poses(workspace.points("a.png"))
+    workspace.edit.delete("a.png", ids)
+    write_back(workspace)
+    workspace.edit.undo()
+    assert poses(workspace.points("a.png")) == expected
+
+
+def test_a_new_owner_is_written_once_though_the_points_keep_their_order(reopen, pose_folder):
+    workspace = reopen(pose_folder)
+    workspace.edit.change("a.png", 3, instance=NEW)
+    workspace = reopen(pose_folder)
+    assert workspace.points("a.png").instance.tolist() == [7, 7, 7, NEW]
+    assert write_back(workspace).files
+    assert not write_back(workspace).files
+    assert workspace.points("a.png").instance.tolist() == in_file(workspace).instance.tolist()
+    workspace.edit.undo()
+    assert reopen(pose_folder).points("a.png").instance.tolist() == [7, 7, 7, 8]
