@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -219,3 +220,23 @@ def test_a_deleted_box_is_written_again_with_its_own_size(file, content, tmp_pat
         workspace.edit.undo()
         write_back(workspace)
         assert workspace.dataset.read_points(workspace.sample("1.png")).size[-1] == pytest.approx(size)
+
+
+def test_a_file_that_cannot_be_replaced_is_named(tmp_path, monkeypatch):
+    for stem in "ab":
+        picture(tmp_path / f"{stem}.png")
+        (tmp_path / f"{stem}.txt").write_text("1 2\n")
+    replace = Path.replace
+
+    def held(path, target):
+        if target == tmp_path / "b.txt":
+            raise PermissionError(13, "Access is denied")
+        return replace(path, target)
+
+    with Workspace.open(tmp_path) as workspace:
+        for name in workspace.names:
+            workspace.edit.add(name, (5, 6))
+        monkeypatch.setattr(Path, "replace", held)
+        with pytest.raises(InputError, match=r"b\.txt: nothing was written: Access is denied"):
+            write_back(workspace)
+    assert places(tmp_path) == {"a.png": [[1, 2]], "b.png": [[1, 2]]}

@@ -45,7 +45,11 @@ def commit(files: Iterable[Output], folder: Path, allow: Callable[[list[str]], N
                 shutil.rmtree(stage, ignore_errors=True)
             undo.pop_all()
     except OSError as error:
-        raise InputError(f"{folder}: nothing was written: {error.strerror or error}") from None
+        raise _unwritten(folder, error) from None
+
+
+def _unwritten(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: nothing was written: {error.strerror or error}")
 
 
 def _new_stage(home: Path, folder: Path) -> Path:
@@ -119,7 +123,7 @@ def _replace(new: Path, target: Path) -> None:
         new.replace(target)
     except OSError as error:
         if error.errno != errno.EXDEV:
-            raise
+            raise _unwritten(target, error) from None
         with replacing(target) as draft:
             shutil.move(new, draft)
 
