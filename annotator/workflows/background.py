@@ -29,6 +29,7 @@ from annotator.workflows.workspace import Workspace
 PREFETCHED = 3  # images
 SHORT_QUEUE = 200  # open findings; with fewer the audit goes on during training, so that there is work to review
 _CALIBRATE_EVERY = 2.0  # seconds, at most
+_CALIBRATE_IN_TRAINING = 15.0  # it holds the interpreter's lock, which on busy cores keeps a key waiting
 _LOOK_FOR_MISSING_EVERY = 2.0
 
 
@@ -229,7 +230,8 @@ class Background(Trainer):
         if time.monotonic() - self._looked_for_missing_at > _LOOK_FOR_MISSING_EVERY:
             self._looked_for_missing_at = time.monotonic()
             return self._workspace.look_for_missing
-        due = time.monotonic() - self._calibrated_at > _CALIBRATE_EVERY
+        interval = _CALIBRATE_IN_TRAINING if self.training.running else _CALIBRATE_EVERY
+        due = time.monotonic() - self._calibrated_at > interval
         return self._tally if due and queue.calibrated != queue.changes and not self._error else None
 
     def _tally(self) -> None:
