@@ -90,6 +90,13 @@ class Menus:
         if state != self._offered:  # seldom, though this is asked after every key
             self._offered = state
             self._offer(*state)
+        if window.has_dataset:
+            self.refresh_undo()
+
+    def refresh_undo(self) -> None:
+        workspace = self._window.desk.session.workspace
+        for name, title in (("undo", workspace.edit.undo_title), ("redo", workspace.edit.redo_title)):
+            self.actions[name].setEnabled(bool(title) and not workspace.read_only)
 
     def _offer(self, met: Needs, unready: set[str], maps: list[str], chosen_class: str | None) -> None:
         absent = {f"map_{layer}" for layer in MAPS if layer not in maps}
@@ -130,9 +137,7 @@ class Menus:
     def _unready(self) -> set[str]:
         """The commands that have nothing to do just now."""
         desk = self._window.desk
-        edit = desk.session.workspace.edit
-        ready: dict[str, object] = {"undo": edit.undo_title, "redo": edit.redo_title}
-        ready |= dict.fromkeys(("retrain", "options", "adapt"), not desk.training)
+        ready = dict.fromkeys(("retrain", "options", "adapt"), not desk.training)
         reopening = (name for name in COMMANDS if name.startswith(("as_", "reload")))
         ready |= dict.fromkeys(reopening, not desk.training)  # they would end it
         ready |= dict.fromkeys(("stop_training", "cancel_training"), desk.training)

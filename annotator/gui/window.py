@@ -119,7 +119,7 @@ class MainWindow(QMainWindow):
             desk.changed.connect(self._refresh)
             desk.troubled.connect(self._look_for_dataset)
             self._offer_reopening(workspace)
-            desk.session.edited.connect(self.menus.refresh)  # so that Undo is ready at once
+            desk.session.edited.connect(self.menus.refresh_undo)  # at once; the rest can follow the repaint
             desk.session.said.connect(self.say)
         self._refresh()
 
