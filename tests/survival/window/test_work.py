@@ -117,7 +117,7 @@ def test_a_damaged_model_is_named_and_another_can_be_chosen(audited_folder, open
 
 def test_a_slow_opening_can_be_cancelled_and_is_then_closed(open_window, audited_folder, monkeypatch, qtbot):
     window, go_on, workspace = open_window(None), threading.Event(), Workspace.open(audited_folder)
-    monkeypatch.setattr("annotator.gui.opening.Workspace", Mock(open=lambda _: go_on.wait() and workspace))
+    monkeypatch.setattr("annotator.gui.opening.Workspace", Mock(open=lambda **_: go_on.wait() and workspace))
     window.opening.open(audited_folder)
     QApplication.activeModalWidget().reject()
     go_on.set()
