@@ -10,6 +10,12 @@ UNLUCKY = 0.05  # the share of the redraws that may fall below the least gain
 _FEWEST_PARTS = 5  # fewer agree by chance too often
 
 
+def average_precision(listed: np.ndarray, hit: np.ndarray, planted: float) -> float:
+    """Of suspects in order, surest first, each taken `listed` times, against so many `planted` mistakes."""
+    hits = listed * hit
+    return float(hits @ (hits.cumsum() / listed.cumsum().clip(1)) / max(planted, 1))
+
+
 def least_gain(gain: Callable[[np.ndarray], float], parts: int, unlucky: float = UNLUCKY) -> float:
     """The gain that chance does not explain, by a paired bootstrap. `gain` is told how often to take each part."""
     if parts < _FEWEST_PARTS:

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from annotator.audit.auditor import suspects
 from annotator.audit.calibration import REFERENCE_RATES
+from annotator.audit.chance import average_precision
 from annotator.audit.lines import Lines, context, fit_lines
 from annotator.audit.suspects import DUPLICATE, KINDS, MISSING, SHIFTED, STRAY, Suspects, local_scale
 from annotator.learning.lessons import Lesson
@@ -43,9 +44,7 @@ class Trial(NamedTuple):
         for kind in _RANKED:
             own = np.flatnonzero(self.kind == kind)
             own = own[np.argsort(-self.score[own])]
-            listed = counts[self.part[own]]
-            hits = listed * self.hit[own]
-            precisions.append(hits @ (hits.cumsum() / listed.cumsum().clip(1)) / max(counts @ self.planted[:, kind], 1))
+            precisions.append(average_precision(counts[self.part[own]], self.hit[own], counts @ self.planted[:, kind]))
         return float(np.mean(precisions))
 
     def lines(self, start: Lines) -> dict[str, tuple[float, ...]]:

@@ -91,7 +91,7 @@ def _trained(fresh: Model, plan: Syllabus, noise: Noise, run: Run, timed: TimedR
     objective = recipe.objective(network, chosen_loss(fresh, Method(**run.choices), noise, plan.lessons))
     recipe = recipe.fitted(objective, plan.lessons, free_memory(fresh.device))
     optimiser = recipe.optimiser(network)
-    left = None if run.budget.seconds is None else run.budget.seconds - timed.seconds_gone - closing
+    left = timed.seconds_to_train(closing)
     if can_compile(fresh.device) and _LONG_RUN.fraction(run.budget.steps or 0, left or 0) >= 1:
         objective.compile_parts()
     course = Course(network, plan, recipe, run.seed, left, lambda: timed.past(1))

@@ -23,6 +23,11 @@ class TimedRun:
     def seconds_gone(self) -> float:
         return time.monotonic() - self._began
 
+    def seconds_to_train(self, closing: float) -> float | None:
+        """What is left, less `closing` for the check. None where only the steps are limited."""
+        seconds = self._run.budget.seconds
+        return None if seconds is None else seconds - self.seconds_gone - closing
+
     def past(self, share: float) -> bool:
         """Whether that share of the time is gone, or the user has asked to stop."""
         seconds, should_stop = self._run.budget.seconds, self._run.should_stop
@@ -39,8 +44,7 @@ class TimedRun:
     ) -> int:
         """For `steps`, unless the user gave others. `closing` seconds are kept for the check, and told as left."""
         run = self._run
-        seconds = None if run.budget.seconds is None else run.budget.seconds - self.seconds_gone - closing
-        budget = Budget(seconds, run.budget.steps or steps)
+        budget = Budget(self.seconds_to_train(closing), run.budget.steps or steps)
         if budget.fraction(0, 0) >= 1:
             return 0
 

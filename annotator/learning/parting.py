@@ -9,7 +9,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from annotator.learning.examples import Example
-from annotator.learning.large_images import MOST_OWN_PIXELS, part_edges
+from annotator.learning.large_images import MOST_OWN_PIXELS, part_edges, within
 
 
 def in_parts(examples: Sequence[Example]) -> list[Example]:
@@ -30,7 +30,7 @@ def in_parts(examples: Sequence[Example]) -> list[Example]:
 def _parts(whole: Example, load: Callable[[tuple[slice, slice]], np.ndarray]) -> Iterator[Example]:
     for (left, right), (top, bottom) in product(*map(pairwise, part_edges(whole.size))):
         box, corner, end = np.s_[top:bottom, left:right], np.array([left, top]), np.array([right, bottom])
-        rows, cleared = (((xy >= corner) & (xy < end)).all(1) for xy in (whole.xy, whole.cleared))
+        rows, cleared = (within(xy, np.array([corner, end])) for xy in (whole.xy, whole.cleared))
         yield Example(
             f"{whole.name} at {left}, {top}",
             partial(load, box),

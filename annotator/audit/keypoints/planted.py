@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from annotator.audit.chance import average_precision
 from annotator.audit.keypoints.appearance import Looks
 from annotator.audit.keypoints.joint_odds import RATES, Judge
 from annotator.audit.keypoints.logistic import Line, fitted
@@ -30,9 +31,8 @@ class Ranked(NamedTuple):
         """Each pose is taken `counts` times. What both took for a mistake of the labels' own is no false alarm."""
         fair = self.planted | ~(self.doubted & rival.doubted)
         order = np.argsort(-self.scores, kind="stable")
-        listed = (counts[self.pose] * fair)[order]
-        hits = listed * self.planted[order]
-        return float(hits @ (hits.cumsum() / listed.cumsum().clip(1)) / max(hits.sum(), 1))
+        listed, hit = (counts[self.pose] * fair)[order], self.planted[order]
+        return average_precision(listed, hit, listed @ hit)
 
     def line(self) -> Line:
         """From raw scores to honest ones. The labels' own mistakes are true cases that nobody planted."""
